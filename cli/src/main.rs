@@ -1,0 +1,3 @@
+//! The `cerium` command.
+
+fn main() {}

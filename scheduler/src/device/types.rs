@@ -1,0 +1,181 @@
+//! The values that pass between the scheduler and a device.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::{Data, Shapes};
+
+/// An allocation on a device. The number is the device's own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Block(pub usize);
+
+/// A started command. The number is the device's own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Tag(pub u64);
+
+/// Rows of bytes in a block. Commands never get an empty one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Area {
+    /// The allocation.
+    pub block: Block,
+    /// Bytes from the start of the block to the first row.
+    pub offset: usize,
+    /// Bytes in a row.
+    pub width: usize,
+    /// The number of rows.
+    pub rows: usize,
+    /// Bytes from one row to the next; at least `width`.
+    pub stride: usize,
+}
+
+/// Rows of bytes in host memory.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct HostArea {
+    /// The first byte.
+    pub start: *mut u8,
+    /// Bytes in a row.
+    pub width: usize,
+    /// The number of rows.
+    pub rows: usize,
+    /// Bytes from one row to the next; at least `width`.
+    pub stride: usize,
+    /// Whether it lies in memory from this device's own [`PinnedAllocator`](super::PinnedAllocator).
+    pub pinned: bool,
+}
+
+/// What went wrong on a device.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fault {
+    /// An allocation failed. The scheduler evicts something and tries again.
+    OutOfMemory(String),
+    /// This command failed, and the device is still usable.
+    Failed(String),
+    /// The device, and all that it held, is gone.
+    Lost(String),
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::OutOfMemory(cause) => write!(f, "out of device memory: {cause}"),
+            Self::Failed(cause) => f.write_str(cause),
+            Self::Lost(cause) => write!(f, "the device was lost: {cause}"),
+        }
+    }
+}
+
+impl std::error::Error for Fault {}
+
+/// The type of a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Class {
+    /// A graphics processor.
+    Gpu,
+    /// Another processor of its own.
+    Accelerator,
+    /// A driver that runs on the host's cores.
+    Cpu,
+}
+
+/// What the scheduler knows of a device.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    /// Its name among workers, such as `opencl:0`.
+    pub id: crate::WorkerId,
+    /// The maker's name for it.
+    pub name: String,
+    /// Its driver and version. Cached timings hold for one name and driver.
+    pub driver: String,
+    /// Its type.
+    pub class: Class,
+    /// Bytes of memory.
+    pub memory: usize,
+    /// Bytes in the largest single allocation.
+    pub max_allocation: usize,
+    /// What tasks may [need](crate::TaskBuilder::needs), such as `fp64`.
+    pub features: Vec<&'static str>,
+}
+
+impl DeviceInfo {
+    /// A device with no features, whose memory can be allocated in one piece. Set the fields that differ.
+    pub fn new(id: crate::WorkerId, name: impl Into<String>, class: Class, memory: usize) -> Self {
+        let (driver, features) = Default::default();
+        Self { id, name: name.into(), driver, class, memory, max_allocation: memory, features }
+    }
+}
+
+/// A task with its arguments in a device's memory.
+pub struct Launch<'a> {
+    pub(crate) shapes: Shapes<'a>,
+    pub(crate) range: [usize; 3],
+    pub(crate) areas: &'a [Option<Area>],
+}
+
+impl<'a> Launch<'a> {
+    /// The task, its scalars and host values, and the shapes of its buffers.
+    pub fn shapes(&self) -> &Shapes<'a> {
+        &self.shapes
+    }
+
+    /// The range to launch over: ones if the task has none. A task with an empty range is never launched.
+    pub fn range(&self) -> [usize; 3] {
+        self.range
+    }
+
+    /// Where the argument at `index` lies; `None` for a scalar, a host value or an empty view.
+    /// Offset and stride are multiples of the element's size.
+    pub fn area(&self, index: usize) -> Option<Area> {
+        self.areas[index]
+    }
+}
+
+/// Memory that a launch needs besides its arguments. It counts against the device's budget.
+#[derive(Default)]
+#[non_exhaustive]
+pub struct Needs {
+    /// Bytes of each block that only this launch uses. Their contents start unspecified.
+    pub temporaries: Vec<usize>,
+    /// Constant data, which stays on the device until it is evicted or its last clone is dropped.
+    pub tables: Vec<Table>,
+}
+
+/// Constant data for kernels, such as twiddle factors: uploaded once to each device that uses it.
+#[derive(Clone)]
+pub struct Table(pub(crate) Arc<dyn Bytes>);
+
+pub(crate) trait Bytes: Send + Sync {
+    fn bytes(&self) -> &[u8];
+    fn len(&self) -> usize;
+}
+
+impl<T: Data> Bytes for Vec<T> {
+    fn bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(self)
+    }
+
+    fn len(&self) -> usize {
+        Vec::len(self)
+    }
+}
+
+impl Table {
+    /// Takes the values.
+    pub fn new<T: Data>(values: Vec<T>) -> Self {
+        Self(Arc::new(values))
+    }
+
+    /// The number of values.
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether there are no values.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+}

@@ -1,0 +1,1 @@
+//! A task scheduler for CPU cores and OpenCL GPUs.
