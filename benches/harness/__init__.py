@@ -1,0 +1,1 @@
+"""Builds, runs, checks and tabulates the benchmark suites."""

@@ -1,0 +1,54 @@
+// StarPU with one handle a cell, and dependencies inferred from access modes.
+#include "scheduler_graphs.hpp"
+#include "starpu.hpp"
+
+static uint64_t &cell(void *interface) { return *reinterpret_cast<uint64_t *>(STARPU_VARIABLE_GET_PTR(interface)); }
+
+template <int Inputs> static void update(void *buffers[], void *rounds) {
+    uint64_t sum = 0;
+    for (int input = 1; input <= Inputs; input++) sum += cell(buffers[input]);
+    cell(buffers[0]) = bench::body(*static_cast<uint64_t *>(rounds), cell(buffers[0]), sum);
+}
+
+static starpu_codelet codelet(int inputs) {
+    static const starpu_cpu_func_t bodies[] = {update<0>, update<1>, update<2>, update<3>};
+    starpu_codelet made;
+    starpu_codelet_init(&made);
+    made.cpu_funcs[0] = bodies[inputs];
+    made.nbuffers = 1 + inputs;
+    made.modes[0] = STARPU_RW;
+    std::fill_n(made.modes + 1, inputs, STARPU_R);
+    return made;
+}
+
+static void engine(bench::Graph &graph, bench::Trial &trial) {
+    starpu_codelet work = codelet(graph.steps[0].input_count);
+    std::vector<starpu_data_handle_t> handles(graph.cells.size());
+    for (size_t index = 0; index < handles.size(); index++) {
+        uintptr_t address = uintptr_t(&graph.cells[index].value);
+        starpu_variable_data_register(&handles[index], STARPU_MAIN_RAM, address, sizeof(uint64_t));
+    }
+    trial.repeat([&] {
+        if (trial.weighing) starpu_pause();
+        double start = bench::now();
+        for (const bench::Step &step : graph.steps) {
+            starpu_task *task = starpu_task_create();
+            task->cl = &work;
+            task->cl_arg = &graph.rounds;
+            task->handles[0] = handles[step.output];
+            for (uint32_t input = 0; input < step.input_count; input++)
+                task->handles[1 + input] = handles[step.inputs[input]];
+            if (starpu_task_submit(task) != 0) bench::require(false, "StarPU refused a task");
+        }
+        if (trial.weighing) trial.all_waiting(), starpu_resume();
+        starpu_task_wait_for_all();
+        return bench::now() - start;
+    });
+    for (starpu_data_handle_t handle : handles) starpu_data_unregister(handle);
+}
+
+int main(int count, char **words) {
+    bench::Arguments arguments(count, words);
+    bench::StarPu starpu(arguments, 0);
+    bench::measure(arguments, engine);
+}

@@ -1,0 +1,1 @@
+"""The suites: SUITE.py and SUITE_*.py each offer `cases(settings)`."""
