@@ -144,7 +144,7 @@ def execute(options: argparse.Namespace) -> bool:
         return True
     if not options.pack:
         cases = runnable(cases, settings)
-    files = build(run.program for case in cases for run in case.runs())
+    files = build(program for case in cases for run in case.runs() for program in run.programs())
     if options.pack:
         remover = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
         remover.add_argument("--pack")

@@ -67,7 +67,9 @@ class Bench:
             "seconds": str(self.settings.seconds),
             "device": "any" if self.settings.any_device else "gpu",
             "cache": str(cache),
-        } | dict(run.arguments)
+        }
+        for key, value in run.arguments:
+            arguments[key] = str(self.files[value] if isinstance(value, Program) else value)
         environment = os.environ | dict(run.environment)
         folders = [("PYTHONPATH", PEERS), ("PYTHONPATH", PYTHON_PACKAGES)]
         for variable, folder in folders + ([("LD_LIBRARY_PATH", PREBUILT)] if PACKED else []):

@@ -51,8 +51,12 @@ class Program:
     needs: tuple[Apt | Conda | Pip, ...] = ()
     cuda: bool = False
 
-    def __call__(self, **arguments: str | float) -> Run:
-        return Run(self, tuple((key, str(value)) for key, value in arguments.items()))
+    def __call__(self, **arguments: str | float | Program) -> Run:
+        """An argument that is itself a program is built too, and arrives as its path."""
+        return Run(self, tuple(arguments.items()))
+
+    def __str__(self) -> str:
+        return self.name
 
 
 @dataclass(frozen=True)
@@ -82,9 +86,13 @@ class Run:
     """A program with its arguments. Cases that name equal runs share their reports."""
 
     program: Program
-    arguments: tuple[tuple[str, str], ...]
+    arguments: tuple[tuple[str, str | float | Program], ...]
     launcher: tuple[str, ...] = ()
     environment: tuple[tuple[str, str], ...] = ()
+
+    def programs(self) -> list[Program]:
+        """Everything that must be built for this run."""
+        return [self.program, *(value for _, value in self.arguments if isinstance(value, Program))]
 
     def under(self, *launcher: str) -> Run:
         """The same run, started by another command such as `mpirun`."""
