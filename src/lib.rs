@@ -1,1 +1,29 @@
 //! A task scheduler for CPU cores and OpenCL GPUs.
+//!
+//! A task is a function whose signature says what it reads and writes. The scheduler infers the dependencies and
+//! the transfers from that, and a program's result is that of running its tasks one by one, in order.
+//!
+//! ```
+//! #[cerium::task(same_len(x, y), over(x, y))]
+//! fn saxpy(a: f32, x: &[f32], y: &mut [f32]) {
+//!     y.iter_mut().zip(x).for_each(|(y, x)| *y += a * x);
+//! }
+//!
+//! fn main() -> cerium::Result<()> {
+//!     let scheduler = cerium::start()?;
+//!     let (x, y) = (scheduler.buffer(vec![1.0; 1000]), scheduler.buffer(vec![2.0; 1000]));
+//!     scheduler.spawn(saxpy(3.0, &x, &y))?;
+//!     scheduler.spawn(saxpy(0.5, &y, &x))?;
+//!     assert_eq!(x.read()?[0], 3.5);
+//!     Ok(())
+//! }
+//! ```
+//!
+//! Start with [`task`](macro@task), [`Scheduler`] and [`Buffer`]. The guide is in the package's `docs` folder.
+
+mod builder;
+#[cfg(doctest)]
+mod manual;
+
+pub use builder::{Builder, builder, start};
+pub use cerium_scheduler::*;

@@ -1,1 +1,55 @@
-//! The core of Cerium.
+//! The core of Cerium: tasks, the graph, buffers, the CPU workers and the interface to devices.
+//!
+//! Programs use it through the `cerium` library, which re-exports it.
+
+mod core;
+pub mod device;
+mod error;
+mod failure;
+mod graph;
+mod memory;
+mod per_worker;
+mod placement;
+mod pool;
+mod scheduler;
+mod shutdown;
+mod sync;
+mod task;
+mod worker_id;
+
+pub use cerium_macros::{register_task, task};
+pub use error::{BoxError, Error, ErrorKind, Result};
+pub use graph::group::Group;
+pub use graph::handle::Handle;
+pub use graph::recorded::Graph;
+pub use graph::recorder::{Recorder, Step};
+pub use memory::buffer::Buffer;
+pub use memory::guard::{ReadGuard, WriteGuard};
+pub use memory::lease::Lease;
+pub use memory::scope::Scope;
+pub use memory::tile_view::TileView;
+pub use memory::view::View;
+pub use per_worker::PerWorker;
+pub use scheduler::{Scheduler, current_worker, is_cancelled};
+pub use task::args::{Args, Out};
+pub use task::builder::TaskBuilder;
+pub use task::call::{BufferArgument, Call};
+pub use task::closure::{Arguments, Uses, closure, overwrites, reads, writes};
+pub use task::parameter::{Data, Element, Mode, Parameter, ParameterKind};
+pub use task::reduce::{Max, Min, Reduce, Reduction, Sum};
+pub use task::scratch::Scratch;
+pub use task::shapes::{Shape, Shapes};
+pub use task::split::{Chunk, Split};
+pub use task::tile::{Tile, TileMut, TileOut};
+pub use task::{Implementation, Task};
+pub use worker_id::{On, WorkerId};
+
+/// What the macros and Cerium's other crates need. It is outside the promise that programs keep working.
+#[doc(hidden)]
+pub mod __private {
+    pub use inventory;
+
+    pub use crate::core::Settings;
+    pub use crate::scheduler::start;
+    pub use crate::task::registry::Registration;
+}

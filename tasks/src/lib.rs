@@ -1,1 +1,8 @@
-//! The built-in tasks of Cerium.
+//! The built-in tasks of Cerium. Programs use them through the `cerium` library.
+
+/// What users have, which is all that the built-in tasks use.
+#[allow(unused_imports)]
+mod api {
+    pub use cerium_scheduler::*;
+    pub use cerium_workers::*;
+}

@@ -1,1 +1,63 @@
-//! The task macros of Cerium.
+//! The task macros of Cerium. Programs use them through the `cerium` library.
+
+mod expand;
+mod options;
+mod parameter;
+
+use proc_macro::TokenStream;
+use syn::parse::{Parse, ParseStream};
+
+use options::Options;
+
+/// Declares a task. The function then makes a `Call`, and the task can be found by name from any crate.
+///
+/// | Parameter | The caller passes | The task |
+/// |---|---|---|
+/// | plain data | the same | gets a copy |
+/// | `&V` | `V` or `Arc<V>` | shares a value that stays on the host |
+/// | `&[T]`, `&mut [T]`, `Out<T>` | a buffer or a view | reads, changes or overwrites it |
+/// | `Tile<T>`, `TileMut<T>`, `TileOut<T>` | a `TileView` | likewise, a row at a time |
+/// | `Scratch<T>` | a length | gets working memory |
+/// | `Reduce<T, Op>` | a buffer or a view | gets a private copy, which is combined into it |
+/// | `Chunk`, `&Scheduler` | nothing | learns its indices, or spawns children |
+///
+/// | Option | Meaning |
+/// |---|---|
+/// | `name = "…"`, `number = 3` | What it is found by. The name is the function's unless given |
+/// | `same_len(a, b)` | Refuses a call whose arguments differ in length |
+/// | `check(condition, "why")`, `check(result)` | Refuses a call, in the order written |
+/// | `over(a, chunks(b, n), rows(t), columns(t), tiles(t, w, h), planes(t, h))` | Splits these among the workers, and gives a kernel its range. It must name every mutable slice and tile |
+/// | `range(x, y, z)` | A range of one to three dimensions, without a split |
+/// | `grain = n` | The fewest indices that are worth a chunk |
+/// | `work = n` | The rough number of arithmetic operations, by which its time is estimated |
+/// | `needs(fp64)` | What a device must have |
+/// | `unsafe(opencl = "file.cl")`, `unsafe(opencl = function)` | A kernel, which you promise stays in bounds for every call that the checks accept |
+/// | `crate = path` | Where the `cerium` library is |
+///
+/// In an option's expressions a scalar or a host value is itself, and any other argument is its `Shape`.
+///
+/// A body may return a value, or a `Result`, whose error fails the task. A function that ends in `;` has no CPU body.
+#[proc_macro_attribute]
+pub fn task(options: TokenStream, item: TokenStream) -> TokenStream {
+    let expanded = syn::parse(options).and_then(|options| expand::task(&options, &syn::parse(item)?));
+    expanded.unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+/// Registers a function that exists already, so that it can be called by name or number.
+///
+/// It takes the options of [`macro@task`], and then the function's signature:
+/// `register_task!(name = "Twice", number = 3, fn twice(values: &mut [f32]))`.
+#[proc_macro]
+pub fn register_task(input: TokenStream) -> TokenStream {
+    let expanded =
+        syn::parse(input).and_then(|Existing(options, signature)| expand::existing(&options, signature));
+    expanded.unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+struct Existing(Options, syn::Signature);
+
+impl Parse for Existing {
+    fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
+        Ok(Self(input.parse()?, input.parse()?))
+    }
+}

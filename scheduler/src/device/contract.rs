@@ -120,7 +120,12 @@ pub unsafe trait Worker: Dma {
     ///
     /// # Safety
     /// The launch's areas and the extra blocks stay alive until the tag is done.
-    unsafe fn launch(&mut self, launch: &Launch<'_>, extra: &[Block], after: Option<Tag>) -> Result<Tag, Fault>;
+    unsafe fn launch(
+        &mut self,
+        launch: &Launch<'_>,
+        extra: &[Block],
+        after: Option<Tag>,
+    ) -> Result<Tag, Fault>;
 }
 
 /// Allocates pinned host memory, from any thread.

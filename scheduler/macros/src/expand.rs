@@ -1,0 +1,316 @@
+//! Writes a task as safe code over `Task::builder`.
+
+use proc_macro2::{Span, TokenStream, TokenTree};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::ext::IdentExt;
+use syn::parse::{Parse, ParseStream};
+use syn::spanned::Spanned;
+use syn::{Attribute, Block, Error, Expr, Ident, Lit, Result, ReturnType, Signature, Token, Visibility};
+
+use crate::options::{Check, Options};
+use crate::parameter::{Form, Mode, Parameter, named};
+
+/// A function that may have no body.
+pub struct Function {
+    attributes: Vec<Attribute>,
+    visibility: Visibility,
+    signature: Signature,
+    body: Option<Block>,
+}
+
+impl Parse for Function {
+    fn parse(input: ParseStream<'_>) -> Result<Self> {
+        let (attributes, visibility) = (input.call(Attribute::parse_outer)?, input.parse()?);
+        let signature = input.parse().map_err(|error| Error::new(error.span(), "a task is a function"))?;
+        let body = if input.parse::<Option<Token![;]>>()?.is_some() { None } else { Some(input.parse()?) };
+        Ok(Self { attributes, visibility, signature, body })
+    }
+}
+
+struct Task<'a> {
+    options: &'a Options,
+    signature: &'a Signature,
+    parameters: Vec<Parameter>,
+    library: TokenStream,
+}
+
+/// A name that the user's own cannot collide with.
+fn own(name: &str) -> Ident {
+    Ident::new(name, Span::mixed_site())
+}
+
+pub fn task(options: &Options, function: &Function) -> Result<TokenStream> {
+    let Function { attributes, visibility, signature, body } = function;
+    let task = Task::new(options, signature)?;
+    if body.is_none() && options.opencl.is_none() {
+        return Err(Error::new(signature.ident.span(), "a task needs a body, a kernel or both"));
+    }
+    // The body gets another name, so that within it the task's own name makes a call.
+    let inner = Signature { ident: Ident::new("__cerium_body", signature.ident.span()), ..signature.clone() };
+    let lints =
+        attributes.iter().filter(|it| ["allow", "inline"].iter().any(|lint| it.path().is_ident(lint)));
+    let body_item = body.as_ref().map(|body| quote!(#(#lints)* #inner #body));
+    let declaration = task.declaration(body.is_some().then_some(&inner.ident))?;
+    let (library, name, output) = (&task.library, &signature.ident, task.output().0);
+    let (formals, gives): (Vec<_>, Vec<_>) =
+        task.arguments().map(|(_, parameter)| task.passing(parameter)).unzip();
+    let outer_attributes = attributes.iter().filter(|it| !it.path().is_ident("inline"));
+    Ok(quote! {
+        #(#outer_attributes)*
+        #[inline]
+        #[allow(dead_code, clippy::too_many_arguments, clippy::needless_lifetimes)]
+        #visibility fn #name<'call>(#(#formals),*) -> #library::Call<'call, #output> {
+            #body_item
+            #declaration
+            __CERIUM_TASK.call()#(#gives)*.returning()
+        }
+    })
+}
+
+pub fn existing(options: &Options, signature: Signature) -> Result<TokenStream> {
+    let declaration = Task::new(options, &signature)?.declaration(Some(&signature.ident))?;
+    Ok(quote!(const _: () = { #declaration };))
+}
+
+impl<'a> Task<'a> {
+    fn new(options: &'a Options, signature: &'a Signature) -> Result<Self> {
+        let refuse = |tokens: &dyn ToTokens, why: &str| Err(Error::new_spanned(tokens, why));
+        if let Some(word) = &signature.asyncness {
+            return refuse(word, "a task cannot be `async`; its handle is a future");
+        } else if let Some(word) = &signature.unsafety {
+            return refuse(word, "a task cannot be `unsafe`, since anyone can call it by name");
+        } else if !signature.generics.params.is_empty() {
+            return refuse(&signature.generics, "a task cannot be generic; declare one for each type");
+        }
+        let parameters = signature.inputs.iter().map(Parameter::parse).collect::<Result<_>>()?;
+        let library = options.library.as_ref().map_or(quote!(::cerium), ToTokens::to_token_stream);
+        let task = Self { options, signature, parameters, library };
+        let is_spread = !options.over.is_empty() || options.range.is_some() || options.opencl.is_some();
+        if is_spread && task.output().0.to_string() != "()" {
+            return refuse(
+                &signature.output,
+                "a task that is split or has a kernel cannot return a value; write to a buffer",
+            );
+        }
+        for (_, parameter) in task.arguments().filter(|_| !options.over.is_empty()) {
+            let (name, mut entries) =
+                (&parameter.name, options.over.iter().filter(|it| it.argument == parameter.name));
+            match (parameter.mode(), entries.next(), entries.next()) {
+                (_, _, Some(again)) => return refuse(&again.argument, &format!("`{name}` is split twice")),
+                (None, Some(entry), _) => {
+                    return refuse(&entry.argument, "only slices and tiles can be split");
+                }
+                (Some(Mode::Write | Mode::Overwrite), None, _) => {
+                    return refuse(name, &format!("`{name}` is mutable, so `over` must say how it is split"));
+                }
+                _ => {}
+            }
+        }
+        Ok(task)
+    }
+
+    /// The parameters that the caller passes, with their indices.
+    fn arguments(&self) -> impl Iterator<Item = (usize, &Parameter)> {
+        self.parameters.iter().filter(|parameter| parameter.is_argument()).enumerate()
+    }
+
+    fn index_of(&self, name: &Ident) -> Result<usize> {
+        let found = self.arguments().find(|(_, parameter)| parameter.name == *name);
+        found
+            .map(|(index, _)| index)
+            .ok_or_else(|| Error::new(name.span(), format!("the task has no argument `{name}`")))
+    }
+
+    /// What a handle gives, and whether the body returns it in a `Result`.
+    fn output(&self) -> (TokenStream, bool) {
+        let ReturnType::Type(_, ty) = &self.signature.output else { return (quote!(()), false) };
+        match named(ty) {
+            Some((name, types)) if name == "Result" => {
+                (types.first().map_or(quote!(()), |value| quote!(#value)), true)
+            }
+            _ => (quote!(#ty), false),
+        }
+    }
+
+    /// A formal parameter of the outer function, and the method of `Call` that it goes to.
+    fn passing(&self, Parameter { name, form, element }: &Parameter) -> (TokenStream, TokenStream) {
+        let library = &self.library;
+        let verb = |mode: &Mode| match mode {
+            Mode::Read => quote!(reads),
+            Mode::Write => quote!(writes),
+            Mode::Overwrite => quote!(overwrites),
+        };
+        let view = quote!(#library::View<'call, #element>);
+        let (ty, verb, converts) = match form {
+            Form::Value => (quote!(::std::sync::Arc<#element>), quote!(value), true),
+            Form::Slice(mode) => (view, verb(mode), true),
+            Form::Reduce(_) => (view, quote!(reduces), true),
+            Form::Tile(mode) => (quote!(#library::TileView<'call, #element>), verb(mode), false),
+            Form::Scratch => (quote!(usize), quote!(scratch), false),
+            _ => (quote!(#element), quote_spanned!(element.span()=> scalar), false),
+        };
+        if converts {
+            (
+                quote!(#name: impl ::core::convert::Into<#ty>),
+                quote!(.#verb(::core::convert::Into::<#ty>::into(#name))),
+            )
+        } else {
+            (quote!(#name: #ty), quote!(.#verb(#name)))
+        }
+    }
+
+    fn declared(&self, Parameter { name, form, element }: &Parameter) -> TokenStream {
+        let (library, name) = (&self.library, name.unraw().to_string());
+        let mode = |mode: &Mode| match mode {
+            Mode::Read => quote!(#library::Mode::Read),
+            Mode::Write => quote!(#library::Mode::Write),
+            Mode::Overwrite => quote!(#library::Mode::Overwrite),
+        };
+        let (function, extra) = match form {
+            Form::Value => (quote!(value::<#element>), quote!()),
+            Form::Slice(it) => (quote!(slice::<#element>), mode(it)),
+            Form::Tile(it) => (quote!(tile::<#element>), mode(it)),
+            Form::Scratch => (quote!(scratch::<#element>), quote!()),
+            Form::Reduce(operation) => (quote!(reduce::<#element, #operation>), quote!()),
+            _ => (quote!(scalar::<#element>), quote!()),
+        };
+        quote!(.parameter(#library::Parameter::#function(#name, #extra)))
+    }
+
+    /// A closure over `Shapes` that gives `value`, with the arguments that it mentions in scope.
+    fn of_shapes(&self, value: TokenStream) -> TokenStream {
+        fn mentions(tokens: TokenStream, name: &Ident) -> bool {
+            tokens.into_iter().any(|token| match token {
+                TokenTree::Ident(ident) => ident == *name,
+                TokenTree::Group(group) => mentions(group.stream(), name),
+                _ => false,
+            })
+        }
+        let shapes = own("_shapes");
+        let bindings =
+            self.arguments().filter(|(_, it)| mentions(value.clone(), &it.name)).map(|(index, parameter)| {
+                let Parameter { name, form, element } = parameter;
+                let getter = match form {
+                    Form::Scalar => quote!(scalar::<#element>),
+                    Form::Value => quote!(value::<#element>),
+                    _ => quote!(shape),
+                };
+                quote!(#[allow(unused_variables)] let #name = #shapes.#getter(#index);)
+            });
+        quote!(|#shapes| { #(#bindings)* #value })
+    }
+
+    fn check(&self, check: &Check) -> Result<TokenStream> {
+        let (ok, err, text) = (
+            quote!(::core::result::Result::Ok(())),
+            quote!(::core::result::Result::Err),
+            quote!(::std::string::ToString::to_string),
+        );
+        let closure = self.of_shapes(match check {
+            Check::Condition(condition, why) => quote!(if #condition { #ok } else { #err(#text(&#why)) }),
+            Check::Result(result) => quote!(::core::result::Result::map_err(#result, |why| #text(&why))),
+            Check::SameLen(names) => {
+                names.iter().try_for_each(|name| self.index_of(name).map(drop))?;
+                let (first, others) = (&names[0], &names[1..]);
+                let messages = others.iter().map(|other| format!("`{first}` has {{}} elements and `{other}` has {{}}, but they must have the same length"));
+                quote! {
+                    #(if #first.len() != #others.len() { return #err(::std::format!(#messages, #first.len(), #others.len())); })*
+                    #ok
+                }
+            }
+        });
+        Ok(quote!(.check(#closure)))
+    }
+
+    fn cpu(&self, body: &Ident) -> TokenStream {
+        let (args, mut indices) = (own("_args"), 0usize..);
+        let lent = self.parameters.iter().map(|parameter| {
+            let (element, index) =
+                (&parameter.element, parameter.is_argument().then(|| indices.next()).flatten());
+            match parameter.form {
+                Form::Scalar => quote!(#args.scalar::<#element>(#index)),
+                Form::Value => quote!(#args.value::<#element>(#index)),
+                Form::Slice(Mode::Read) => quote!(#args.slice::<#element>(#index)),
+                Form::Slice(Mode::Write) => quote!(#args.slice_mut::<#element>(#index)),
+                Form::Slice(_) | Form::Reduce(_) => {
+                    quote!(::core::convert::From::from(#args.slice_mut::<#element>(#index)))
+                }
+                Form::Tile(Mode::Read) => quote!(#args.tile::<#element>(#index)),
+                Form::Tile(_) => quote!(#args.tile_mut::<#element>(#index)),
+                Form::Scratch => quote!(#args.scratch::<#element>(#index)),
+                Form::Chunk => quote!(#args.chunk()),
+                Form::Scheduler => quote!(#args.scheduler()),
+            }
+        });
+        let (call, value) = (quote!(#body(#(#lent),*)), own("value"));
+        match self.output().1 {
+            true => {
+                quote_spanned!(self.signature.output.span()=> .cpu(|#args| ::core::result::Result::map_err(#call, ::core::convert::Into::into)))
+            }
+            false => quote!(.cpu(|#args| { let #value = #call; ::core::result::Result::Ok(#value) })),
+        }
+    }
+
+    fn kernel(&self, promise: Span, kernel: &Expr) -> TokenStream {
+        let (library, name, made) = (&self.library, self.signature.ident.unraw().to_string(), own("kernel"));
+        let mut bare = kernel;
+        while let Expr::Group(group) = bare {
+            bare = &group.expr;
+        }
+        let (value, make) = match bare {
+            Expr::Lit(file) if matches!(file.lit, Lit::Str(_)) => {
+                (quote!(::core::include_str!(#file)), quote!(from_source(#made, #name)))
+            }
+            _ => (quote!(#kernel), quote!(described(#made))),
+        };
+        // The block is the user's own word, so a crate that forbids unsafe code cannot attach a kernel.
+        let block = quote_spanned!(promise=> unsafe { #library::opencl::Kernel::#make });
+        quote!(.implementation({
+            let #made = #value;
+            #[allow(clippy::undocumented_unsafe_blocks)]
+            let #made = #block;
+            #made
+        }))
+    }
+
+    /// The static that holds the task, and its registration.
+    fn declaration(&self, body: Option<&Ident>) -> Result<TokenStream> {
+        let (options, library) = (self.options, &self.library);
+        let name = options.name.as_ref().map_or(self.signature.ident.unraw().to_string(), syn::LitStr::value);
+        let mut steps = Vec::from_iter(self.arguments().map(|(_, parameter)| self.declared(parameter)));
+        steps.extend(options.number.iter().map(|number| quote!(.number(#number))));
+        for check in &options.checks {
+            steps.push(self.check(check)?);
+        }
+        for entry in &options.over {
+            let (index, form, sizes) = (self.index_of(&entry.argument)?, &entry.form, &entry.sizes);
+            let split = self.of_shapes(quote!(#library::Split::#form(#(#sizes),*)));
+            steps.push(quote!(.split(#index, #split)));
+        }
+        let ones = |sides: &Vec<Expr>| std::iter::repeat_n(quote!(1), 3 - sides.len());
+        let range = options
+            .range
+            .as_ref()
+            .map(|sides| (sides, ones(sides)))
+            .map(|(sides, ones)| quote!([#(#sides,)* #(#ones,)*]));
+        let measures = [
+            ("range", range),
+            ("grain", options.grain.as_ref().map(|it| quote!(#it))),
+            ("work", options.work.as_ref().map(|it| quote!(#it))),
+        ];
+        for (method, value) in measures {
+            let (method, closure) =
+                (Ident::new(method, Span::call_site()), value.map(|value| self.of_shapes(value)));
+            steps.extend(closure.map(|closure| quote!(.#method(#closure))));
+        }
+        steps.extend(options.needs.iter().map(Ident::to_string).map(|need| quote!(.needs(#need))));
+        steps.extend(body.map(|body| self.cpu(body)));
+        steps.extend(options.opencl.as_ref().map(|(promise, kernel)| self.kernel(*promise, kernel)));
+        Ok(quote! {
+            static __CERIUM_TASK: ::std::sync::LazyLock<#library::Task> = ::std::sync::LazyLock::new(|| {
+                #library::Task::builder(#name).module(::core::module_path!())#(#steps)*.build_static()
+            });
+            #library::__private::inventory::submit!(#library::__private::Registration(|| &__CERIUM_TASK));
+        })
+    }
+}

@@ -1,0 +1,136 @@
+//! The state that one scheduler's threads share.
+
+use std::cell::Cell;
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
+
+use crate::device::Platform;
+use crate::device::devices::Devices;
+use crate::failure::Ledger;
+use crate::graph::family::{Family, new_domain};
+use crate::graph::throttle::Throttle;
+use crate::memory::reduction::Reductions;
+use crate::pool::Pool;
+use crate::pool::runner::Runner;
+use crate::task::registry::Registry;
+use crate::{Error, Result};
+
+const MOST_THREADS: usize = 4096;
+
+/// What the facade's builder chooses.
+pub struct Settings {
+    /// CPU workers; `None` for as many as the process may use.
+    pub threads: Option<usize>,
+    /// I/O workers.
+    pub io_threads: usize,
+    /// The most unfinished tasks.
+    pub task_limit: usize,
+    /// The most bytes to use on each device.
+    pub device_memory: Option<usize>,
+    /// Where caches are kept.
+    pub cache_dir: Option<PathBuf>,
+    /// The kinds of device.
+    pub platforms: Vec<Box<dyn Platform>>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            threads: None,
+            io_threads: 4,
+            task_limit: 32_768,
+            device_memory: None,
+            cache_dir: None,
+            platforms: Vec::new(),
+        }
+    }
+}
+
+pub(crate) struct Core {
+    /// That of the tasks that are nobody's children.
+    pub domain: u64,
+    pub throttle: Throttle,
+    pub cpu: Pool,
+    pub io: Pool,
+    pub devices: Devices,
+    pub ledger: Ledger,
+    pub reductions: Reductions,
+    pub registry: Registry,
+    /// Held through a shutdown, so that a second one returns only when the threads are gone.
+    pub stopping: parking_lot::Mutex<()>,
+    me: Weak<Core>,
+}
+
+/// Who is submitting.
+pub(crate) struct Origin {
+    /// The family that a new task would be a child in.
+    pub family: Option<Arc<Family>>,
+    pub is_worker: bool,
+}
+
+impl Core {
+    pub fn start(settings: Settings) -> Result<Arc<Self>> {
+        let available = || std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+        let threads = settings.threads.unwrap_or_else(available);
+        for (what, count) in [("CPU", threads), ("I/O", settings.io_threads)] {
+            if !(1..=MOST_THREADS).contains(&count) {
+                return Err(Error::invalid(format!(
+                    "there must be 1 to {MOST_THREADS} {what} workers, not {count}"
+                )));
+            }
+        }
+        if settings.task_limit == 0 || settings.device_memory == Some(0) {
+            return Err(Error::invalid("the limits on tasks and on device memory must be above 0"));
+        }
+        let (domain, (ledger, reductions, registry, stopping)) = (new_domain(), Default::default());
+        let core = Arc::new_cyclic(|me| Self {
+            domain,
+            throttle: Throttle::new(settings.task_limit, threads + settings.io_threads, domain),
+            cpu: Pool::new("cpu", threads, me.clone()),
+            io: Pool::new("io", settings.io_threads, me.clone()),
+            devices: Devices::new(settings.platforms, settings.device_memory),
+            ledger,
+            reductions,
+            registry,
+            stopping,
+            me: me.clone(),
+        });
+        core.cpu.start().map(|()| core)
+    }
+
+    pub fn share(&self) -> Arc<Self> {
+        self.me.upgrade().expect("a core that is in use has a reference")
+    }
+
+    #[inline]
+    pub fn origin(&self) -> Origin {
+        Runner::with_current(|runner| match runner {
+            Some(runner) if std::ptr::eq(runner.core(), self) => {
+                Origin { family: runner.family(), is_worker: true }
+            }
+            _ => Origin { family: None, is_worker: false },
+        })
+    }
+
+    #[inline]
+    pub fn domain_of(&self, family: Option<&Family>) -> u64 {
+        family.map_or(self.domain, |family| family.domain)
+    }
+}
+
+thread_local! {
+    static DEPTH: Cell<u32> = const { Cell::new(0) };
+}
+
+/// Does work that tasks may be waiting for, on a thread that need not be a worker. It is told how deeply nested that is.
+pub(crate) fn inside<R>(work: impl FnOnce(u32) -> R) -> R {
+    let depth = DEPTH.replace(DEPTH.get() + 1);
+    let result = work(depth);
+    DEPTH.set(depth);
+    result
+}
+
+/// Whether tasks may be waiting for this thread, so that it must not wait for them all.
+pub(crate) fn is_inside() -> bool {
+    DEPTH.get() > 0 || Runner::with_current(|runner| runner.is_some())
+}

@@ -1,0 +1,21 @@
+//! The interface to a kind of device: implement [`Platform`], [`Worker`] and [`Dma`] to add one.
+
+mod cache;
+mod contract;
+mod counters;
+pub(crate) mod devices;
+mod driver;
+mod flight;
+mod host_dma;
+mod launch;
+pub(crate) mod message;
+mod pace;
+mod queues;
+mod transfer;
+mod types;
+
+pub use contract::{Dma, PinnedAllocator, PinnedMemory, Platform, Progress, Worker};
+pub use counters::Counters;
+pub use host_dma::HostDma;
+pub use pace::Pace;
+pub use types::{Area, Block, Class, DeviceInfo, Fault, HostArea, Launch, Needs, Table, Tag};

@@ -1,0 +1,33 @@
+//! How often to poll.
+
+use std::time::{Duration, Instant};
+
+/// Shorter commands are seen to end at once. A sleep would overshoot them by much of their length.
+const SPIN: Duration = Duration::from_millis(2);
+const LONGEST_NAP: Duration = Duration::from_millis(1);
+
+/// Paces the polling of one command: busily at first, and then with sleeps of a small part of the time so far.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Pace(Option<Instant>);
+
+impl Pace {
+    /// A pace for a wait that is beginning.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Waits until the next poll.
+    pub fn pause(&mut self) {
+        self.nap().map_or_else(std::thread::yield_now, std::thread::sleep);
+    }
+
+    /// How long to sleep, if it has come to that.
+    pub(crate) fn nap(&mut self) -> Option<Duration> {
+        let waited = self.waited();
+        (waited > SPIN).then(|| LONGEST_NAP.min(waited / 32))
+    }
+
+    pub(crate) fn waited(&mut self) -> Duration {
+        self.0.get_or_insert_with(Instant::now).elapsed()
+    }
+}

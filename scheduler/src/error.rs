@@ -1,0 +1,151 @@
+//! The one error type.
+
+use std::fmt;
+use std::sync::Arc;
+
+/// The result of anything in Cerium that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Any error that a task's body returns.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// What kind of thing went wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An argument, a view or a setting was refused. Nothing was submitted.
+    InvalidArgument,
+    /// No task, or more than one, has that name or number.
+    UnknownTask,
+    /// No worker can run the task where it was placed.
+    NoWorker,
+    /// The task's body returned an error, which is the [`source`](std::error::Error::source).
+    Failed,
+    /// The task's body panicked.
+    Panicked,
+    /// The task was cancelled before it started.
+    Cancelled,
+    /// The task did not run, or data cannot be read, because of an earlier failure: see [`Error::root`].
+    Skipped,
+    /// A device could not build, move or run something, or was lost.
+    Device,
+    /// There is not enough memory on the host or on a device.
+    OutOfMemory,
+    /// A recorded graph has a cycle, or a wait could never end.
+    Deadlock,
+    /// The limit on unfinished tasks is reached.
+    Full,
+    /// The scheduler has been shut down.
+    ShutDown,
+    /// The operating system refused something.
+    System,
+}
+
+/// An error, with its kind, the task that it concerns and its cause. Cheap to clone.
+#[derive(Clone)]
+pub struct Error(Arc<Details>);
+
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    task: Option<String>,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
+    root: Option<Error>,
+}
+
+impl Error {
+    /// An error of this kind with this message.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Arc::new(Details { kind, message: message.into(), task: None, source: None, root: None }))
+    }
+
+    /// What kind of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The name of the task that was refused, failed or was skipped.
+    pub fn task(&self) -> Option<&str> {
+        self.0.task.as_deref()
+    }
+
+    /// For [`ErrorKind::Skipped`], the failure that began it. Otherwise this error.
+    pub fn root(&self) -> &Error {
+        self.0.root.as_ref().unwrap_or(self)
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidArgument, message)
+    }
+
+    pub(crate) fn of_task(kind: ErrorKind, task: &str, what: impl fmt::Display) -> Self {
+        let message = format!("task `{task}` {what}");
+        Self(Arc::new(Details { kind, message, task: Some(task.into()), source: None, root: None }))
+    }
+
+    /// The same error, as the reason why `task` failed.
+    pub(crate) fn for_task(&self, task: &str) -> Self {
+        Self::of_task(self.kind(), task, format_args!("failed: {self}"))
+    }
+
+    pub(crate) fn refused(task: &str, why: impl fmt::Display) -> Self {
+        Self::of_task(ErrorKind::InvalidArgument, task, format_args!("was refused: {why}"))
+    }
+
+    pub(crate) fn returned(task: &str, source: BoxError) -> Self {
+        let message = format!("task `{task}` failed: {source}");
+        let (task, source) = (Some(task.into()), Some(source.into()));
+        Self(Arc::new(Details { kind: ErrorKind::Failed, message, task, source, root: None }))
+    }
+
+    /// `task` is `None` when it is the host that wanted the data.
+    pub(crate) fn skipped(task: Option<&str>, root: &Error) -> Self {
+        let message = match task {
+            Some(task) => format!("task `{task}` was skipped because {root}"),
+            None => format!("the data is invalid, until something overwrites it, because {root}"),
+        };
+        let (task, root) = (task.map(Into::into), Some(root.clone()));
+        Self(Arc::new(Details { kind: ErrorKind::Skipped, message, task, source: None, root }))
+    }
+
+    pub(crate) fn with_message(&self, message: String) -> Self {
+        let Details { kind, task, source, root, .. } = &*self.0;
+        let (task, source, root) = (task.clone(), source.clone(), root.clone());
+        Self(Arc::new(Details { kind: *kind, message, task, source, root }))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+// `main` prints a returned error with `Debug`, so this is written for people too.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({:?})", self.0.message, self.0.kind)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.root().0.source.as_deref().map(|source| source as _)
+    }
+}
+
+/// Runs user code, and turns a panic into its message.
+#[inline]
+pub(crate) fn contain<R>(code: impl FnOnce() -> R) -> Result<R, String> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(code)).map_err(panic_message)
+}
+
+#[cold]
+fn panic_message(payload: Box<dyn std::any::Any + Send>) -> String {
+    let text =
+        payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(String::as_str));
+    let message = text.unwrap_or("(not a message)").to_owned();
+    // A payload's own `Drop` may panic again.
+    std::mem::forget(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| drop(payload))));
+    message
+}

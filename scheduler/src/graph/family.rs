@@ -1,0 +1,91 @@
+//! The children of one running task.
+//!
+//! Children are ordered only among themselves, over buffers that their parent made or lent them. That is their
+//! *domain*. When the parent ends, what it made passes to the domain that it was in itself.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::task::Waker;
+
+use super::node::{Node, NodeId};
+use super::wait::{Goal, Waiters};
+use crate::failure::Ledger;
+use crate::memory::storage::Storage;
+
+/// A number that no other scheduler or family in the process has.
+pub(crate) fn new_domain() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Relaxed)
+}
+
+pub(crate) struct Family {
+    pub domain: u64,
+    /// The parent, which is unfinished while the family is open.
+    pub task: NodeId,
+    /// The family that the parent is a child in.
+    pub outer: Option<Arc<Family>>,
+    pub ledger: Ledger,
+    open: AtomicBool,
+    unfinished: AtomicUsize,
+    waiters: Waiters,
+}
+
+impl Family {
+    pub fn of(task: &'static Node) -> Arc<Self> {
+        let (ledger, unfinished, waiters) = Default::default();
+        let (outer, open) = (task.family().cloned(), AtomicBool::new(true));
+        Arc::new(Self { domain: new_domain(), task: task.id(), outer, ledger, open, unfinished, waiters })
+    }
+
+    /// It, the family of its parent, and so on.
+    pub fn ancestry(&self) -> impl Iterator<Item = &Family> {
+        std::iter::successors(Some(self), |family| family.outer.as_deref())
+    }
+
+    pub fn add_child(&self) {
+        self.unfinished.fetch_add(1, Relaxed);
+    }
+
+    pub fn child_finished(&self) {
+        if self.unfinished.fetch_sub(1, AcqRel) == 1 {
+            self.waiters.wake();
+        }
+    }
+
+    pub fn close(&self) {
+        self.open.store(false, Release);
+    }
+}
+
+impl Goal for Family {
+    fn is_reached(&self) -> bool {
+        self.unfinished.load(Acquire) == 0
+    }
+
+    fn subscribe(&self, waker: &Waker) {
+        self.waiters.add(waker);
+    }
+
+    fn needs(&self, node: NodeId) -> bool {
+        // Only this family's own nodes can be behind a guard on its buffers.
+        node.node.route().has(super::route::Route::CHILD)
+            && node.node.family().is_some_and(|it| it.domain == self.domain)
+    }
+
+    fn domain(&self) -> u64 {
+        self.domain
+    }
+}
+
+impl Storage {
+    /// The domain whose tasks may use it now.
+    #[cold]
+    pub fn current_domain(&self) -> u64 {
+        let maker =
+            self.maker.iter().flat_map(|maker| maker.ancestry()).find(|family| family.open.load(Acquire));
+        let domain = self.core.domain_of(maker);
+        self.domain.store(domain, Relaxed);
+        domain
+    }
+}

@@ -1,0 +1,26 @@
+//! Cancels many tasks at once.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+/// Tasks that are cancelled together. [`Call::group`](crate::Call::group) adds one. A clone is the same group.
+#[derive(Clone, Debug, Default)]
+pub struct Group(Arc<AtomicBool>);
+
+impl Group {
+    /// A group with no tasks.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Cancels its tasks, as [`Handle::cancel`](crate::Handle::cancel) does, and those that join it later.
+    pub fn cancel(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether it was cancelled.
+    #[inline]
+    pub fn is_cancelled(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}

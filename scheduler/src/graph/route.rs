@@ -1,0 +1,87 @@
+//! How a node is dispatched, packed into the word that its releaser reads.
+
+use crate::{On, WorkerId};
+
+/// Flags, placement and priority.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Route(pub(super) u32);
+
+const PLACE_SHIFT: u32 = 16;
+const PLACE: u32 = 0xff << PLACE_SHIFT;
+const PRIORITY_SHIFT: u32 = 24;
+
+impl Route {
+    /// The scheduler itself does something, at once, instead of a worker running a body.
+    pub const ACTION: u32 = 1 << 0;
+    /// A device might run it, so it needs placing.
+    pub const PLACEABLE: u32 = 1 << 1;
+    /// Only the I/O workers, or one particular thread's seat, may run it.
+    pub const PINNED: u32 = 1 << 2;
+    /// It belongs to a recorded graph, and is rewound instead of closed.
+    pub const RECORDED: u32 = 1 << 3;
+    /// It arrives at its parent when it finishes.
+    pub const REPORTS: u32 = 1 << 4;
+    /// It counts towards the limit, and `wait_all` waits for it.
+    pub const COUNTED: u32 = 1 << 5;
+    /// What it spawns are its siblings, not its children.
+    pub const CONTINUATION: u32 = 1 << 6;
+    /// Only a device may run it.
+    pub const DEVICE: u32 = 1 << 7;
+    /// Its family waits for it.
+    pub const CHILD: u32 = 1 << 8;
+
+    #[inline]
+    pub fn has(self, flags: u32) -> bool {
+        self.0 & flags != 0
+    }
+
+    #[inline]
+    pub fn with(self, flags: u32) -> Self {
+        Self(self.0 | flags)
+    }
+
+    /// Whether any CPU worker may run it, in any order, with nothing to decide.
+    #[inline]
+    pub fn is_plain(self) -> bool {
+        !self.has(Self::ACTION | Self::PLACEABLE | Self::PINNED | Self::DEVICE | 0xff << PRIORITY_SHIFT)
+    }
+
+    #[inline]
+    pub fn priority(self) -> i8 {
+        (self.0 >> PRIORITY_SHIFT) as i8
+    }
+
+    pub fn with_priority(self, priority: i8) -> Self {
+        Self(self.0 & !(0xff << PRIORITY_SHIFT) | u32::from(priority as u8) << PRIORITY_SHIFT)
+    }
+
+    /// The worker of [`On::Worker`] is kept beside the route.
+    pub fn with_place(self, on: On) -> Self {
+        let place = match on {
+            On::Any => 0,
+            On::Cpu => 1,
+            On::Gpu => 2,
+            On::Device => 3,
+            On::Io => 4,
+            On::Worker(_) => 5,
+        };
+        Self(self.0 & !PLACE | place << PLACE_SHIFT)
+    }
+
+    #[inline]
+    pub(super) fn place(self, worker: impl FnOnce() -> Option<WorkerId>) -> On {
+        match (self.0 & PLACE) >> PLACE_SHIFT {
+            0 => On::Any,
+            1 => On::Cpu,
+            2 => On::Gpu,
+            3 => On::Device,
+            4 => On::Io,
+            _ => worker().map_or(On::Any, On::Worker),
+        }
+    }
+
+    /// What the caller chose, without what submission added.
+    pub fn as_drafted(self) -> Self {
+        Self(self.0 & !(Self::RECORDED | Self::REPORTS))
+    }
+}

@@ -1,0 +1,171 @@
+//! Counts the unfinished tasks, for the limit on them and for waiting until there are none.
+//!
+//! Submitters and workers each write a counter of their own, workers in batches. A waiter lowers `wake_at` and
+//! then reads `finished`; a worker raises `finished` and then reads `wake_at`. All four are sequentially
+//! consistent, so one sees the other.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use crossbeam_utils::CachePadded;
+
+use super::node::NodeId;
+use super::route::Route;
+use super::wait::{Goal, Waiters, block};
+use crate::memory::guard;
+use crate::{Error, ErrorKind, Result};
+
+const CLOSED: u64 = 1 << 63;
+/// How long a submitter waits for half the limit to drain before it settles for any room.
+const PATIENCE: Duration = Duration::from_millis(5);
+
+/// What a submitter does at the limit.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Admission {
+    Wait,
+    Refuse,
+    /// Goes past it, and never blocks.
+    Exempt,
+}
+
+struct Entrance {
+    submitted: AtomicU64,
+    /// `submitted` may rise to this without a look at `finished`.
+    ceiling: AtomicU64,
+}
+
+struct Exit {
+    finished: AtomicU64,
+    wake_at: AtomicU64,
+}
+
+pub(crate) struct Throttle {
+    entrance: CachePadded<Entrance>,
+    exit: CachePadded<Exit>,
+    waiters: Waiters,
+    limit: u64,
+    domain: u64,
+    /// How many finished tasks a worker may keep to itself.
+    pub batch: u32,
+}
+
+/// That no more than this many tasks are unfinished.
+pub(crate) struct AtMost<'a>(&'a Throttle, u64);
+
+impl Throttle {
+    pub fn new(limit: usize, workers: usize, domain: u64) -> Self {
+        let limit = (limit as u64).min(CLOSED / 2);
+        Self {
+            entrance: Entrance { submitted: AtomicU64::new(0), ceiling: AtomicU64::new(limit) }.into(),
+            exit: Exit { finished: AtomicU64::new(0), wake_at: AtomicU64::new(u64::MAX) }.into(),
+            waiters: Waiters::default(),
+            limit,
+            domain,
+            batch: (limit / (8 * workers as u64)).clamp(1, 64) as u32,
+        }
+    }
+
+    /// Counts a task that the scheduler's own threads submit, even while it drains.
+    pub fn count_one(&self) {
+        self.entrance.submitted.fetch_add(1, SeqCst);
+    }
+
+    #[inline]
+    pub fn admit(&self, admission: Admission) -> Result<()> {
+        let before = self.entrance.submitted.fetch_add(1, SeqCst);
+        if before < self.entrance.ceiling.load(Relaxed) {
+            Ok(())
+        } else {
+            self.admit_at_ceiling(before, admission)
+        }
+    }
+
+    #[cold]
+    fn admit_at_ceiling(&self, mut before: u64, admission: Admission) -> Result<()> {
+        loop {
+            let ceiling = self.exit.finished.load(SeqCst) + self.limit;
+            self.entrance.ceiling.store(ceiling, Relaxed);
+            let exempt = admission == Admission::Exempt || guard::any_held() || crate::core::is_inside();
+            if before & CLOSED == 0 && (before < ceiling || exempt && admission != Admission::Refuse) {
+                return Ok(());
+            }
+            self.count_finished(1);
+            if before & CLOSED != 0 {
+                return Err(shut_down());
+            } else if admission == Admission::Refuse {
+                return Err(Error::new(
+                    ErrorKind::Full,
+                    format!("{} tasks are unfinished, which is the limit", self.limit),
+                ));
+            }
+            // Waking for every task would cost more than the tasks.
+            if !block(&AtMost(self, self.limit / 2), Some(Instant::now() + PATIENCE))? {
+                block(&self.room(), None)?;
+            }
+            before = self.entrance.submitted.fetch_add(1, SeqCst);
+        }
+    }
+
+    pub fn count_finished(&self, count: u32) {
+        let finished = self.exit.finished.fetch_add(count.into(), SeqCst) + u64::from(count);
+        if finished >= self.exit.wake_at.load(SeqCst) {
+            self.exit.wake_at.store(u64::MAX, SeqCst);
+            self.waiters.wake();
+        }
+    }
+
+    pub fn idle(&self) -> AtMost<'_> {
+        AtMost(self, 0)
+    }
+
+    pub fn room(&self) -> AtMost<'_> {
+        AtMost(self, self.limit - 1)
+    }
+
+    /// Refuses the program's tasks from now on.
+    pub fn close(&self) {
+        self.entrance.submitted.fetch_or(CLOSED, SeqCst);
+    }
+
+    fn submitted(&self) -> u64 {
+        self.entrance.submitted.load(SeqCst) & !CLOSED
+    }
+}
+
+pub(crate) fn shut_down() -> Error {
+    Error::new(ErrorKind::ShutDown, "the scheduler has been shut down")
+}
+
+impl Goal for AtMost<'_> {
+    fn is_reached(&self) -> bool {
+        // In this order, so that the difference is never too small.
+        let finished = self.0.exit.finished.load(SeqCst);
+        self.0.submitted() - finished <= self.1
+    }
+
+    fn subscribe(&self, waker: &Waker) {
+        loop {
+            self.0.waiters.add(waker);
+            let enough = self.0.submitted().saturating_sub(self.1);
+            self.0.exit.wake_at.fetch_min(enough, SeqCst);
+            // If the count has passed it already, later tasks are what is left, and they need a new mark.
+            if self.0.exit.finished.load(SeqCst) < enough || self.is_reached() {
+                return;
+            }
+        }
+    }
+
+    fn needs(&self, node: NodeId) -> bool {
+        // SAFETY: the node is waiting for this thread, so it does not change.
+        let is_ours = || {
+            unsafe { node.node.body() }.accesses().any(|access| access.storage.core.domain == self.0.domain)
+        };
+        self.1 == 0 && node.node.route().has(Route::COUNTED) && is_ours()
+    }
+
+    fn domain(&self) -> u64 {
+        self.0.domain
+    }
+}

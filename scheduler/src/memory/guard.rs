@@ -1,0 +1,170 @@
+//! Host access for the calling thread.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+use std::task::Waker;
+
+use parking_lot::Mutex;
+
+use super::access::Access;
+use super::lease::Grant;
+use crate::graph::node::{Hold, NodeId};
+use crate::graph::wait::{Goal, Signal, block};
+use crate::{Data, Mode, Result, View};
+
+thread_local! {
+    static HELD: RefCell<VecDeque<NodeId>> = const { RefCell::new(VecDeque::new()) };
+}
+
+/// The accesses that cannot end while this thread waits.
+pub(crate) fn held() -> Vec<NodeId> {
+    HELD.try_with(|held| held.borrow().iter().copied().collect()).unwrap_or_default()
+}
+
+pub(crate) fn any_held() -> bool {
+    HELD.try_with(|held| !held.borrow().is_empty()).unwrap_or(false)
+}
+
+#[derive(Default)]
+struct Slot {
+    grant: Mutex<Option<Result<Grant>>>,
+    filled: Signal,
+}
+
+struct Turn<'a>(&'a Slot, NodeId, u64);
+
+impl Goal for Turn<'_> {
+    fn is_reached(&self) -> bool {
+        self.0.filled.has_fired()
+    }
+
+    fn subscribe(&self, waker: &Waker) {
+        self.0.filled.subscribe(waker);
+    }
+
+    fn needs(&self, node: NodeId) -> bool {
+        node == self.1
+    }
+
+    fn domain(&self) -> u64 {
+        self.2
+    }
+}
+
+/// A grant that stays on its thread, so that a wait for work behind it can be told from one that will end.
+pub(super) struct Guard {
+    grant: Grant,
+    id: NodeId,
+    not_send: PhantomData<*const ()>,
+}
+
+impl Guard {
+    pub fn wait_for(access: Access) -> Result<Self> {
+        let (slot, core) = (Arc::<Slot>::default(), &access.storage.core);
+        let shared = slot.clone();
+        let draft = Grant::draft(
+            access,
+            Box::new(move |grant| {
+                *shared.grant.lock() = Some(grant);
+                shared.filled.fire();
+            }),
+        );
+        let domain = core.domain_of(core.origin().family.as_deref());
+        core.verify(&draft, &[access], domain)?;
+        let id = core.submit_own(draft, true);
+        // SAFETY: just published as held.
+        let _hold = unsafe { Hold::new(id) };
+        block(&Turn(&slot, id, domain), None).inspect_err(|_| id.node.links.cancel())?;
+        let grant = slot.grant.lock().take().expect("the signal follows the grant")?;
+        let _ = HELD.try_with(|held| held.borrow_mut().push_back(id));
+        Ok(Self { grant, id, not_send: PhantomData })
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = &[u8]> {
+        // SAFETY: the region is on the host, and only this guard can write it.
+        self.grant.access.region.each_row().map(|row| unsafe { &*self.grant.row(row, row.width) })
+    }
+
+    fn values<T>(&self, len: usize) -> *mut [T] {
+        self.grant.row(self.grant.access.region, len)
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        let _ = HELD.try_with(|held| {
+            let mut held = held.borrow_mut();
+            // Guards are mostly dropped in order or in reverse, and this finds either at once.
+            let at = if held.front() == Some(&self.id) {
+                Some(0)
+            } else {
+                held.iter().rposition(|id| *id == self.id)
+            };
+            at.map(|at| held.remove(at))
+        });
+    }
+}
+
+/// The values of a view, on the host. Tasks that write them wait until it is dropped.
+pub struct ReadGuard<'a, T>(Guard, View<'a, T>);
+
+/// The values of a view, on the host, to be changed. Tasks that use them wait until it is dropped.
+pub struct WriteGuard<'a, T>(Guard, View<'a, T>);
+
+impl<'a, T: Data> View<'a, T> {
+    /// Waits for the tasks that write it, and fetches it from wherever it is.
+    ///
+    /// # Errors
+    /// If a failure left it invalid, if the wait needs a guard that this thread holds, or if this is a task
+    /// and the buffer is not its own.
+    pub fn read(&self) -> Result<ReadGuard<'a, T>> {
+        Guard::wait_for(self.access(Mode::Read)).map(|guard| ReadGuard(guard, *self))
+    }
+
+    /// Waits for all the tasks that use it, and fetches it to be changed.
+    ///
+    /// # Errors
+    /// As [`read`](Self::read), or if the memory is borrowed for reading.
+    pub fn write(&self) -> Result<WriteGuard<'a, T>> {
+        Guard::wait_for(self.access(Mode::Write)).map(|guard| WriteGuard(guard, *self))
+    }
+
+    /// Like [`write`](Self::write), but fetches nothing: the values start unspecified. Invalid data becomes valid.
+    pub fn overwrite(&self) -> Result<WriteGuard<'a, T>> {
+        Guard::wait_for(self.access(Mode::Overwrite)).map(|guard| WriteGuard(guard, *self))
+    }
+}
+
+macro_rules! guards {
+    ($($guard:ident),*) => {$(
+        impl<T: Data> Deref for $guard<'_, T> {
+            type Target = [T];
+
+            #[inline]
+            fn deref(&self) -> &[T] {
+                // SAFETY: the view is on the host, and only this guard can write it.
+                unsafe { &*self.0.values(self.1.len()) }
+            }
+        }
+
+        impl<T: Data + fmt::Debug> fmt::Debug for $guard<'_, T> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                (**self).fmt(f)
+            }
+        }
+    )*};
+}
+
+guards!(ReadGuard, WriteGuard);
+
+impl<T: Data> DerefMut for WriteGuard<'_, T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: a grant to write is the view's only user.
+        unsafe { &mut *self.0.values(self.1.len()) }
+    }
+}

@@ -1,0 +1,274 @@
+//! A value for every byte of a buffer, kept by region. Dependencies, validity and failure all use it.
+//!
+//! The buffer is seen as rows of `pitch` bytes, the stride of the first tile that was used on it. Equal rows
+//! form bands, and each band is a list of runs, so a tile costs as much as the pieces that it touches,
+//! not as its rows. A tile of another stride is exact too, row by row.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::region::Region;
+
+/// The end of the last run, and the pitch of a buffer that has seen no tile.
+const ENDLESS: usize = usize::MAX;
+
+/// A value for every number, as runs: `start → (end, value)`.
+#[derive(Clone, PartialEq)]
+struct Runs<V>(BTreeMap<usize, (usize, V)>);
+
+impl<V: Clone + PartialEq> Runs<V> {
+    fn new(end: usize, value: V) -> Self {
+        Self(BTreeMap::from([(0, (end, value))]))
+    }
+
+    fn visit(&self, range: Range<usize>, mut visit: impl FnMut(Range<usize>, &V)) {
+        let first = self.0.range(..=range.start).next_back().map_or(0, |(start, _)| *start);
+        for (&start, (end, value)) in self.0.range(first..range.end) {
+            visit(start.max(range.start)..range.end.min(*end), value);
+        }
+    }
+
+    fn update(&mut self, range: Range<usize>, mut update: impl FnMut(Range<usize>, &mut V)) {
+        if let Some((end, value)) = self.0.get_mut(&range.start)
+            && *end == range.end
+        {
+            return update(range, value);
+        }
+        self.cut(range.start);
+        self.cut(range.end);
+        let (mut previous, mut mergeable) = (None::<&V>, false);
+        for (&start, (end, value)) in self.0.range_mut(range.clone()) {
+            update(start..*end, value);
+            mergeable |= previous == Some(value);
+            previous = Some(value);
+        }
+        if mergeable {
+            self.merge(range);
+        }
+    }
+
+    fn cut(&mut self, at: usize) {
+        if let Some((_, (end, value))) = self.0.range_mut(..at).next_back()
+            && *end > at
+        {
+            let tail = (std::mem::replace(end, at), value.clone());
+            self.0.insert(at, tail);
+        }
+    }
+
+    /// Joins equal neighbours that start in `range`.
+    fn merge(&mut self, range: Range<usize>) {
+        let mut absorbed = Vec::new();
+        let mut kept: Option<&mut (usize, V)> = None;
+        for (&start, run) in self.0.range_mut(range) {
+            match &mut kept {
+                Some(kept) if kept.1 == run.1 => {
+                    kept.0 = run.0;
+                    absorbed.push(start);
+                }
+                _ => kept = Some(run),
+            }
+        }
+        for start in absorbed {
+            self.0.remove(&start);
+        }
+    }
+}
+
+struct Grid<V> {
+    pitch: usize,
+    bands: Runs<Runs<V>>,
+    /// Updates left until equal neighbours are joined everywhere.
+    until_tidy: usize,
+}
+
+/// The fewest updates between two tidyings, each of which costs as much as the map is large.
+const TIDY_AFTER: usize = 4096;
+
+/// Calls `each` with the rows and columns of the rectangles that make up `region`.
+fn rectangles(pitch: usize, region: Region, each: &mut impl FnMut(Range<usize>, Range<usize>)) {
+    if pitch == ENDLESS && region.rows == 1 {
+        return each(0..1, region.start..region.end());
+    }
+    if region.rows > 1 && region.stride != pitch {
+        return region.each_row().for_each(|row| rectangles(pitch, row, each));
+    }
+    let (y, x) = (region.start / pitch, region.start % pitch);
+    let mut left = region.width;
+    let mut next = y;
+    if x > 0 || left < pitch {
+        let width = left.min(pitch - x);
+        each(y..y + region.rows, x..x + width);
+        (left, next) = (left - width, y + 1);
+    }
+    if left >= pitch {
+        each(next..next + left / pitch, 0..pitch);
+        (left, next) = (left % pitch, next + left / pitch);
+    }
+    if left > 0 {
+        each(next..next + region.rows, 0..left);
+    }
+}
+
+fn piece(pitch: usize, rows: &Range<usize>, columns: Range<usize>) -> Region {
+    Region::strided(rows.start * pitch + columns.start, columns.len(), rows.len(), pitch)
+}
+
+impl<V: Tidy> Grid<V> {
+    fn new(pitch: usize, value: V) -> Self {
+        let rows = if pitch == ENDLESS { 1 } else { ENDLESS };
+        Self { pitch, bands: Runs::new(rows, Runs::new(pitch, value)), until_tidy: TIDY_AFTER }
+    }
+
+    fn visit(&self, region: Region, visit: &mut impl FnMut(Region, &V)) {
+        rectangles(self.pitch, region, &mut |rows, columns| {
+            self.bands.visit(rows, |rows, band| {
+                band.visit(columns.clone(), |columns, value| visit(piece(self.pitch, &rows, columns), value));
+            });
+        });
+    }
+
+    fn update(&mut self, region: Region, update: &mut impl FnMut(Region, &mut V)) {
+        let pitch = self.pitch;
+        rectangles(pitch, region, &mut |rows, columns| {
+            self.bands.update(rows, |rows, band| {
+                band.update(columns.clone(), |columns, value| update(piece(pitch, &rows, columns), value));
+            });
+        });
+    }
+
+    fn with_pitch(&self, pitch: usize, len: usize) -> Self {
+        let mut grid = None;
+        self.visit(Region::range(0, len), &mut |region, value| {
+            let grid = grid.get_or_insert_with(|| Self::new(pitch, value.clone()));
+            grid.update(region, &mut |_, old| old.clone_from(value));
+        });
+        grid.expect("a buffer with a tile is not empty")
+    }
+
+    fn tidy(&mut self) {
+        for (_, band) in self.bands.0.values_mut() {
+            band.0.values_mut().for_each(|(_, value)| value.tidy());
+            band.merge(0..ENDLESS);
+        }
+        self.bands.merge(0..ENDLESS);
+        let pieces: usize = self.bands.0.values().map(|(_, band)| band.0.len()).sum();
+        self.until_tidy = TIDY_AFTER.max(2 * pieces);
+    }
+}
+
+/// A value in a [`RegionMap`].
+pub(crate) trait Tidy: Clone + PartialEq {
+    /// Forgets what no longer matters, so that it may come to equal its neighbours.
+    fn tidy(&mut self) {}
+}
+
+/// A value for every byte. While only the whole buffer is used, it is just that value.
+#[repr(C)]
+pub(crate) struct RegionMap<V> {
+    len: usize,
+    parts: Option<Box<Grid<V>>>,
+    whole: V,
+}
+
+impl<V: Tidy> RegionMap<V> {
+    pub fn new(len: usize, value: V) -> Self {
+        Self { len, parts: None, whole: value }
+    }
+
+    #[inline]
+    pub fn is_whole(&self, region: Region) -> bool {
+        region.width == self.len
+    }
+
+    /// The one value, if the map is not in parts.
+    #[inline]
+    pub fn uniform(&self) -> Option<&V> {
+        self.parts.is_none().then_some(&self.whole)
+    }
+
+    #[inline]
+    pub fn uniform_mut(&mut self) -> Option<&mut V> {
+        self.parts.is_none().then_some(&mut self.whole)
+    }
+
+    /// Visits the pieces of `region`, each with one value.
+    #[inline]
+    pub fn visit(&self, region: Region, mut visit: impl FnMut(Region, &V)) {
+        match &self.parts {
+            _ if region.is_empty() => {}
+            None => visit(region, &self.whole),
+            Some(grid) => grid.visit(region, &mut visit),
+        }
+    }
+
+    /// Changes the pieces of `region`, and nothing outside it.
+    pub fn update(&mut self, region: Region, mut update: impl FnMut(Region, &mut V)) {
+        if region.is_empty() {
+            return;
+        }
+        if self.parts.is_none() && self.is_whole(region) {
+            return update(region, &mut self.whole);
+        }
+        let grid = self.parts.get_or_insert_with(|| Box::new(Grid::new(ENDLESS, self.whole.clone())));
+        if region.rows > 1 && grid.pitch == ENDLESS {
+            **grid = grid.with_pitch(region.stride, self.len);
+        }
+        grid.update(region, &mut update);
+        grid.until_tidy -= 1;
+        if grid.until_tidy == 0 {
+            grid.tidy();
+        }
+    }
+
+    /// Gives all of `region` one value.
+    pub fn set(&mut self, region: Region, value: V) {
+        if self.is_whole(region) {
+            (self.parts, self.whole) = (None, value);
+        } else {
+            self.update(region, |_, old| old.clone_from(&value));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::region::tests::{bytes, random};
+    use super::*;
+
+    impl Tidy for u8 {}
+
+    #[test]
+    fn a_map_agrees_with_one_value_per_byte() {
+        const LEN: usize = 101;
+        for seed in 0..300 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let (mut map, mut plain) = (RegionMap::new(LEN, 0u8), [0u8; LEN]);
+            for _ in 0..if seed == 0 { 3 * TIDY_AFTER } else { 60 } {
+                let (region, value) = (random(&mut rng, LEN), rng.u8(..3));
+                if rng.bool() {
+                    map.set(region, value);
+                    bytes(region).into_iter().for_each(|byte| plain[byte] = value);
+                } else {
+                    map.update(region, |_, old| *old = (*old + 1) % 3);
+                    bytes(region).into_iter().for_each(|byte| plain[byte] = (plain[byte] + 1) % 3);
+                }
+                let (asked, mut seen) = (random(&mut rng, LEN), Vec::new());
+                map.visit(asked, |piece, value| {
+                    seen.extend(bytes(piece).into_iter().map(|byte| (byte, *value)))
+                });
+                seen.sort_unstable();
+                assert_eq!(seen, Vec::from_iter(bytes(asked).into_iter().map(|byte| (byte, plain[byte]))));
+            }
+        }
+    }
+
+    #[test]
+    fn pieces_that_became_equal_are_forgotten() {
+        let mut map = RegionMap::new(1 << 20, 0u8);
+        (0..100_000).for_each(|at| map.set(Region::range(at, 1), 1));
+        let mut pieces = 0;
+        map.visit(Region::range(0, 1 << 20), |_, _| pieces += 1);
+        assert!(pieces <= TIDY_AFTER + 2, "{pieces}");
+    }
+}

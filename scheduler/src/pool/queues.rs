@@ -1,0 +1,136 @@
+//! Where ready jobs wait for a thread.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crossbeam_deque::{Injector, Steal, Stealer, Worker};
+use crossbeam_utils::CachePadded;
+use parking_lot::Mutex;
+
+use crate::graph::node::Ready;
+
+/// The right to run jobs as one worker. It passes from thread to thread.
+pub(crate) struct Seat {
+    pub index: usize,
+    pub local: Worker<Ready>,
+    /// Where its last theft succeeded.
+    victim: std::cell::Cell<usize>,
+}
+
+/// Jobs by priority, and then in order of arrival.
+#[derive(Default)]
+struct Ranked {
+    len: AtomicUsize,
+    jobs: Mutex<(BTreeMap<(Reverse<i8>, u64), Ready>, u64)>,
+}
+
+impl Ranked {
+    fn push(&self, job: Ready) {
+        let (jobs, arrivals) = &mut *self.jobs.lock();
+        *arrivals += 1;
+        jobs.insert((Reverse(job.node().route().priority()), *arrivals), job);
+        self.len.store(jobs.len(), Relaxed);
+    }
+
+    #[inline]
+    fn is_empty(&self) -> bool {
+        self.len.load(Relaxed) == 0
+    }
+
+    #[inline]
+    fn pop(&self) -> Option<Ready> {
+        if self.is_empty() {
+            return None;
+        }
+        let (jobs, _) = &mut *self.jobs.lock();
+        let (_, job) = jobs.pop_first()?;
+        self.len.store(jobs.len(), Relaxed);
+        Some(job)
+    }
+}
+
+pub(super) struct Queues {
+    /// From threads that have no seat.
+    shared: Injector<Ready>,
+    stealers: Box<[Stealer<Ready>]>,
+    inboxes: Box<[CachePadded<Ranked>]>,
+    urgent: CachePadded<Ranked>,
+    deferred: CachePadded<Ranked>,
+}
+
+fn settle(mut attempt: impl FnMut() -> Steal<Ready>) -> Option<Ready> {
+    std::iter::repeat_with(&mut attempt).find(|outcome| !outcome.is_retry())?.success()
+}
+
+impl Queues {
+    pub fn new(count: usize) -> (Self, Vec<Seat>) {
+        let seat = |index| Seat { index, local: Worker::new_lifo(), victim: index.into() };
+        let seats = Vec::from_iter((0..count).map(seat));
+        let stealers = seats.iter().map(|seat| seat.local.stealer()).collect();
+        let inboxes = seats.iter().map(|_| CachePadded::default()).collect();
+        let (shared, urgent, deferred) = Default::default();
+        (Self { shared, stealers, inboxes, urgent, deferred }, seats)
+    }
+
+    pub fn seats(&self) -> usize {
+        self.stealers.len()
+    }
+
+    #[inline]
+    pub fn push(&self, job: Ready, seat: Option<&Seat>) {
+        match (job.node().route().priority(), seat) {
+            (0, Some(seat)) => seat.local.push(job),
+            (0, None) => self.shared.push(job),
+            (1.., _) => self.urgent.push(job),
+            _ => self.deferred.push(job),
+        }
+    }
+
+    pub fn push_to(&self, seat: usize, job: Ready) {
+        self.inboxes[seat].push(job);
+    }
+
+    /// Whether something should go before the seat's own jobs.
+    #[inline]
+    pub fn is_pressing(&self, seat: &Seat) -> bool {
+        !self.urgent.is_empty() || self.has_mail(seat.index)
+    }
+
+    #[inline]
+    pub fn has_mail(&self, seat: usize) -> bool {
+        !self.inboxes[seat].is_empty()
+    }
+
+    /// The seat's next job, without touching what other threads are writing.
+    #[inline]
+    pub fn pop(&self, seat: &Seat) -> Option<Ready> {
+        self.urgent.pop().or_else(|| self.inboxes[seat.index].pop()).or_else(|| seat.local.pop())
+    }
+
+    /// A batch of the submitters' jobs, or of another seat's.
+    pub fn steal(&self, seat: &Seat) -> Option<Ready> {
+        let from_seats = || {
+            let (first, count) = (seat.victim.get(), self.seats());
+            (first..count).chain(0..first).filter(|&victim| victim != seat.index).find_map(|victim| {
+                let stealer = &self.stealers[victim];
+                let job =
+                    (!stealer.is_empty()).then(|| settle(|| stealer.steal_batch_and_pop(&seat.local)))??;
+                seat.victim.set(victim);
+                Some(job)
+            })
+        };
+        let from_submitters =
+            (!self.shared.is_empty()).then(|| settle(|| self.shared.steal_batch_and_pop(&seat.local)));
+        from_submitters.flatten().or_else(from_seats).or_else(|| self.deferred.pop())
+    }
+
+    /// Whether there is a job that any seat may take.
+    pub fn has_job(&self) -> bool {
+        !(self.shared.is_empty()
+            && self.urgent.is_empty()
+            && self.deferred.is_empty()
+            && self.stealers.iter().all(Stealer::is_empty))
+    }
+}

@@ -1,0 +1,280 @@
+//! A worker thread: how it finds jobs, and what it does when its task waits.
+
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::Pool;
+use super::crew::Berth;
+use super::queues::Seat;
+use crate::Scheduler;
+use crate::core::Core;
+use crate::graph::family::Family;
+use crate::graph::finish::Finisher;
+use crate::graph::node::{Node, NodeId, Ready};
+use crate::graph::route::Route;
+
+/// How long a seat searches before it becomes idle.
+const SEARCH: Duration = Duration::from_micros(100);
+/// Looks at the queues between two looks at the clock, after each of which the core is offered to other threads.
+const LOOKS: u32 = 4;
+/// Spins between two looks. Looking oftener only takes cache lines from the threads that add jobs.
+const SPINS: u32 = 12;
+/// The most tasks that are nested on one stack.
+const DEEPEST: u32 = 64;
+
+thread_local! {
+    static CURRENT: Cell<*const Runner<'static>> = const { Cell::new(std::ptr::null()) };
+}
+
+pub(crate) struct Runner<'a> {
+    pub(super) scheduler: Scheduler,
+    pub(super) pool: &'a Pool,
+    /// `None` while its task waits.
+    seat: RefCell<Option<Seat>>,
+    pub(super) index: Cell<usize>,
+    berth: Arc<Berth>,
+    /// The task whose body is running, and its children once it has any.
+    pub(super) task: Cell<Option<&'static Node>>,
+    pub(super) children: RefCell<Option<Arc<Family>>>,
+    depth: Cell<u32>,
+    /// Finished tasks, and arrivals at one parent, that have not been passed on yet.
+    finished: Cell<u32>,
+    reports: Cell<(Option<&'static Node>, u32)>,
+}
+
+impl<'a> Runner<'a> {
+    #[inline]
+    pub fn with_current<R>(with: impl FnOnce(Option<&Runner<'_>>) -> R) -> R {
+        // SAFETY: it is set only while `work`, which owns the runner, is below on this thread's stack.
+        with(unsafe { CURRENT.get().as_ref() })
+    }
+
+    #[inline]
+    pub(super) fn with_seat_in(pool: &Pool, with: impl FnOnce(Option<&Seat>)) {
+        Self::with_current(|runner| match runner {
+            Some(runner) if std::ptr::eq(runner.pool, pool) => with(runner.seat.borrow().as_ref()),
+            _ => with(None),
+        });
+    }
+
+    /// The life of a worker thread, which starts with a searching seat.
+    pub(super) fn work(core: &Arc<Core>, pool: &'a Pool, seat: Seat) {
+        let (place, index, task, children, depth, finished, reports) = Default::default();
+        let scheduler = Scheduler::borrowing(core.clone());
+        let runner = Self {
+            scheduler,
+            pool,
+            seat: place,
+            index,
+            berth: Berth::new(),
+            task,
+            children,
+            depth,
+            finished,
+            reports,
+        };
+        CURRENT.set(std::ptr::from_ref(&runner).cast());
+        let mut next_seat = Some(seat);
+        while let Some(seat) = next_seat {
+            runner.sit(seat);
+            while let Some(job) = runner.search() {
+                pool.stop_searching();
+                runner.run_from(job);
+                pool.sleep.start_searching();
+            }
+            // In this order, so that a seat that is wanted at once comes back to this thread.
+            let stays = pool.crew.stand_by(&runner.berth, pool.seats());
+            runner.vacate();
+            next_seat = stays.then(|| runner.berth.receive()).flatten();
+        }
+        CURRENT.set(std::ptr::null());
+    }
+
+    #[inline]
+    pub fn core(&self) -> &Core {
+        &self.scheduler.core
+    }
+
+    pub fn task(&self) -> Option<&'static Node> {
+        self.task.get()
+    }
+
+    pub fn worker(&self) -> crate::WorkerId {
+        self.pool.first.sibling(self.index.get())
+    }
+
+    fn sit(&self, seat: Seat) {
+        self.index.set(seat.index);
+        self.seat.replace(Some(seat));
+    }
+
+    fn vacate(&self) {
+        if let Some(seat) = self.seat.take() {
+            self.pool.vacate(seat);
+        }
+    }
+
+    #[inline]
+    fn with_seat<R>(&self, with: impl FnOnce(&Seat) -> Option<R>) -> Option<R> {
+        self.seat.borrow().as_ref().and_then(with)
+    }
+
+    /// Runs jobs until there is none at hand, or another thread wants the seat.
+    fn run_from(&self, mut job: Ready) {
+        let queues = &self.pool.queues;
+        loop {
+            let next = self.run(job, true);
+            if self.pool.crew.is_anyone_returning() {
+                next.into_iter().for_each(|next| self.pool.push(next));
+                break;
+            }
+            let found = self.with_seat(|seat| match next {
+                Some(next) if !queues.is_pressing(seat) => Some(next),
+                Some(next) => {
+                    self.pool.push(next);
+                    queues.pop(seat)
+                }
+                None => queues.pop(seat),
+            });
+            let Some(found) = found else { break };
+            job = found;
+        }
+        self.flush();
+    }
+
+    fn search(&self) -> Option<Ready> {
+        let (queues, mut began) = (&self.pool.queues, None);
+        loop {
+            for _ in 0..LOOKS {
+                if self.pool.crew.is_anyone_returning() {
+                    return None;
+                }
+                if let Some(job) = self.with_seat(|seat| queues.pop(seat).or_else(|| queues.steal(seat))) {
+                    return Some(job);
+                }
+                (0..SPINS).for_each(|_| std::hint::spin_loop());
+            }
+            if self.pool.first.is_io() || began.get_or_insert_with(Instant::now).elapsed() > SEARCH {
+                return None;
+            }
+            std::thread::yield_now();
+        }
+    }
+
+    /// The children of the running task. A continuation has none: it adds to its own family.
+    pub fn family(&self) -> Option<Arc<Family>> {
+        let task = self.task.get()?;
+        if task.route().has(Route::CONTINUATION) {
+            return task.family().cloned();
+        }
+        Some(self.children.borrow_mut().get_or_insert_with(|| Family::of(task)).clone())
+    }
+
+    /// Runs one descendant of the running task, if the seat has one.
+    pub fn help(&self) -> bool {
+        let Some(own) = self.children.borrow().as_ref().map(|family| family.domain) else { return false };
+        let is_descendant =
+            |job: &Ready| job.node().family().is_some_and(|it| it.ancestry().any(|it| it.domain == own));
+        let job = self.with_seat(|seat| match seat.local.pop()? {
+            job if self.depth.get() < DEEPEST && is_descendant(&job) => Some(job),
+            job => {
+                self.pool.push(job);
+                None
+            }
+        });
+        let Some(job) = job else { return false };
+        let waiting = (self.task.take(), self.children.take(), self.depth.replace(self.depth.get() + 1));
+        self.run(job, false);
+        self.flush();
+        self.task.set(waiting.0);
+        self.children.replace(waiting.1);
+        self.depth.set(waiting.2);
+        true
+    }
+
+    /// The running task and its ancestors, which cannot finish while it waits for something in `domain`.
+    /// Its own children cannot be behind any of them, so a wait for those need not be searched.
+    pub fn waiting_tasks(&self, domain: u64) -> Vec<NodeId> {
+        let for_children = self.children.borrow().as_ref().is_some_and(|family| family.domain == domain);
+        let Some(task) = self.task.get().filter(|_| !for_children) else { return Vec::new() };
+        let ancestors =
+            task.family().into_iter().flat_map(|family| family.ancestry()).map(|family| family.task);
+        ancestors.chain([task.id()]).collect()
+    }
+
+    /// Lets another thread have the seat until the result is dropped.
+    pub fn step_away(&self) -> Away<'_> {
+        self.flush();
+        self.pool.sleep.start_searching();
+        self.vacate();
+        Away(self)
+    }
+
+    /// Passes on the arrivals that are held back, unless they are for `parent`, whose next task is about to run.
+    #[inline]
+    pub(super) fn flush_reports_unless_for(&self, parent: Option<&'static Node>) {
+        if let (Some(held), count) = self.reports.get()
+            && parent.is_none_or(|parent| !std::ptr::eq(parent, held))
+        {
+            self.reports.set((None, 0));
+            held.arrive(count).into_iter().for_each(|job| self.core().dispatch(job));
+        }
+    }
+
+    fn flush(&self) {
+        self.flush_reports_unless_for(None);
+        if let count @ 1.. = self.finished.take() {
+            self.core().throttle.count_finished(count);
+        }
+    }
+}
+
+pub(crate) struct Away<'a>(&'a Runner<'a>);
+
+impl Drop for Away<'_> {
+    fn drop(&mut self) {
+        let Runner { pool, berth, .. } = self.0;
+        let seat = pool.sleep.wake_seat(|_| true).or_else(|| {
+            pool.crew.queue_for_seat(berth);
+            pool.notify();
+            berth.receive()
+        });
+        if let Some(seat) = seat {
+            self.0.sit(seat);
+            pool.stop_searching();
+        }
+    }
+}
+
+/// A worker that is finishing a job.
+pub(super) struct Handover<'a> {
+    pub runner: &'a Runner<'a>,
+    pub keeps_next: bool,
+    pub next: Option<Ready>,
+}
+
+impl Finisher for Handover<'_> {
+    #[inline]
+    fn release(&mut self, core: &Core, job: Ready) {
+        if self.keeps_next && self.next.is_none() && job.node().route().is_plain() {
+            self.next = Some(job);
+        } else {
+            core.dispatch(job);
+        }
+    }
+
+    #[inline]
+    fn report_to(&mut self, _: &Core, parent: &'static Node) {
+        self.runner.flush_reports_unless_for(Some(parent));
+        self.runner.reports.set((Some(parent), self.runner.reports.get().1 + 1));
+    }
+
+    #[inline]
+    fn count(&mut self, core: &Core) {
+        self.runner.finished.set(self.runner.finished.get() + 1);
+        if self.runner.finished.get() >= core.throttle.batch {
+            self.runner.flush();
+        }
+    }
+}

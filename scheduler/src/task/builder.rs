@@ -1,0 +1,194 @@
+//! Describes a task at run time. The macro expands to this too.
+
+use std::any::TypeId;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::{BufferSlot, Definition, packed};
+use crate::{Args, BoxError, Error, Implementation, Parameter, ParameterKind, Result, Shapes, Split, Task};
+
+/// The most parameters that a task may write.
+const MOST_MUTABLE: usize = u64::BITS as usize;
+
+/// A task that is being described.
+#[must_use]
+pub struct TaskBuilder(Definition);
+
+impl TaskBuilder {
+    pub(super) fn new(name: String) -> Self {
+        Self(Definition { qualified_name: name.clone(), name, ..Definition::default() })
+    }
+
+    /// Qualifies the name with a module's path.
+    pub fn module(mut self, path: &str) -> Self {
+        let mut segments = path.split("::");
+        self.0.built_in = segments.next() == Some("cerium_tasks");
+        self.0.qualified_name = match segments.next() {
+            // The name that users know, whichever private module holds it.
+            Some(family) if self.0.built_in => format!("cerium::{family}::{}", self.0.name),
+            _ => format!("{path}::{}", self.0.name),
+        };
+        self
+    }
+
+    /// Gives it a number, by which [`Scheduler::task_numbered`](crate::Scheduler::task_numbered) finds it.
+    pub fn number(mut self, number: u32) -> Self {
+        self.0.number = Some(number);
+        self
+    }
+
+    /// Adds the next parameter.
+    pub fn parameter(mut self, parameter: Parameter) -> Self {
+        self.0.parameters.push(parameter);
+        self
+    }
+
+    /// Adds a check, which refuses a call at submission. Checks run in order, before splits and ranges.
+    pub fn check(
+        mut self,
+        check: impl Fn(&Shapes<'_>) -> Result<(), String> + Send + Sync + 'static,
+    ) -> Self {
+        self.0.checks.push(Box::new(check));
+        self
+    }
+
+    /// Says how the argument at `index` is divided among chunks. All splits must give the same range.
+    pub fn split(
+        mut self,
+        index: usize,
+        split: impl Fn(&Shapes<'_>) -> Split + Send + Sync + 'static,
+    ) -> Self {
+        self.0.splits.push((index, Box::new(split)));
+        self
+    }
+
+    /// Gives the range without a split. If the task then has a mutable slice or tile, the CPU runs one chunk.
+    pub fn range(mut self, range: impl Fn(&Shapes<'_>) -> [usize; 3] + Send + Sync + 'static) -> Self {
+        self.0.range = Some(Box::new(range));
+        self
+    }
+
+    /// Sets the fewest indices that are worth a chunk. The default is as many as cover 16 KiB.
+    pub fn grain(mut self, grain: impl Fn(&Shapes<'_>) -> usize + Send + Sync + 'static) -> Self {
+        self.0.grain = Some(Box::new(grain));
+        self
+    }
+
+    /// Gives the rough number of arithmetic operations, by which its time is estimated.
+    pub fn work(mut self, work: impl Fn(&Shapes<'_>) -> f64 + Send + Sync + 'static) -> Self {
+        self.0.work = Some(Box::new(work));
+        self
+    }
+
+    /// Keeps it off devices without this feature, such as `fp64`.
+    pub fn needs(mut self, feature: &'static str) -> Self {
+        self.0.needs.push(feature);
+        self
+    }
+
+    /// Sets the body that CPU and I/O workers run. [`Call::returning`](crate::Call::returning) gets its value.
+    pub fn cpu<R: Send + 'static>(
+        mut self,
+        body: impl Fn(&Args<'_>) -> Result<R, BoxError> + Send + Sync + 'static,
+    ) -> Self {
+        self.0.returns = TypeId::of::<R>() != TypeId::of::<()>();
+        self.0.cpu = Some(Box::new(move |args| {
+            let value = body(args)?;
+            Ok(if TypeId::of::<R>() == TypeId::of::<()>() { None } else { Some(Box::new(value) as _) })
+        }));
+        self
+    }
+
+    /// Adds its implementation for a kind of device.
+    pub fn implementation(mut self, implementation: impl Implementation) -> Self {
+        self.0.implementations.push(Box::new(implementation));
+        self
+    }
+
+    pub(crate) fn once(mut self) -> Self {
+        self.0.once = true;
+        self
+    }
+
+    /// Makes the task. [`Scheduler::register`](crate::Scheduler::register) then gives it a name to be found by.
+    ///
+    /// # Errors
+    /// If nothing could run it, a split does not fit its parameters, it has more than 64 mutable parameters,
+    /// or it returns a value though it is split or has a kernel.
+    pub fn build(self) -> Result<Task> {
+        self.verify().map(|()| self.assemble(false))
+    }
+
+    /// For the macro, which has made the checks of `build` and keeps the task in a static.
+    #[doc(hidden)]
+    pub fn build_static(self) -> Task {
+        self.verify().unwrap_or_else(|error| panic!("{error}"));
+        let task = self.assemble(true);
+        std::mem::forget(task.clone());
+        task
+    }
+
+    fn verify(&self) -> Result<()> {
+        let task = &self.0;
+        let refuse = |why: String| Err(Error::refused(&task.name, why));
+        let kinds = Vec::from_iter(task.implementations.iter().map(|implementation| implementation.kind()));
+        if task.cpu.is_none() && kinds.is_empty() {
+            return refuse("it has neither a body nor a kernel".into());
+        }
+        if let Some(at) = (0..kinds.len()).find(|&at| kinds[..at].contains(&kinds[at])) {
+            return refuse(format!("it has two implementations for {}", kinds[at]));
+        }
+        if task.returns && (!kinds.is_empty() || !task.splits.is_empty() || task.range.is_some()) {
+            return refuse(
+                "a task that is split or has a kernel cannot return a value; write to a buffer".into(),
+            );
+        }
+        if task.parameters.iter().filter(|it| is_mutable(it)).count() > MOST_MUTABLE {
+            return refuse(format!("it has more than {MOST_MUTABLE} mutable parameters"));
+        }
+        if let Some((index, _)) = task.splits.iter().find(|(index, _)| *index >= task.parameters.len()) {
+            return refuse(format!("it splits parameter {index}, which it does not have"));
+        }
+        for (index, parameter) in task.parameters.iter().enumerate() {
+            let divisible = matches!(parameter.kind, ParameterKind::Slice(_) | ParameterKind::Tile(_));
+            match task.splits.iter().filter(|split| split.0 == index).count() {
+                0 if divisible && is_mutable(parameter) && !task.splits.is_empty() => {
+                    return refuse(format!("`{parameter}` is mutable, so it must be split too"));
+                }
+                1.. if !divisible => return refuse(format!("`{parameter}` cannot be split")),
+                2.. => return refuse(format!("`{parameter}` is split twice")),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Lays the arguments out. The description must be one that `verify` accepts.
+    pub(crate) fn assemble(self, immortal: bool) -> Task {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let (mut task, mut loan) = (self.0, 1u64);
+        for (index, parameter) in task.parameters.iter_mut().enumerate() {
+            parameter.offset = task.words;
+            task.words += packed::words(parameter);
+            if is_mutable(parameter) {
+                (parameter.loan, loan) = (loan, loan << 1);
+            }
+            if let Some(mode) = parameter.kind.mode() {
+                let (offset, element_size) = (parameter.offset, parameter.element.size);
+                let is_tile = matches!(parameter.kind, ParameterKind::Tile(_));
+                task.buffers.push(BufferSlot { index, offset, element_size, mode, is_tile });
+            }
+        }
+        let has = |kind| task.parameters.iter().any(|parameter| parameter.kind == kind);
+        task.trivial = immortal && task.words <= packed::INLINE && !has(ParameterKind::Value);
+        task.reduces = has(ParameterKind::Reduce);
+        task.ranged = task.range.is_some() || !task.splits.is_empty();
+        task.immortal = immortal;
+        task.id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        Task(Arc::new(task))
+    }
+}
+
+fn is_mutable(parameter: &Parameter) -> bool {
+    parameter.kind.mode().is_some_and(|mode| mode.writes())
+}

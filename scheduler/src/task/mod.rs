@@ -1,0 +1,147 @@
+//! Tasks: what they take, how they are declared and found, and how a call of one is built.
+
+pub(crate) mod args;
+pub(crate) mod builder;
+pub(crate) mod call;
+pub(crate) mod closure;
+pub(crate) mod packed;
+pub(crate) mod parameter;
+pub(crate) mod reduce;
+pub(crate) mod registry;
+pub(crate) mod scratch;
+pub(crate) mod shapes;
+pub(crate) mod split;
+pub(crate) mod tile;
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+use crate::device::DeviceInfo;
+use crate::{Args, BoxError, Call, Mode, Parameter, Shapes, Split, TaskBuilder};
+
+/// How a task runs on one kind of device.
+pub trait Implementation: Any + Send + Sync {
+    /// The [`Platform::kind`](crate::device::Platform::kind) of the devices that run it.
+    fn kind(&self) -> &'static str;
+}
+
+/// What a body returned, unless that is `()`.
+pub(crate) type Output = Option<Box<dyn Any + Send>>;
+pub(crate) type CpuBody = Box<dyn Fn(&Args<'_>) -> Result<Output, BoxError> + Send + Sync>;
+pub(crate) type OfShapes<R> = Box<dyn Fn(&Shapes<'_>) -> R + Send + Sync>;
+
+/// A named function with its parameters, and an implementation for each kind of worker. Cheap to clone.
+///
+/// The [`task`](macro@crate::task) macro declares one; [`Task::builder`] makes one at run time.
+#[derive(Clone)]
+pub struct Task(pub(crate) Arc<Definition>);
+
+/// A parameter that takes a buffer.
+#[derive(Clone, Copy)]
+pub(crate) struct BufferSlot {
+    pub index: usize,
+    pub offset: usize,
+    pub element_size: usize,
+    pub mode: Mode,
+    pub is_tile: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Definition {
+    pub cpu: Option<CpuBody>,
+    pub parameters: Vec<Parameter>,
+    pub buffers: Vec<BufferSlot>,
+    pub words: usize,
+    /// It lives for ever, so calls need not count references to it.
+    pub immortal: bool,
+    /// Its arguments fit in a node, and a call has nothing to drop.
+    pub trivial: bool,
+    /// It has a split or a range.
+    pub ranged: bool,
+    pub reduces: bool,
+    /// Its body can be called only once.
+    pub once: bool,
+    pub returns: bool,
+    pub implementations: Vec<Box<dyn Implementation>>,
+    pub checks: Vec<OfShapes<Result<(), String>>>,
+    pub splits: Vec<(usize, OfShapes<Split>)>,
+    pub range: Option<OfShapes<[usize; 3]>>,
+    pub grain: Option<OfShapes<usize>>,
+    pub work: Option<OfShapes<f64>>,
+    pub needs: Vec<&'static str>,
+    pub id: u64,
+    pub name: String,
+    pub qualified_name: String,
+    pub number: Option<u32>,
+    pub built_in: bool,
+}
+
+impl Task {
+    /// Starts to describe a task.
+    pub fn builder(name: impl Into<String>) -> TaskBuilder {
+        TaskBuilder::new(name.into())
+    }
+
+    /// Starts a call, to which the arguments are then given in order.
+    #[inline]
+    pub fn call<'a>(&self) -> Call<'a> {
+        Call::new(self)
+    }
+
+    /// Its short name.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Its name, behind the path of its module if it has one.
+    pub fn qualified_name(&self) -> &str {
+        &self.0.qualified_name
+    }
+
+    /// The number that it was registered under.
+    pub fn number(&self) -> Option<u32> {
+        self.0.number
+    }
+
+    /// A number that no other task in this process has, for use as a key.
+    pub fn id(&self) -> u64 {
+        self.0.id
+    }
+
+    /// What it takes.
+    #[inline]
+    pub fn parameters(&self) -> &[Parameter] {
+        &self.0.parameters
+    }
+
+    /// Whether CPU and I/O workers can run it.
+    pub fn has_cpu_body(&self) -> bool {
+        self.0.cpu.is_some()
+    }
+
+    /// The kinds of device that it has an implementation for.
+    pub fn kinds(&self) -> impl Iterator<Item = &'static str> {
+        self.0.implementations.iter().map(|implementation| implementation.kind())
+    }
+
+    /// Its implementation of this type.
+    pub fn implementation<I: Implementation>(&self) -> Option<&I> {
+        self.0
+            .implementations
+            .iter()
+            .find_map(|implementation| (&**implementation as &dyn Any).downcast_ref())
+    }
+
+    /// The first thing that it needs and `device` lacks.
+    pub(crate) fn unmet_need(&self, device: &DeviceInfo) -> Option<&'static str> {
+        self.0.needs.iter().copied().find(|need| !device.features.contains(need))
+    }
+}
+
+impl fmt::Debug for Task {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parameters = Vec::from_iter(self.parameters().iter().map(Parameter::to_string));
+        write!(f, "{}({})", self.qualified_name(), parameters.join(", "))
+    }
+}

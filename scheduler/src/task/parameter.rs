@@ -1,0 +1,178 @@
+//! What a task takes.
+
+use std::any::{Any, TypeId, type_name};
+use std::fmt;
+
+use super::reduce::{Combiner, Reduction};
+
+/// Plain data, which any bytes are a value of: numbers, arrays of them, and structs that derive `bytemuck::Pod`.
+pub trait Data: bytemuck::Pod + Send + Sync {}
+
+impl<T: bytemuck::Pod + Send + Sync> Data for T {}
+
+/// How data is used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// It is only read.
+    Read,
+    /// It is read and written.
+    Write,
+    /// It is written without being read, so it starts unspecified and is not transferred.
+    Overwrite,
+}
+
+impl Mode {
+    #[inline]
+    pub(crate) fn reads(self) -> bool {
+        self != Self::Overwrite
+    }
+
+    #[inline]
+    pub(crate) fn writes(self) -> bool {
+        self != Self::Read
+    }
+}
+
+/// The form of a parameter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ParameterKind {
+    /// Plain data, copied into the task.
+    Scalar,
+    /// A shared value of any type, which stays on the host.
+    Value,
+    /// Consecutive elements of a buffer.
+    Slice(Mode),
+    /// A rectangle of a buffer.
+    Tile(Mode),
+    /// Working memory of the worker that runs the task.
+    Scratch,
+    /// A private copy that is combined into a buffer afterwards.
+    Reduce,
+}
+
+impl ParameterKind {
+    /// How the task's own run uses the buffer, if it takes one.
+    pub(crate) fn mode(self) -> Option<Mode> {
+        match self {
+            Self::Slice(mode) | Self::Tile(mode) => Some(mode),
+            Self::Reduce => Some(Mode::Write),
+            Self::Scalar | Self::Value | Self::Scratch => None,
+        }
+    }
+
+    /// As a Rust signature spells it.
+    pub(crate) fn spell(self, element: &str) -> String {
+        let (open, close) = match self {
+            Self::Scalar => ("", ""),
+            Self::Value => ("&", ""),
+            Self::Slice(Mode::Read) => ("&[", "]"),
+            Self::Slice(Mode::Write) => ("&mut [", "]"),
+            Self::Slice(Mode::Overwrite) => ("Out<", ">"),
+            Self::Tile(Mode::Read) => ("Tile<", ">"),
+            Self::Tile(Mode::Write) => ("TileMut<", ">"),
+            Self::Tile(Mode::Overwrite) => ("TileOut<", ">"),
+            Self::Scratch => ("Scratch<", ">"),
+            Self::Reduce => ("Reduce<", ">"),
+        };
+        let words = element.split_inclusive(['<', '[', '(', ' ']);
+        let without_paths: String = words.filter_map(|word| word.rsplit("::").next()).collect();
+        format!("{open}{without_paths}{close}")
+    }
+}
+
+/// The type of a scalar, of a host value or of a buffer's elements.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Element {
+    /// Its identity.
+    pub id: TypeId,
+    /// Its name, for messages.
+    pub name: &'static str,
+    /// Its size in bytes.
+    pub size: usize,
+    /// Its alignment in bytes.
+    pub align: usize,
+}
+
+impl Element {
+    pub(crate) fn of<T: 'static>() -> Self {
+        Self { id: TypeId::of::<T>(), name: type_name::<T>(), size: size_of::<T>(), align: align_of::<T>() }
+    }
+}
+
+/// One parameter of a task. It displays as a Rust signature has it.
+#[derive(Clone, Debug)]
+pub struct Parameter {
+    pub(crate) kind: ParameterKind,
+    /// Its first word among the packed arguments.
+    pub(crate) offset: usize,
+    /// Its own bit, if it is mutable and so can be lent only once.
+    pub(crate) loan: u64,
+    pub(crate) element: Element,
+    pub(crate) combiner: Option<Combiner>,
+    name: String,
+}
+
+impl Parameter {
+    fn new<T: 'static>(name: impl Into<String>, kind: ParameterKind) -> Self {
+        Self { kind, offset: 0, loan: 0, element: Element::of::<T>(), combiner: None, name: name.into() }
+    }
+
+    /// Plain data, copied into the task.
+    pub fn scalar<T: Data>(name: impl Into<String>) -> Self {
+        Self::new::<T>(name, ParameterKind::Scalar)
+    }
+
+    /// A shared value that stays on the host.
+    pub fn value<V: Any + Send + Sync>(name: impl Into<String>) -> Self {
+        Self::new::<V>(name, ParameterKind::Value)
+    }
+
+    /// Consecutive elements of a buffer.
+    pub fn slice<T: Data>(name: impl Into<String>, mode: Mode) -> Self {
+        Self::new::<T>(name, ParameterKind::Slice(mode))
+    }
+
+    /// A rectangle of a buffer.
+    pub fn tile<T: Data>(name: impl Into<String>, mode: Mode) -> Self {
+        Self::new::<T>(name, ParameterKind::Tile(mode))
+    }
+
+    /// Working memory, whose length the caller gives.
+    pub fn scratch<T: Data>(name: impl Into<String>) -> Self {
+        Self::new::<T>(name, ParameterKind::Scratch)
+    }
+
+    /// A private copy, which `Op` combines into the caller's buffer.
+    pub fn reduce<T: Data, Op: Reduction<T>>(name: impl Into<String>) -> Self {
+        Self { combiner: Some(Combiner::of::<T, Op>()), ..Self::new::<T>(name, ParameterKind::Reduce) }
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its form.
+    pub fn kind(&self) -> ParameterKind {
+        self.kind
+    }
+
+    /// Its type, or that of its elements.
+    pub fn element(&self) -> Element {
+        self.element
+    }
+
+    #[inline]
+    pub(crate) fn holds<T: 'static>(&self) -> bool {
+        self.element.id == TypeId::of::<T>()
+    }
+}
+
+impl fmt::Display for Parameter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.name, self.kind.spell(self.element.name))
+    }
+}

@@ -1,0 +1,120 @@
+//! The operations that combine private copies.
+
+use std::any::TypeId;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+
+use crate::{Data, Mode, Parameter, Task};
+
+/// An associative operation with an identity. It need not be commutative: copies keep their order.
+pub trait Reduction<T>: 'static {
+    /// What a private copy starts from.
+    fn identity() -> T;
+
+    /// Joins two partial results.
+    fn combine(earlier: T, later: T) -> T;
+}
+
+/// Adds. Integers wrap.
+#[derive(Debug)]
+pub struct Sum;
+
+/// Keeps the least.
+#[derive(Debug)]
+pub struct Min;
+
+/// Keeps the greatest.
+#[derive(Debug)]
+pub struct Max;
+
+macro_rules! reductions {
+    ($add:ident, $least:ident, $greatest:ident: $($number:ty),*) => {$(
+        reductions!(@one Sum, $number, <$number>::default(), <$number>::$add);
+        reductions!(@one Min, $number, <$number>::$greatest, <$number>::min);
+        reductions!(@one Max, $number, <$number>::$least, <$number>::max);
+    )*};
+    (@one $operation:ty, $number:ty, $identity:expr, $combine:expr) => {
+        impl Reduction<$number> for $operation {
+            fn identity() -> $number {
+                $identity
+            }
+
+            fn combine(earlier: $number, later: $number) -> $number {
+                $combine(earlier, later)
+            }
+        }
+    };
+}
+
+use std::ops::Add;
+reductions!(wrapping_add, MIN, MAX: i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
+reductions!(add, NEG_INFINITY, INFINITY: f32, f64);
+
+/// A task's private copy of a buffer, filled with the identity of `Op`, which combines it in afterwards.
+#[derive(Debug)]
+pub struct Reduce<'a, T, Op>(&'a mut [T], PhantomData<fn(Op)>);
+
+impl<'a, T, Op> From<&'a mut [T]> for Reduce<'a, T, Op> {
+    fn from(values: &'a mut [T]) -> Self {
+        Self(values, PhantomData)
+    }
+}
+
+impl<T, Op> Deref for Reduce<'_, T, Op> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        self.0
+    }
+}
+
+impl<T, Op> DerefMut for Reduce<'_, T, Op> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        self.0
+    }
+}
+
+/// A [`Reduction`] without its types. The bytes that it is given are aligned for them.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Combiner {
+    pub id: TypeId,
+    pub fill: fn(&mut [u8]),
+    pub combine: fn(&mut [u8], &[u8]),
+    /// Makes the task `(identity: Out<T>)`.
+    pub fill_task: fn() -> Task,
+    /// Makes the task `(earlier: &mut [T], later: &[T])`.
+    pub combine_task: fn() -> Task,
+}
+
+fn combine<T: Data, Op: Reduction<T>>(earlier: &mut [T], later: &[T]) {
+    earlier.iter_mut().zip(later).for_each(|(earlier, later)| *earlier = Op::combine(*earlier, *later));
+}
+
+impl Combiner {
+    pub fn of<T: Data, Op: Reduction<T>>() -> Self {
+        Self {
+            id: TypeId::of::<(T, Op)>(),
+            fill: |bytes| bytemuck::cast_slice_mut(bytes).fill(Op::identity()),
+            combine: |earlier, later| {
+                combine::<T, Op>(bytemuck::cast_slice_mut(earlier), bytemuck::cast_slice(later))
+            },
+            fill_task: || {
+                let task =
+                    Task::builder("identity").parameter(Parameter::slice::<T>("copy", Mode::Overwrite));
+                let task = task.cpu(|args| {
+                    args.slice_mut(0).fill(Op::identity());
+                    Ok(())
+                });
+                task.assemble(false)
+            },
+            combine_task: || {
+                let task = Task::builder("combine").parameter(Parameter::slice::<T>("earlier", Mode::Write));
+                let task = task.parameter(Parameter::slice::<T>("later", Mode::Read)).cpu(|args| {
+                    combine::<T, Op>(args.slice_mut(0), args.slice(1));
+                    Ok(())
+                });
+                task.assemble(false)
+            },
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Wires workers to a scheduler.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use cerium_scheduler::__private::{self, Settings};
+use cerium_scheduler::device::Platform;
+use cerium_scheduler::{Result, Scheduler};
+
+/// Starts a scheduler on this machine's cores and GPUs.
+///
+/// # Errors
+/// If the system allows no thread.
+pub fn start() -> Result<Scheduler> {
+    builder().start()
+}
+
+/// Begins to set a scheduler up.
+pub fn builder() -> Builder {
+    Builder::default()
+}
+
+/// The settings of a scheduler.
+#[derive(Default)]
+#[must_use]
+pub struct Builder {
+    settings: Settings,
+}
+
+impl Builder {
+    /// Sets the number of CPU workers. The default is as many as the process may use, by its affinity and quota.
+    pub fn threads(mut self, count: usize) -> Self {
+        self.settings.threads = Some(count);
+        self
+    }
+
+    /// Sets the number of I/O workers, which start only when they are used. The default is 4.
+    pub fn io_threads(mut self, count: usize) -> Self {
+        self.settings.io_threads = count;
+        self
+    }
+
+    /// Sets how many unfinished tasks hold a submitter back. The default is 32,768.
+    pub fn task_limit(mut self, count: usize) -> Self {
+        self.settings.task_limit = count;
+        self
+    }
+
+    /// Sets the most bytes to use on each device. The default is seven eighths of its memory.
+    pub fn device_memory(mut self, bytes: usize) -> Self {
+        self.settings.device_memory = Some(bytes);
+        self
+    }
+
+    /// Keeps built kernels and measured costs in this folder, for later runs. By default nothing is written.
+    pub fn cache_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.settings.cache_dir = Some(folder.into());
+        self
+    }
+
+    /// Adds another kind of device.
+    pub fn platform(mut self, platform: impl Platform) -> Self {
+        self.settings.platforms.push(Box::new(platform));
+        self
+    }
+
+    /// Starts the scheduler. Devices are opened later, when one is wanted.
+    ///
+    /// # Errors
+    /// If a number is 0, there are more than 4,096 workers of a kind, or the system allows no thread.
+    pub fn start(self) -> Result<Scheduler> {
+        __private::start(self.settings)
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder").field("threads", &self.settings.threads).finish_non_exhaustive()
+    }
+}
