@@ -224,10 +224,10 @@ impl<T: 'static> Links<T> {
         }
         let Some(state) = self.lock(generation) else { return };
         let inline = self.inline();
-        // SAFETY: the first slot owns the list, and the lock is held.
         let edges = if state & SPILLED == 0 {
             &inline[..(state & COUNT) as usize]
         } else {
+            // SAFETY: the first slot owns the list, and the lock is held.
             unsafe { &**self.spilled() }
         };
         into.extend(edges.iter().skip(skip).take(most));

@@ -204,12 +204,12 @@ impl Node {
     /// Counts `count` predecessors as done. The last to arrive gets the task.
     #[inline]
     pub fn arrive(&'static self, count: u32) -> Option<Ready> {
-        self.links.arrive(count).then(|| Ready(self))
+        self.links.arrive(count).then_some(Ready(self))
     }
 
     /// See [`Links::claim`]. The token is given back with [`Ready::unclaim`], or finished after those arrivals.
     pub fn claim(&'static self, ours: u32) -> Option<Ready> {
-        self.links.claim(ours).then(|| Ready(self))
+        self.links.claim(ours).then_some(Ready(self))
     }
 
     /// # Safety

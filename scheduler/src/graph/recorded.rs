@@ -231,8 +231,8 @@ impl Core {
         }
         let old = std::mem::replace(&mut *recorded.applied.lock(), run.bindings.clone());
         if !Arc::ptr_eq(&old, &run.bindings) {
-            // SAFETY: it is this run's turn, and none of its nodes has been released.
             run.patch(&old, |node, change| {
+                // SAFETY: it is this run's turn, and none of its nodes has been released.
                 change(&mut unsafe { recorded.nodes.0[node].node.assume_ready() }.args)
             });
         }

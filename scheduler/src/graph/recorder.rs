@@ -185,11 +185,12 @@ impl Recorder {
 
     fn refuse_cycle(&self) -> Result<()> {
         let nodes = &self.nodes.0;
-        let index_of: HashMap<NodeId, usize> = nodes.iter().copied().zip(0..).collect();
+        let index_of: HashMap<*const Node, usize> =
+            nodes.iter().map(|id| std::ptr::from_ref(id.node)).zip(0..).collect();
         let successors = |index: usize| {
             let mut edges = Vec::new();
             nodes[index].peek(0, usize::MAX, &mut edges);
-            Vec::from_iter(edges.iter().map(|edge| index_of[&edge.target().id()]))
+            Vec::from_iter(edges.iter().map(|edge| index_of[&std::ptr::from_ref(edge.target())]))
         };
         let mut inputs = Vec::from_iter(nodes.iter().map(|id| id.node.links.inputs()));
         let mut ready = Vec::from_iter((0..nodes.len()).filter(|&index| inputs[index] == 0));

@@ -159,9 +159,8 @@ impl Goal for AtMost<'_> {
 
     fn needs(&self, node: NodeId) -> bool {
         // SAFETY: the node is waiting for this thread, so it does not change.
-        let is_ours = || {
-            unsafe { node.node.body() }.accesses().any(|access| access.storage.core.domain == self.0.domain)
-        };
+        let body = unsafe { node.node.body() };
+        let is_ours = || body.accesses().any(|access| access.storage.core.domain == self.0.domain);
         self.1 == 0 && node.node.route().has(Route::COUNTED) && is_ours()
     }
 

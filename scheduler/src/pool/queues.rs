@@ -19,11 +19,14 @@ pub(crate) struct Seat {
     victim: std::cell::Cell<usize>,
 }
 
+type Rank = (Reverse<i8>, u64);
+
 /// Jobs by priority, and then in order of arrival.
 #[derive(Default)]
 struct Ranked {
     len: AtomicUsize,
-    jobs: Mutex<(BTreeMap<(Reverse<i8>, u64), Ready>, u64)>,
+    /// With the number that have ever arrived.
+    jobs: Mutex<(BTreeMap<Rank, Ready>, u64)>,
 }
 
 impl Ranked {

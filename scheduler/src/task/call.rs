@@ -36,7 +36,7 @@ impl<'a, 'view: 'a, T: Data> BufferArgument<'a> for TileView<'view, T> {}
 pub struct Call<'a, R = ()> {
     draft: Draft,
     given: usize,
-    marker: PhantomData<(&'a (), fn() -> R)>,
+    marker: PhantomData<fn() -> (&'a (), R)>,
 }
 
 impl<'a> Call<'a> {
