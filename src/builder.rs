@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use cerium_scheduler::__private::{self, Settings};
 use cerium_scheduler::device::Platform;
 use cerium_scheduler::{Result, Scheduler};
+use cerium_workers::opencl::{self, Devices};
 
 /// Starts a scheduler on this machine's cores and GPUs.
 ///
@@ -25,6 +26,7 @@ pub fn builder() -> Builder {
 #[must_use]
 pub struct Builder {
     settings: Settings,
+    opencl: Devices,
 }
 
 impl Builder {
@@ -58,6 +60,12 @@ impl Builder {
         self
     }
 
+    /// Chooses the OpenCL devices. The default is every GPU and accelerator.
+    pub fn opencl(mut self, devices: Devices) -> Self {
+        self.opencl = devices;
+        self
+    }
+
     /// Adds another kind of device.
     pub fn platform(mut self, platform: impl Platform) -> Self {
         self.settings.platforms.push(Box::new(platform));
@@ -68,7 +76,14 @@ impl Builder {
     ///
     /// # Errors
     /// If a number is 0, there are more than 4,096 workers of a kind, or the system allows no thread.
-    pub fn start(self) -> Result<Scheduler> {
+    pub fn start(mut self) -> Result<Scheduler> {
+        if self.opencl != Devices::None {
+            let mut platform = opencl::Platform::new(self.opencl);
+            if let Some(folder) = &self.settings.cache_dir {
+                platform = platform.cache_dir(folder);
+            }
+            self.settings.platforms.push(Box::new(platform));
+        }
         __private::start(self.settings)
     }
 }

@@ -27,3 +27,4 @@ mod manual;
 
 pub use builder::{Builder, builder, start};
 pub use cerium_scheduler::*;
+pub use cerium_workers::opencl;

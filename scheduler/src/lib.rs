@@ -4,6 +4,7 @@
 
 mod core;
 pub mod device;
+mod disk_cache;
 mod error;
 mod failure;
 mod graph;
@@ -50,6 +51,7 @@ pub mod __private {
     pub use inventory;
 
     pub use crate::core::Settings;
+    pub use crate::disk_cache::DiskCache;
     pub use crate::scheduler::start;
     pub use crate::task::registry::Registration;
 }

@@ -131,8 +131,8 @@ impl Driver {
                 room.residents.push((access, id));
                 self.cache[id].area(&access.region)
             };
-            if let Some(slot) = job.args.slots().get(at) {
-                room.areas[slot.index] = area;
+            if let (Some(slot), Some(shapes)) = (job.args.slots().get(at), shapes) {
+                room.areas[slot.index] = area.map(|area| area.in_rows(shapes.shape(slot.index).height()));
             }
         }
         let (Some(shapes), Some(range)) = (shapes, range) else { return Ok(()) };

@@ -29,6 +29,17 @@ pub struct Area {
     pub stride: usize,
 }
 
+impl Area {
+    /// Gives a tile its rows back, if they lie without gaps and so were joined.
+    pub(crate) fn in_rows(self, rows: usize) -> Self {
+        if self.rows == rows {
+            return self;
+        }
+        let width = self.width / rows;
+        Self { width, rows, stride: width, ..self }
+    }
+}
+
 /// Rows of bytes in host memory.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -128,7 +139,7 @@ impl<'a> Launch<'a> {
     }
 
     /// Where the argument at `index` lies; `None` for a scalar, a host value or an empty view.
-    /// Offset and stride are multiples of the element's size.
+    /// A tile has its own rows, and a slice one. Offset and stride are multiples of the element's size.
     pub fn area(&self, index: usize) -> Option<Area> {
         self.areas[index]
     }

@@ -1,0 +1,77 @@
+//! Finding, numbering and choosing devices, and doing without them.
+
+use cerium::device::Class;
+use cerium::opencl::{Devices, survey};
+use cerium::{On, WorkerId};
+
+use crate::{accumulate, add, assert_says, common, on_device};
+
+const TWO_DEVICES: [(&str, &str); 1] = [("POCL_DEVICES", "basic pthread")];
+
+fn chosen(devices: Devices) -> Vec<WorkerId> {
+    cerium::builder().opencl(devices).start().unwrap().devices().iter().map(|device| device.id).collect()
+}
+
+/// PoCL's two devices, in a process of this test's own.
+fn two_pocl_devices() -> Option<[WorkerId; 2]> {
+    let pocl = || {
+        survey().devices().iter().filter(|d| d.driver.contains("Portable")).map(|d| d.id).collect::<Vec<_>>()
+    };
+    if pocl().is_empty() {
+        common::skip("PoCL is not installed");
+        return None;
+    }
+    common::in_own_process(&TWO_DEVICES).then(|| pocl().try_into().unwrap())
+}
+
+#[test]
+fn without_a_driver_the_cpu_does_the_work_and_the_error_says_what_to_install() {
+    let no_drivers = tempfile::tempdir().unwrap();
+    let variables = [("OCL_ICD_VENDORS", no_drivers.path().to_str().unwrap()), ("OCL_ICD_FILENAMES", "")];
+    // Only Linux's loader can be told where to look.
+    if !cfg!(target_os = "linux") || !common::in_own_process(&variables) {
+        return;
+    }
+    assert!(survey().devices().is_empty());
+    assert!(survey().problems()[0].contains("pocl-opencl-icd"));
+    let scheduler = cerium::builder().opencl(Devices::All).start().unwrap();
+    let x = scheduler.pinned::<u32>(3).unwrap();
+    scheduler.spawn(add(2, &x)).unwrap();
+    assert_eq!(x.to_vec().unwrap(), [2; 3]);
+    assert_says(on_device(&scheduler, add(2, &x)), &["install"]);
+}
+
+#[test]
+fn a_device_keeps_its_number_whichever_are_chosen() {
+    let Some([_, second]) = two_pocl_devices() else { return };
+    let found = survey();
+    let all: Vec<_> = found.devices().iter().map(|device| device.id).collect();
+    assert!(all.iter().enumerate().all(|(index, id)| id.index() == index));
+    let gpus = found.devices().iter().filter(|device| device.class != Class::Cpu).count();
+    assert_eq!(chosen(Devices::All), all);
+    assert_eq!(chosen(Devices::Gpus), all[..gpus]);
+    assert_eq!(chosen(Devices::Best), all[..1]);
+    assert_eq!(chosen(Devices::Index(second.index())), [second]);
+    assert_eq!(chosen(Devices::None), []);
+    let scheduler = cerium::builder().opencl(Devices::Index(99)).start().unwrap();
+    assert_says(on_device(&scheduler, add(1, &scheduler.buffer(vec![0u32]))), &["no opencl:99", "opencl:1"]);
+}
+
+#[test]
+fn two_devices_pass_data_between_them() {
+    let Some(devices) = two_pocl_devices() else { return };
+    let scheduler = cerium::builder().opencl(Devices::All).start().unwrap();
+    let len = 100_003;
+    let buffers = [scheduler.buffer(vec![0u32; len]), scheduler.pinned::<u32>(len).unwrap()];
+    buffers[1].write().unwrap().fill(1);
+    // Each adds the other's latest Fibonacci number to its own.
+    let handles: Vec<_> = (0..10)
+        .map(|step| {
+            let call = accumulate(&buffers[(step + 1) % 2], &buffers[step % 2]);
+            scheduler.spawn(call.on(On::Worker(devices[step % 2]))).unwrap()
+        })
+        .collect();
+    assert!(buffers[0].to_vec().unwrap() == vec![55; len] && buffers[1].to_vec().unwrap() == vec![89; len]);
+    scheduler.wait_all().unwrap();
+    assert!(handles.iter().enumerate().all(|(step, handle)| handle.worker() == Some(devices[step % 2])));
+}

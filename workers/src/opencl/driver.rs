@@ -1,0 +1,115 @@
+//! Owned OpenCL handles.
+//!
+//! opencl3's own wrappers panic when a release fails, as it may after a device is lost. These ignore that
+//! failure, and the rest of the module uses opencl3's plain functions on them.
+
+use std::ffi::c_void;
+
+use opencl3::error_codes::error_text;
+
+/// The code with which an OpenCL call failed.
+pub(super) type Code = i32;
+
+/// Says which action failed, and with which code.
+pub(super) fn explain(action: &str, code: Code) -> String {
+    format!("{action} failed with {} ({code})", error_text(code))
+}
+
+/// The text of a string that the driver gave, without its terminator and padding.
+pub(super) fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).trim_matches(|c: char| c == '\0' || c.is_whitespace()).to_owned()
+}
+
+macro_rules! handles {
+    ($($name:ident: $release:path;)*) => {$(
+        pub(super) struct $name(*mut c_void);
+
+        impl $name {
+            /// # Safety
+            /// `raw` is a live object of this type, and the caller gives up its reference to it.
+            pub(super) unsafe fn own(raw: *mut c_void) -> Self {
+                Self(raw)
+            }
+
+            pub(super) fn raw(&self) -> *mut c_void {
+                self.0
+            }
+        }
+
+        impl Drop for $name {
+            fn drop(&mut self) {
+                // SAFETY: this is the reference that `own` was given, released once.
+                let _ = unsafe { $release(self.0) };
+            }
+        }
+
+        // SAFETY: an OpenCL object belongs to no thread.
+        unsafe impl Send for $name {}
+        // SAFETY: every OpenCL call is thread-safe but for setting a kernel's arguments, which is under a lock.
+        unsafe impl Sync for $name {}
+    )*};
+}
+
+handles! {
+    ContextHandle: opencl3::context::context::release_context;
+    QueueHandle: opencl3::command_queue::release_command_queue;
+    BufferHandle: opencl3::memory::release_mem_object;
+    ProgramHandle: opencl3::program::release_program;
+    KernelHandle: opencl3::kernel::release_kernel;
+    Event: opencl3::event::release_event;
+}
+
+/// A device, which lives as long as the process and is never released.
+#[derive(Clone, Copy)]
+pub(super) struct DeviceId(pub(super) *mut c_void);
+
+// SAFETY: an OpenCL object belongs to no thread.
+unsafe impl Send for DeviceId {}
+// SAFETY: every call on a device is thread-safe.
+unsafe impl Sync for DeviceId {}
+
+impl QueueHandle {
+    pub(super) fn flush(&self) -> Result<(), Code> {
+        opencl3::command_queue::flush(self.0)
+    }
+
+    /// An event for the end of all that is queued, and of the events `after`. Later commands wait for it.
+    pub(super) fn barrier(&self, after: &[*mut c_void]) -> Result<Event, Code> {
+        let (count, list) = wait_list(after);
+        // SAFETY: the list is that long, and the new event has no other owner.
+        unsafe {
+            Ok(Event::own(opencl3::command_queue::enqueue_barrier_with_wait_list(self.0, count, list)?))
+        }
+    }
+
+    /// Blocks until the queue is empty. On some drivers it spins meanwhile.
+    pub(super) fn finish(&self) -> Result<(), Code> {
+        opencl3::command_queue::finish(self.0)
+    }
+}
+
+impl Event {
+    /// Whether the command has finished; an error if it ended abnormally.
+    pub(super) fn is_complete(&self) -> Result<bool, Code> {
+        use opencl3::event::{CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS, get_event_info};
+        match i32::from(get_event_info(self.0, CL_EVENT_COMMAND_EXECUTION_STATUS)?) {
+            code if code < 0 => Err(code),
+            status => Ok(status == CL_COMPLETE),
+        }
+    }
+
+    /// Blocks until the command has finished. On some drivers it spins, so this is for short commands.
+    pub(super) fn wait(&self) -> Result<(), Code> {
+        opencl3::event::wait_for_events(&[self.0])
+    }
+
+    /// One of the command's times, in nanoseconds of the device's clock.
+    pub(super) fn time(&self, which: u32) -> Option<u64> {
+        opencl3::event::get_event_profiling_info(self.0, which).ok().map(u64::from)
+    }
+}
+
+/// A list of events as OpenCL takes it: a count, and a pointer that must be null when that is 0.
+pub(super) fn wait_list(events: &[*mut c_void]) -> (u32, *const *mut c_void) {
+    (events.len() as u32, if events.is_empty() { std::ptr::null() } else { events.as_ptr() })
+}

@@ -1,0 +1,268 @@
+//! The commands that go on a queue, as OpenCL calls.
+
+use std::ffi::c_void;
+use std::ptr;
+
+use cerium_scheduler::device::{Area, Block, Fault, HostArea};
+use opencl3::command_queue::{self as cl, CL_NON_BLOCKING};
+use opencl3::types::{cl_event, cl_mem};
+
+use super::brevity::Load;
+use super::context::Context;
+use super::driver::{Code, Event, QueueHandle, wait_list};
+use super::step::Steps;
+
+/// A block's number is its buffer's handle.
+pub(super) fn buffer_of(block: Block) -> cl_mem {
+    ptr::with_exposed_provenance_mut(block.0)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Direction {
+    Load,
+    Store,
+}
+
+/// Rows of bytes to move between the host and the device.
+#[derive(Clone, Copy)]
+pub(super) struct Transfer {
+    pub(super) direction: Direction,
+    pub(super) device: Area,
+    pub(super) host: *mut u8,
+    pub(super) host_stride: usize,
+}
+
+// SAFETY: whoever starts a transfer gives up its host memory, to any thread, until it is done.
+unsafe impl Send for Transfer {}
+
+impl Transfer {
+    /// Joins rows that have no gap between them on either side.
+    pub(super) fn new(direction: Direction, host: HostArea, mut device: Area) -> Self {
+        let mut host_stride = host.stride;
+        if device.rows == 1 || (device.stride == device.width && host_stride == device.width) {
+            (device.width, device.rows) = (device.width * device.rows, 1);
+            (device.stride, host_stride) = (device.width, device.width);
+        }
+        Self { direction, device, host: host.start, host_stride }
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.device.width * self.device.rows
+    }
+
+    pub(super) fn action(&self) -> &'static str {
+        match self.direction {
+            Direction::Load => "copying to the device",
+            Direction::Store => "copying from the device",
+        }
+    }
+
+    /// # Safety
+    /// Both sides are in bounds, and left alone until the event is complete.
+    pub(super) unsafe fn enqueue(&self, queue: &QueueHandle, after: &[cl_event]) -> Result<Event, Code> {
+        let (queue, (count, list), area) = (queue.raw(), wait_list(after), self.device);
+        let (buffer, host) = (buffer_of(area.block), self.host.cast::<c_void>());
+        let (origin, host_origin, region) = (origin(area), [0; 3], [area.width, area.rows, 1]);
+        // Reads and writes take the same arguments.
+        macro_rules! enqueue {
+            ($run:path, $rectangle:path) => {
+                if self.host_stride == area.width && is_contiguous(area) {
+                    $run(queue, buffer, CL_NON_BLOCKING, area.offset, self.bytes(), host, count, list)
+                } else {
+                    let (at, host_at, size) = (origin.as_ptr(), host_origin.as_ptr(), region.as_ptr());
+                    let (pitch, host_pitch) = (area.stride, self.host_stride);
+                    $rectangle(
+                        queue,
+                        buffer,
+                        CL_NON_BLOCKING,
+                        at,
+                        host_at,
+                        size,
+                        pitch,
+                        0,
+                        host_pitch,
+                        0,
+                        host,
+                        count,
+                        list,
+                    )
+                }
+            };
+        }
+        // SAFETY: the caller vouches for the memory, and the event has no other owner.
+        unsafe {
+            Ok(Event::own(match self.direction {
+                Direction::Load => enqueue!(cl::enqueue_write_buffer, cl::enqueue_write_buffer_rect),
+                Direction::Store => enqueue!(cl::enqueue_read_buffer, cl::enqueue_read_buffer_rect),
+            }?))
+        }
+    }
+}
+
+/// What one tag stands for.
+#[expect(clippy::large_enum_variant, reason = "a launch is the common case, and must not allocate")]
+pub(super) enum Operation {
+    Transfer(Transfer),
+    Copy {
+        from: Area,
+        to: Area,
+    },
+    Clear(Area),
+    /// A task's kernels, and how many blocks had been released when their arguments were resolved.
+    Launch {
+        task: u64,
+        steps: Steps,
+        releases: u64,
+    },
+}
+
+/// The events of an operation's first and last commands. A single command is the last.
+#[derive(Default)]
+pub(super) struct Events {
+    pub(super) first: Option<Event>,
+    pub(super) last: Option<Event>,
+}
+
+/// Which events a launch is to have. Other operations always get their last.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Watch {
+    Nothing,
+    End,
+    StartAndEnd,
+}
+
+impl Operation {
+    pub(super) fn action(&self) -> &'static str {
+        match self {
+            Self::Transfer(transfer) => transfer.action(),
+            Self::Copy { .. } => "copying within the device",
+            Self::Clear(_) => "clearing device memory",
+            Self::Launch { .. } => "running the kernel",
+        }
+    }
+
+    /// The size of a launch.
+    pub(super) fn load(&self) -> Option<Load> {
+        let Self::Launch { task, steps, .. } = self else { return None };
+        let items = steps.iter().map(|step| step.global.into_iter().fold(1, usize::saturating_mul));
+        Some(Load { task: *task, work_items: items.fold(0, usize::saturating_add) })
+    }
+
+    /// Queues the operation behind the events. After an error, nothing of it is running.
+    ///
+    /// # Safety
+    /// All its memory is in bounds, and lives until it has finished.
+    pub(super) unsafe fn enqueue(
+        &self,
+        context: &Context,
+        queue: &QueueHandle,
+        after: &[cl_event],
+        watch: Watch,
+    ) -> Result<Events, Fault> {
+        // SAFETY: the caller vouches for the memory.
+        let event = unsafe {
+            match self {
+                Self::Transfer(transfer) => transfer.enqueue(queue, after),
+                Self::Copy { from, to } => copy(queue, *from, *to, after),
+                Self::Clear(area) => zero(queue, buffer_of(area.block), area.offset, area.width, after),
+                Self::Launch { steps, .. } if steps.is_empty() => queue.barrier(after),
+                Self::Launch { steps, releases, .. } => {
+                    let mut events = Events::default();
+                    for (index, step) in steps.iter().enumerate() {
+                        let (after, event) = (
+                            if index == 0 { after } else { &[] },
+                            match watch {
+                                Watch::End | Watch::StartAndEnd if index + 1 == steps.len() => {
+                                    Some(&mut events.last)
+                                }
+                                Watch::StartAndEnd if index == 0 => Some(&mut events.first),
+                                _ => None,
+                            },
+                        );
+                        step.enqueue(context, queue, after, event, *releases).inspect_err(|_| {
+                            let _ = queue.finish();
+                        })?;
+                    }
+                    return Ok(events);
+                }
+            }
+        };
+        event
+            .map(|last| Events { first: None, last: Some(last) })
+            .map_err(|code| context.fault(self.action(), code))
+    }
+}
+
+fn is_contiguous(area: Area) -> bool {
+    area.rows == 1 || area.stride == area.width
+}
+
+fn origin(area: Area) -> [usize; 3] {
+    [area.offset % area.stride, area.offset / area.stride, 0]
+}
+
+/// # Safety
+/// Both blocks are live.
+unsafe fn copy(queue: &QueueHandle, from: Area, to: Area, after: &[cl_event]) -> Result<Event, Code> {
+    let (queue, source, target, (count, list)) =
+        (queue.raw(), buffer_of(from.block), buffer_of(to.block), wait_list(after));
+    let (from_origin, to_origin, region) = (origin(from), origin(to), [from.width, from.rows, 1]);
+    // SAFETY: the driver checks the bounds of live buffers, and the event has no other owner.
+    unsafe {
+        Ok(Event::own(if is_contiguous(from) && is_contiguous(to) {
+            cl::enqueue_copy_buffer(
+                queue,
+                source,
+                target,
+                from.offset,
+                to.offset,
+                from.width * from.rows,
+                count,
+                list,
+            )
+        } else {
+            let (at, to_at, size) = (from_origin.as_ptr(), to_origin.as_ptr(), region.as_ptr());
+            cl::enqueue_copy_buffer_rect(
+                queue,
+                source,
+                target,
+                at,
+                to_at,
+                size,
+                from.stride,
+                0,
+                to.stride,
+                0,
+                count,
+                list,
+            )
+        }?))
+    }
+}
+
+/// # Safety
+/// The buffer is live.
+pub(super) unsafe fn zero(
+    queue: &QueueHandle,
+    buffer: cl_mem,
+    offset: usize,
+    bytes: usize,
+    after: &[cl_event],
+) -> Result<Event, Code> {
+    static ZERO: u32 = 0;
+    let (pattern, (count, list)) = (ptr::from_ref(&ZERO).cast(), wait_list(after));
+    let unit = if (offset | bytes).is_multiple_of(4) { 4 } else { 1 };
+    // SAFETY: the driver checks the bounds of a live buffer, and the event has no other owner.
+    unsafe {
+        Ok(Event::own(cl::enqueue_fill_buffer(
+            queue.raw(),
+            buffer,
+            pattern,
+            unit,
+            offset,
+            bytes,
+            count,
+            list,
+        )?))
+    }
+}

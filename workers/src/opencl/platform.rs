@@ -1,0 +1,107 @@
+//! Chooses and opens the devices that a scheduler uses.
+
+use std::path::PathBuf;
+
+use cerium_scheduler::__private::DiskCache;
+use cerium_scheduler::device::{self, Class};
+
+use super::KIND;
+use super::discovery::{Found, MACHINE};
+use super::worker::Worker;
+
+/// Which OpenCL devices to use. A device has the same number whichever are chosen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Devices {
+    /// GPUs and accelerators. Drivers that run on the CPU would compete with the CPU workers.
+    #[default]
+    Gpus,
+    /// None: OpenCL is never loaded.
+    None,
+    /// Every device, those that run on the CPU too.
+    All,
+    /// `opencl:0`: a GPU if there is one, or else whatever there is.
+    Best,
+    /// The device with this number in the [`survey`](super::survey).
+    Index(usize),
+}
+
+impl Devices {
+    fn include(self, found: &Found) -> bool {
+        match self {
+            Self::Gpus => found.info.class != Class::Cpu,
+            Self::None => false,
+            Self::All => true,
+            Self::Best => found.info.id.index() == 0,
+            Self::Index(index) => found.info.id.index() == index,
+        }
+    }
+}
+
+/// OpenCL as a source of workers.
+#[derive(Clone, Debug)]
+pub struct Platform {
+    devices: Devices,
+    cache_dir: Option<PathBuf>,
+}
+
+impl Platform {
+    /// Offers these devices. Nothing is loaded until one is wanted.
+    pub fn new(devices: Devices) -> Self {
+        Self { devices, cache_dir: None }
+    }
+
+    /// Keeps built kernels in this folder, for later runs.
+    #[must_use]
+    pub fn cache_dir(mut self, path: impl Into<PathBuf>) -> Self {
+        self.cache_dir = Some(path.into());
+        self
+    }
+
+    /// Says why the choice matches none of the devices that there are.
+    fn mismatch(&self) -> String {
+        let found: Vec<_> =
+            MACHINE.devices.iter().map(|d| format!("{} ({})", d.info.id, d.info.name)).collect();
+        match self.devices {
+            Devices::Index(index) => format!("there is no {KIND}:{index}, only {}", found.join(", ")),
+            _ => format!(
+                "no OpenCL GPU was found: install its driver, or choose by number a device that runs on the CPU: {}",
+                found.join(", ")
+            ),
+        }
+    }
+}
+
+impl device::Platform for Platform {
+    fn kind(&self) -> &'static str {
+        KIND
+    }
+
+    fn open(&self) -> Result<Vec<Box<dyn device::Worker>>, String> {
+        if self.devices == Devices::None {
+            return Err("OpenCL is turned off for this scheduler".into());
+        }
+        let (mut workers, mut problems) = (Vec::<Box<dyn device::Worker>>::new(), Vec::new());
+        for found in MACHINE.devices.iter().filter(|found| self.devices.include(found)) {
+            let _span = tracing::debug_span!("open_device", device = %found.info.id).entered();
+            match Worker::open(found, self.cache_dir.clone().map(DiskCache::new)) {
+                Ok(worker) => workers.push(Box::new(worker)),
+                Err(fault) => {
+                    tracing::warn!(%fault, "the device could not be opened");
+                    problems.push(format!(
+                        "{} ({}) could not be opened: {fault}",
+                        found.info.id, found.info.name
+                    ));
+                }
+            }
+        }
+        if !workers.is_empty() {
+            return Ok(workers);
+        }
+        if problems.is_empty() && !MACHINE.devices.is_empty() {
+            problems.push(self.mismatch());
+        }
+        problems.extend_from_slice(&MACHINE.problems);
+        Err(problems.join("; "))
+    }
+}

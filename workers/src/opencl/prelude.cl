@@ -1,0 +1,11 @@
+#ifdef CERIUM_FP64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+#ifdef CERIUM_FP16
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+#endif
+#define SLICE(type, name) global type *name, ulong name##_offset, ulong name##_len
+#define TILE(type, name) global type *name, ulong name##_offset, ulong name##_stride, \
+    uint name##_width, uint name##_height, uint name##_x, uint name##_y
+#define AT(name, index) name[name##_offset + (index)]
+#define AT2(name, column, row) name[name##_offset + (row) * name##_stride + (column)]

@@ -1,0 +1,268 @@
+//! An in-order queue, and the commands on it whose end has not been reported.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Instant;
+
+use cerium_scheduler::device::{Fault, Progress};
+use opencl3::event::{CL_PROFILING_COMMAND_END, CL_PROFILING_COMMAND_QUEUED, CL_PROFILING_COMMAND_START};
+use opencl3::types::cl_event;
+use smallvec::SmallVec;
+
+use super::brevity::{Brevity, Load};
+use super::clock::Clock;
+use super::context::Context;
+use super::driver::{Code, Event, QueueHandle};
+use super::operation::{Operation, Watch};
+use super::staging::{Bounce, Staged, Staging};
+
+/// The most launches in a row without an event.
+const MAX_UNWATCHED: usize = 31;
+
+pub(super) enum Command {
+    /// The driver has it, and may be using a staging slot for it.
+    Started(Started, Option<Box<Bounce>>),
+    /// The staging threads have it.
+    Staged { staged: Arc<Staged>, timed: bool },
+    /// It was accepted, and could not be started when its turn came.
+    Failed(Fault),
+    /// Its end was reported before that of an earlier command.
+    Reported,
+}
+
+pub(super) struct Started {
+    /// The event of its end, and the time just before that was asked for. Without one, a later command's serves.
+    end: Option<(Event, Instant)>,
+    /// The event of the first of several timed launches.
+    start: Option<Event>,
+    timed: bool,
+    load: Option<Load>,
+    action: &'static str,
+}
+
+/// Profiling makes a launch much dearer and is fixed when a queue is made, so timed commands go to a second
+/// queue of the driver's. The first command after a switch waits for the last one before it.
+pub(super) struct Queue {
+    context: Arc<Context>,
+    plain: QueueHandle,
+    profiling: Option<QueueHandle>,
+    /// Whether the latest command went to `profiling`. The other queue has been flushed.
+    was_timed: bool,
+    /// Whether an event has been queued since the last flush.
+    unflushed: bool,
+    commands: VecDeque<Command>,
+    /// The number of the first of `commands`.
+    first: u64,
+    /// The driver has finished its commands below this number.
+    finished: u64,
+    /// How many launches have been queued since the last event.
+    unwatched: usize,
+    /// Whether the last thing that happened was a test in vain. A second one means that the caller is waiting.
+    tested_in_vain: bool,
+    brevity: Brevity,
+}
+
+impl Queue {
+    pub(super) fn new(context: &Arc<Context>) -> Result<Self, Fault> {
+        Ok(Self {
+            context: Arc::clone(context),
+            plain: context.queue(false)?,
+            profiling: None,
+            was_timed: false,
+            unflushed: false,
+            commands: VecDeque::new(),
+            first: 0,
+            finished: 0,
+            unwatched: 0,
+            tested_in_vain: false,
+            brevity: Brevity::default(),
+        })
+    }
+
+    /// The number that the next command gets.
+    pub(super) fn next(&self) -> u64 {
+        self.first + self.commands.len() as u64
+    }
+
+    pub(super) fn push(&mut self, command: Command) -> u64 {
+        self.commands.push_back(command);
+        self.next() - 1
+    }
+
+    fn handle(&self, timed: bool) -> &QueueHandle {
+        self.profiling.as_ref().filter(|_| timed).unwrap_or(&self.plain)
+    }
+
+    /// Gives an operation to the driver, to run after an event. The caller then pushes it.
+    ///
+    /// # Safety
+    /// All its memory is in bounds, and lives until it is reported.
+    pub(super) unsafe fn start(
+        &mut self,
+        operation: &Operation,
+        after: Option<cl_event>,
+        timed: bool,
+    ) -> Result<Started, Fault> {
+        let (load, switching) = (operation.load(), timed != self.was_timed);
+        let is_brief = after.is_none() && !switching && load.is_some_and(|load| self.brevity.is_brief(load));
+        let mut after: SmallVec<[cl_event; 2]> = after.into_iter().collect();
+        if !is_brief {
+            // The news of what came before must not wait for this.
+            self.watch_latest().map_err(|code| self.context.fault("submitting commands", code))?;
+        }
+        if switching {
+            if self.profiling.is_none() {
+                self.profiling = Some(self.context.queue(true)?);
+            }
+            self.flush().map_err(|code| self.context.fault("submitting commands", code))?;
+            after.extend(self.last_event(u64::MAX));
+        }
+        let watch = match timed {
+            true => Watch::StartAndEnd,
+            // A launch with nothing before it is likely to be waited for.
+            false if is_brief && !self.commands.is_empty() && self.unwatched < MAX_UNWATCHED => {
+                Watch::Nothing
+            }
+            false => Watch::End,
+        };
+        let asked = (watch != Watch::Nothing).then(Instant::now);
+        // SAFETY: the caller vouches for the memory.
+        let events = unsafe { operation.enqueue(&self.context, self.handle(timed), &after, watch) }?;
+        let end = events.last.zip(asked);
+        self.unwatched = if end.is_some() { 0 } else { self.unwatched + 1 };
+        self.unflushed |= end.is_some();
+        (self.was_timed, self.tested_in_vain) = (timed, false);
+        Ok(Started { end, start: events.first, timed, load, action: operation.action() })
+    }
+
+    /// Gives the latest launch an event, if it has none.
+    fn watch_latest(&mut self) -> Result<(), Code> {
+        if self.unwatched > 0 {
+            let end = (self.plain.barrier(&[])?, Instant::now());
+            if let Some(Command::Started(latest, _)) =
+                self.commands.iter_mut().rfind(|c| c.started().is_some())
+            {
+                latest.end = Some(end);
+            }
+            (self.unwatched, self.unflushed) = (0, true);
+        }
+        Ok(())
+    }
+
+    /// Makes the driver start all up to the last event, which it need never do otherwise.
+    pub(super) fn flush(&mut self) -> Result<(), Code> {
+        if self.unflushed {
+            self.handle(self.was_timed).flush()?;
+            self.unflushed = false;
+        }
+        Ok(())
+    }
+
+    fn up_to(&self, number: u64) -> impl DoubleEndedIterator<Item = &Command> {
+        let count = number.saturating_add(1).saturating_sub(self.first).min(self.commands.len() as u64);
+        self.commands.range(..count as usize)
+    }
+
+    /// The last event among the unreported commands up to this number.
+    pub(super) fn last_event(&self, number: u64) -> Option<cl_event> {
+        self.up_to(number).rev().find_map(|command| Some(command.started()?.end.as_ref()?.0.raw()))
+    }
+
+    /// Whether the staging threads still have a command up to this number. No event stands for those.
+    pub(super) fn is_staging(&self, number: u64) -> bool {
+        self.up_to(number)
+            .any(|command| matches!(command, Command::Staged { staged, .. } if !staged.is_over()))
+    }
+
+    /// Whether the driver has finished the command with this number.
+    fn is_finished(&mut self, number: u64) -> Result<bool, Code> {
+        if number < self.finished {
+            return Ok(true);
+        }
+        if self.tested_in_vain {
+            self.watch_latest()?;
+        }
+        self.flush()?;
+
+        let mut later = (number..).zip(self.commands.range((number - self.first) as usize..));
+        let next = later.find_map(|(number, command)| {
+            command.started().and_then(|s| Some((number, s.end.as_ref()?, s.load)))
+        });
+        match next {
+            Some((number, (event, asked), load)) if event.is_complete()? => {
+                load.inspect(|&load| self.brevity.observe(load, asked.elapsed()));
+                self.finished = number + 1;
+                Ok(true)
+            }
+            _ => {
+                self.tested_in_vain = true;
+                Ok(false)
+            }
+        }
+    }
+
+    /// Tells how far a command has come, and forgets it once it is over.
+    pub(super) fn test(
+        &mut self,
+        number: u64,
+        staging: &mut Staging,
+        clock: &mut Clock,
+    ) -> Result<Progress, Fault> {
+        let index = number.wrapping_sub(self.first) as usize;
+        let outcome = match self.commands.get(index) {
+            Some(&Command::Started(Started { timed, action, .. }, _)) => match self.is_finished(number) {
+                Ok(false) => Ok(Progress::Pending),
+                Ok(true) => {
+                    Ok(Progress::Done(self.commands[index].started().and_then(|started| started.time(clock))))
+                }
+                Err(code) => {
+                    // The command must have stopped, even if it was only the question that failed.
+                    let _ = self.handle(timed).finish();
+                    Err(self.context.fault(action, code))
+                }
+            },
+            Some(Command::Staged { staged, timed }) => staged.progress(*timed),
+            Some(Command::Failed(fault)) => Err(fault.clone()),
+            Some(Command::Reported) | None => {
+                return Err(Fault::Failed("no such command is under way".into()));
+            }
+        };
+        if !matches!(outcome, Ok(Progress::Pending)) {
+            if let Command::Started(_, Some(bounce)) =
+                std::mem::replace(&mut self.commands[index], Command::Reported)
+            {
+                staging.finish(*bounce, outcome.is_ok());
+            }
+            while let Some(Command::Reported) = self.commands.front() {
+                self.commands.pop_front();
+                self.first += 1;
+            }
+        }
+        outcome
+    }
+}
+
+impl Command {
+    fn started(&self) -> Option<&Started> {
+        if let Self::Started(started, _) = self { Some(started) } else { None }
+    }
+}
+
+impl Started {
+    fn time(&self, clock: &mut Clock) -> Option<Range<Instant>> {
+        let (last, asked) = self.end.as_ref().filter(|_| self.timed)?;
+        let first = self.start.as_ref().unwrap_or(last);
+        let ran = first.time(CL_PROFILING_COMMAND_START)?..last.time(CL_PROFILING_COMMAND_END)?;
+        Some(clock.map(first.time(CL_PROFILING_COMMAND_QUEUED)?, ran, *asked..Instant::now()))
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        // Nothing may touch host memory after the worker is gone.
+        for handle in self.profiling.iter().chain([&self.plain]) {
+            let _ = handle.finish();
+        }
+    }
+}
