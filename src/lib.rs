@@ -27,4 +27,5 @@ mod manual;
 
 pub use builder::{Builder, builder, start};
 pub use cerium_scheduler::*;
+pub use cerium_tasks::{polynomial, stream};
 pub use cerium_workers::opencl;

@@ -7,4 +7,6 @@ macro_rules! pages {
     )*};
 }
 
-pages! {}
+pages! {
+    streaming: "../docs/streaming.md",
+}

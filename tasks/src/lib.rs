@@ -6,3 +6,6 @@ mod api {
     pub use cerium_scheduler::*;
     pub use cerium_workers::*;
 }
+
+pub mod polynomial;
+pub mod stream;
