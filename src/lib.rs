@@ -27,5 +27,6 @@ mod manual;
 
 pub use builder::{Builder, builder, start};
 pub use cerium_scheduler::*;
+pub use cerium_tasks::formula;
 pub use cerium_tasks::{polynomial, stream};
 pub use cerium_workers::opencl;

@@ -8,5 +8,6 @@ macro_rules! pages {
 }
 
 pages! {
+    formulas: "../docs/formulas.md",
     streaming: "../docs/streaming.md",
 }

@@ -1,5 +1,7 @@
 //! The built-in tasks of Cerium. Programs use them through the `cerium` library.
 
+pub mod formula;
+
 /// What users have, which is all that the built-in tasks use.
 #[allow(unused_imports)]
 mod api {

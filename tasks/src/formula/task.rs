@@ -1,0 +1,83 @@
+//! The task of one formula, and the registered tasks that take any.
+
+use std::sync::Arc;
+
+use super::Formula;
+use super::cell::Real;
+use super::cpu::{BLOCK, Summary};
+use super::plan::{GRAIN, Plan};
+use crate::api::opencl::{Kernel, Launcher};
+use crate::api::{Args, Mode, Out, Parameter, Result, Scheduler, Shapes, Split, Task, task};
+
+pub(super) fn build<T: Real>(name: &str, plan: &Arc<Plan>) -> Task {
+    let result = plan.program.columns.len();
+    let rows = move |shapes: &Shapes| shapes.shape(result).len();
+    let columns =
+        plan.program.columns.iter().map(|column| Parameter::slice::<T>(column.to_string(), Mode::Read));
+    let mut task = columns.fold(Task::builder(name), |task, column| task.parameter(column));
+    task = task.parameter(Parameter::slice::<T>("result", Mode::Overwrite));
+    if T::IS_DOUBLE {
+        task = task.needs("fp64");
+    }
+
+    let [checked, weighed, launched, plan] = std::array::from_fn(|_| plan.clone());
+    task = task.check(move |shapes| checked.check(|index| shapes.shape(index).len(), rows(shapes)));
+    task = task.work(move |shapes| weighed.work(rows(shapes)));
+    let describe =
+        move |launcher: &mut Launcher| launched.kernels.describe::<T>(&launched.program, (), launcher);
+    // SAFETY: each work-item guards its index and writes only its own element. It reads its own row unguarded,
+    // which the check above has shown to exist, and every other cell and total within the lengths it is given.
+    task = task.implementation(unsafe { Kernel::described(describe) });
+
+    // Rows that share nothing need no task around them. Whole blocks keep the result the same for any split.
+    let is_split = plan.evaluator.pyramids.terms.is_empty();
+    if is_split {
+        task = task.split(result, |_| Split::chunks(BLOCK)).grain(|_| GRAIN);
+    }
+    let body = move |args: &Args| {
+        let (sheet, results) =
+            (plan.sheet((0..result).map(|index| args.slice::<T>(index))), args.slice_mut(result));
+        if is_split {
+            let start = args.chunk().x().start * BLOCK;
+            plan.evaluator.run(&plan.program, &sheet, &Summary { entries: &[], extent: 0 }, start, results);
+        } else {
+            plan.compute(args.scheduler(), &sheet, results)?;
+        }
+        Ok(())
+    };
+    task.cpu(body).build().expect("it has a body, and splits its one mutable parameter or none")
+}
+
+fn check_packed(formula: &Formula, cells: usize, rows: usize) -> Result<(), String> {
+    let (columns, height) = (formula.columns().len(), formula.plan.height(rows));
+    match columns.checked_mul(height) == Some(cells) {
+        true => Ok(()),
+        false => Err(format!("the table has {cells} cells, not {columns} columns of {height}")),
+    }
+}
+
+fn describe_packed<T: Real>(launcher: &mut Launcher) -> Result<()> {
+    let Formula { text, plan, .. } = launcher.shapes().value(0);
+    plan.packed_kernels.describe::<T>(&plan.program, (text.clone(), plan.program.header_cells), launcher)
+}
+
+macro_rules! packed_task {
+    ($name:ident, $type:ident $(, $needs:ident)?) => {
+        /// Fills a formula down a table that holds the columns it reads, one after another.
+        #[task(
+            crate = crate::api,
+            check(check_packed(formula, table.len(), result.len())),
+            work = formula.plan.work(result.len()),
+            $(needs($needs),)?
+            unsafe(opencl = describe_packed::<$type>)
+        )]
+        fn $name(formula: &Formula, table: &[$type], mut result: Out<$type>, scheduler: &Scheduler) -> Result<()> {
+            let height = formula.plan.height(result.len());
+            let columns = (0..formula.columns().len()).map(|index| &table[index * height..][..height]);
+            formula.plan.compute(scheduler, &formula.plan.sheet(columns), &mut result)
+        }
+    };
+}
+
+packed_task!(formula_f32, f32);
+packed_task!(formula_f64, f64, fp64);

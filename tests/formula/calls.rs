@@ -1,0 +1,80 @@
+//! Formulas as tasks: their arguments, their order, and calls by name.
+
+use std::sync::Arc;
+
+use cerium::formula::Formula;
+
+use crate::{Worker, cpu, numbers, workers};
+
+fn parse(text: &str) -> Formula {
+    text.parse().unwrap()
+}
+
+#[test]
+fn formulas_chain_through_views() {
+    for Worker { scheduler, on } in workers() {
+        let all = scheduler.buffer(vec![9.0f32, 1.0, 2.0, 3.0, 10.0, 0.0, 0.0, 0.0, 9.0]);
+        let [x, factor, y] = [1..4, 4..5, 5..8].map(|range| all.slice(range).unwrap());
+        let formula = parse("SUM(A2:A3)*$B$2");
+        scheduler.spawn(formula.call([x, factor], y).on(on)).unwrap();
+        scheduler.spawn(formula.call([y, factor], x).on(on)).unwrap();
+        assert_eq!(all.to_vec().unwrap(), [9.0, 800.0, 800.0, 300.0, 10.0, 30.0, 50.0, 30.0, 9.0]);
+    }
+}
+
+#[test]
+fn calls_by_name_at_awkward_sizes() {
+    for Worker { scheduler, on } in workers() {
+        let table = scheduler.buffer(vec![7.0f64, 1.0, 2.0, 3.0, 0.5, 10.0, 20.0, 30.0]);
+        let result = scheduler.zeros::<f64>(3).unwrap();
+        let formula = parse("SUM(A$1:A2)+B1").with_header_cells();
+        scheduler.register(formula.task::<f64>("mine")).unwrap();
+        let mine = scheduler.call("mine").reads(table.slice(0..4).unwrap()).reads(table.slice(4..8).unwrap());
+        let built_in = |formula| scheduler.call("formula_f64").value(Arc::new(formula)).reads(&table);
+        for (call, want) in [
+            (mine, [8.5, 20.0, 33.0]),
+            (built_in(parse("B2/A2-A1").with_header_cells()), [3.0, 9.0, 8.0]),
+            (built_in(formula), [8.5, 20.0, 33.0]),
+        ] {
+            scheduler.spawn(call.overwrites(&result).on(on)).unwrap();
+            assert_eq!(result.to_vec().unwrap(), want);
+        }
+        let error = scheduler.spawn(built_in(parse("A2+B2")).overwrites(&result)).unwrap_err();
+        assert!(error.to_string().contains("8 cells, not 2 columns of 3"), "{error}");
+    }
+}
+
+#[test]
+fn a_short_formula_fills_every_row_at_awkward_sizes() {
+    for worker in workers() {
+        for rows in [1, 127, 129, 256, 257, 600] {
+            let want = numbers((1..rows).map(|row| 2 * row + 1).chain([rows]));
+            assert_eq!(worker.evaluate::<f32>(&["A2+A3"], &[numbers(1..=rows)]), [want]);
+        }
+    }
+}
+
+#[test]
+fn more_columns_than_kernel_arguments_at_awkward_sizes() {
+    let table: Vec<_> = (0..50).map(|column| numbers([column, 1, 2])).collect();
+    for worker in workers() {
+        assert_eq!(worker.evaluate::<f32>(&["SUM(A2:AX2)-AX3"], &table), [numbers([1224, 48, 100])]);
+    }
+}
+
+#[test]
+fn wrong_arguments_are_refused_with_the_cause() {
+    let scheduler = cpu(1).scheduler;
+    let [short, long, result] = [2, 3, 3].map(|len| scheduler.zeros::<f64>(len).unwrap());
+    for (call, words) in [
+        (parse("A2+B2").call([&long, &short], &result), "column B has 2 cells"),
+        (parse("A2").with_header_cells().call([&long], &result), "needs 4"),
+        (parse("C2").call([&long, &long], &result), "column C, past the 2 given"),
+        (parse("[x]").call([&long], &result), "no column is called [x]"),
+        (parse("[x]").call_named([("x", &long), (" X", &long)], &result), "more than one"),
+        (parse("A2").call([&result], &result), "overlap"),
+    ] {
+        let error = scheduler.spawn(call).unwrap_err();
+        assert!(error.to_string().contains(words), "{error}");
+    }
+}

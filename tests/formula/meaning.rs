@@ -1,0 +1,129 @@
+//! What each operator and function gives, against values worked out beforehand.
+
+use cerium::formula::{Cell, CellError};
+
+use crate::{cell, cells, close, cpu, workers};
+
+/// Each case is a formula, and its results down `table`.
+fn check(table: &[&str], cases: &[(&str, &str)]) {
+    let table: Vec<_> = table.iter().map(|column| cells(column)).collect();
+    let formulas: Vec<_> = cases.iter().map(|case| case.0).collect();
+    for worker in workers() {
+        for (got, (formula, want)) in worker.evaluate::<f64>(&formulas, &table).iter().zip(cases) {
+            let agree = got.len() == cells(want).len()
+                && got.iter().zip(cells(want)).all(|(&a, b)| close(a, b, 1e-14));
+            assert!(agree, "{formula} on {:?} gave {got:?}, not {want}", worker.on);
+        }
+    }
+}
+
+#[test]
+fn precedence_is_a_spreadsheets() {
+    for (formula, want) in [
+        ("=-2^2", "4"),
+        ("2^3^2", "64"),
+        ("2^-1", "0.5"),
+        ("1-2^2", "-3"),
+        ("2*3^2", "18"),
+        ("200%^2", "4"),
+        ("4^50%", "2"),
+        ("50%%", "0.005"),
+        ("10-3-2", "5"),
+        ("8/4/2", "1"),
+        ("--+-3", "-3"),
+        ("1+2=3", "1"),
+        ("3>2>1", "0"),
+        ("0.1+0.2=0.3", "0"),
+        (" = ( 1 + .5e1 ) * true ", "6"),
+        ("sum(1;2, 3)+Pi()*0+FALSE()", "6"),
+    ] {
+        assert_eq!(cpu(1).evaluate::<f64>(&[formula], &[cells("_")]), [[cell(want)]], "{formula}");
+    }
+}
+
+#[test]
+fn functions_mean_what_they_do_in_a_spreadsheet() {
+    check(
+        &["-1 2.5 -2.5 2.675 1000", "3 0 -2 2 -3"],
+        &[
+            ("MOD(A2,B2)", "2 #DIV/0! -0.5 0.675 -2"),
+            ("ROUND(A2,B2)", "-1 3 0 2.68 1000"),
+            ("ROUND(A2)", "-1 3 -3 3 1000"),
+            ("INT(A2)", "-1 2 -3 2 1000"),
+            ("SIGN(B2)*ABS(A2)", "1 0 -2.5 2.675 -1000"),
+            ("POWER(A2,B2)", "-1 1 0.16 7.155625 1e-9"),
+            ("POWER(B2,A2)", "0.3333333333333333 0 #NUM! 6.386387090853199 #NUM!"),
+            ("ATAN2(B2,0)/PI()", "0 0 1 0 1"),
+            ("ATAN2(0,B2)/PI()", "0.5 0 -0.5 0.5 -0.5"),
+            ("INT(LOG10(A2))", "#NUM! 0 #NUM! 0 3"),
+            ("LN(B2)", "1.0986122886681098 #NUM! #NUM! 0.6931471805599453 #NUM!"),
+            (
+                "COTH(B2)",
+                "1.0049698233136892 #NUM! -1.0373147207275482 1.0373147207275482 -1.0049698233136892",
+            ),
+            ("ACOS(A2)", "3.141592653589793 #NUM! #NUM! #NUM! #NUM!"),
+            ("AND(A2>0,B2)+2*OR(A2<0,B2>0)+4*NOT(B2)", "2 4 2 3 1"),
+        ],
+    );
+}
+
+#[test]
+fn results_overflow_only_where_they_must() {
+    check(
+        &["710 -710 711 1e-300"],
+        &[
+            ("COSH(A2)", "1.1169973830808557e308 1.1169973830808557e308 #NUM! 1"),
+            ("SINH(A2)", "1.1169973830808557e308 -1.1169973830808557e308 #NUM! 1e-300"),
+            ("TANH(A2)", "1 -1 1 1e-300"),
+            ("1/EXP(ABS(A2))", "#NUM! #NUM! #NUM! 1"),
+            ("A2*1e308>0", "#NUM! #NUM! #NUM! 1"),
+            ("SUM(A2*2e305,1e308)", "#NUM! -4.2e307 #NUM! 1e308"),
+        ],
+    );
+}
+
+#[test]
+fn empty_cells_text_and_errors_stay_apart() {
+    check(
+        &["4 _ none 0 #N/A -1"],
+        &[
+            ("A2", "4 0 #VALUE! 0 #N/A -1"),
+            ("A3", "0 #VALUE! 0 #N/A -1 0"),
+            ("A1", "#VALUE! 4 0 #VALUE! 0 #N/A"),
+            ("$A$2+$A$900", "4 4 4 4 4 4"),
+            ("1/A2", "0.25 #DIV/0! #VALUE! #DIV/0! #N/A -1"),
+            ("0*SQRT(A2)", "0 0 #VALUE! 0 #N/A #NUM!"),
+            ("A2^0", "1 1 #VALUE! 1 #N/A 1"),
+            ("IF(A2=0,7,1/A2)", "0.25 7 #VALUE! 7 #N/A -1"),
+            ("IF($A$2,1,A2)", "1 1 1 1 1 1"),
+            ("IFERROR(SQRT(A2),9)", "2 0 9 0 9 9"),
+            ("SUM(A2)", "4 0 0 0 #N/A -1"),
+            ("SUM(A2+0)", "4 0 #VALUE! 0 #N/A -1"),
+            ("AVERAGE(A2:A3)", "4 #DIV/0! 0 #N/A #N/A -1"),
+            ("COUNT(A$2:A2,1/0)", "1 1 1 2 2 3"),
+            ("MIN(A2:A3)", "4 0 0 #N/A #N/A -1"),
+            ("MAX(A2:A3)", "4 0 0 #N/A #N/A -1"),
+            ("SUMPRODUCT(A2:A3,A$2:A$3)", "16 0 0 #N/A #N/A -4"),
+        ],
+    );
+}
+
+#[test]
+fn a_large_value_leaves_no_trace_in_later_sums() {
+    check(
+        &["1 1e20 1 -1e20 1 1"],
+        &[("SUM(A$2:A2)", "1 1e20 1e20 2 3 4"), ("SUM(A2:A4)", "1e20 1 -1e20 -1e20 2 1")],
+    );
+}
+
+#[test]
+fn cells_survive_both_types() {
+    for cell in cells("1.5 _ text #DIV/0! #NUM! #VALUE! #N/A #REF! #NAME?") {
+        assert_eq!([Cell::from(f64::from(cell)), Cell::from(f32::from(cell))], [cell; 2]);
+    }
+    let too_large = f32::from(Cell::Number(1e300)).into();
+    assert_eq!(
+        [Cell::from(f64::NAN), Cell::from(f64::NEG_INFINITY), too_large],
+        [Cell::Error(CellError::Number); 3]
+    );
+}
