@@ -1,3 +1,71 @@
-//! The `cerium` command.
+//! The `cerium` command: the built-in tasks, on files.
 
-fn main() {}
+mod commands;
+mod engine;
+mod files;
+mod output;
+mod progress;
+
+use std::fmt;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// FFT filters, morphology, dot products and formulas, on CPU cores and OpenCL devices.
+#[derive(Parser)]
+#[command(name = "cerium", version, after_help = EXAMPLES)]
+struct Arguments {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+const EXAMPLES: &str = "Examples:
+  cerium devices
+  cerium highpass photo.jpg edges.png
+  cerium box-max photo.jpg dilated.png --radius 8 --on gpu
+  cerium highpass --help";
+
+/// A mistake in the command line that the parser cannot see.
+#[derive(Debug)]
+struct Usage(String);
+
+impl fmt::Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Usage {}
+
+/// An error that ends the command with the status of a usage error.
+fn usage(message: impl Into<String>) -> anyhow::Error {
+    Usage(message.into()).into()
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
+    causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// The error and its causes, each once: the text of a task's failure already holds its cause.
+fn describe(error: &anyhow::Error) -> String {
+    let causes = error.chain().skip(1).map(ToString::to_string);
+    causes.fold(
+        error.to_string(),
+        |text, cause| if text.ends_with(&cause) { text } else { format!("{text}: {cause}") },
+    )
+}
+
+fn main() -> ExitCode {
+    match Arguments::parse().command.run() {
+        Ok(()) => ExitCode::SUCCESS,
+        // Whoever closed the pipe, as `head` does, has all that it wanted.
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            // There is nowhere left to report a failure of standard error.
+            let _ = writeln!(io::stderr(), "cerium: {}", describe(&error));
+            ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+        }
+    }
+}

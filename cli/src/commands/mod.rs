@@ -1,0 +1,27 @@
+//! The subcommands, one to a file.
+
+mod completions;
+mod devices;
+mod polynomial;
+mod tasks;
+
+use anyhow::Result;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Devices(devices::Devices),
+    Tasks(tasks::Tasks),
+    Polynomial(polynomial::Polynomial),
+    Completions(completions::Completions),
+}
+
+impl Command {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::Devices(command) => command.run(),
+            Self::Tasks(command) => command.run(),
+            Self::Polynomial(command) => command.run(),
+            Self::Completions(command) => command.run(),
+        }
+    }
+}

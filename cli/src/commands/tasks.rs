@@ -1,0 +1,53 @@
+//! `cerium tasks`
+
+use std::io::Write;
+
+use anyhow::Result;
+use cerium::opencl::Devices;
+use cerium::{Mode, Parameter, ParameterKind, Task};
+
+use crate::output::Output;
+
+/// List the registered tasks, where each can run, and its arguments
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  cerium tasks | grep opencl")]
+pub struct Tasks {}
+
+impl Tasks {
+    pub fn run(self) -> Result<()> {
+        let mut tasks = cerium::builder().threads(1).opencl(Devices::None).start()?.tasks();
+        tasks.sort_by(|a, b| a.qualified_name().cmp(b.qualified_name()));
+        let width = tasks.iter().map(|task| task.name().len()).max().unwrap_or_default();
+        let mut output = Output::stdout();
+        for task in &tasks {
+            let parameters: Vec<String> = task.parameters().iter().map(declaration).collect();
+            writeln!(output, "{:width$}  {:11}  ({})", task.name(), workers(task), parameters.join(", "))?;
+        }
+        output.commit()
+    }
+}
+
+fn workers(task: &Task) -> String {
+    task.has_cpu_body().then_some("cpu").into_iter().chain(task.kinds()).collect::<Vec<_>>().join(", ")
+}
+
+/// A parameter as a task's Rust signature has it.
+fn declaration(parameter: &Parameter) -> String {
+    let (open, close) = match parameter.kind() {
+        ParameterKind::Value => ("&", ""),
+        ParameterKind::Slice(Mode::Read) => ("&[", "]"),
+        ParameterKind::Slice(Mode::Write) => ("&mut [", "]"),
+        ParameterKind::Slice(_) => ("Out<", ">"),
+        ParameterKind::Tile(Mode::Read) => ("Tile<", ">"),
+        ParameterKind::Tile(Mode::Write) => ("TileMut<", ">"),
+        ParameterKind::Tile(_) => ("TileOut<", ">"),
+        ParameterKind::Scratch => ("Scratch<", ">"),
+        ParameterKind::Reduce => ("Reduce<", ">"),
+        _ => ("", ""),
+    };
+    // Each word of the type, without its path.
+    let words = parameter.element().name.split_inclusive(['<', '[', '(', ' ']);
+    let element: String = words.filter_map(|word| word.rsplit("::").next()).collect();
+    format!("{}: {open}{element}{close}", parameter.name())
+}

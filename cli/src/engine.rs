@@ -1,0 +1,119 @@
+//! The flags that every computing command takes, and the scheduler that they describe.
+
+use std::num::NonZeroUsize;
+use std::str::FromStr;
+
+use anyhow::{Result, bail};
+use cerium::device::Class;
+use cerium::opencl::Devices;
+use cerium::{On, Scheduler};
+
+/// The shared flags. A new one goes here, and takes effect in [`run`](Self::run).
+#[derive(clap::Args)]
+#[command(next_help_heading = "Scheduler")]
+pub struct EngineFlags {
+    /// Where to compute: auto, cpu, gpu, opencl (the best OpenCL device of any type) or opencl:N
+    #[arg(long, value_name = "WHERE", default_value = "auto")]
+    on: Place,
+    /// The number of CPU workers [default: one for each core that the process may use]
+    #[arg(long, value_name = "N", value_parser = parse_threads)]
+    threads: Option<usize>,
+    /// The most memory to use on each device, such as 64M or 2G
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    device_memory: Option<usize>,
+}
+
+/// What a command computes with.
+pub struct Engine {
+    pub scheduler: Scheduler,
+    /// The placement of every computing task.
+    pub on: On,
+    /// The budget that was asked for, in bytes.
+    pub device_memory: Option<usize>,
+}
+
+impl EngineFlags {
+    /// Starts a scheduler, does `work` on it and shuts it down.
+    pub fn run<R>(&self, work: impl FnOnce(&Engine) -> Result<R>) -> Result<R> {
+        let engine = self.start()?;
+        let outcome = work(&engine);
+        let shutdown = engine.scheduler.shutdown();
+        let result = outcome?;
+        shutdown?;
+        Ok(result)
+    }
+
+    fn start(&self) -> Result<Engine> {
+        let (devices, on) = match self.on {
+            Place::Auto => (Devices::Gpus, On::Any),
+            Place::Cpu => (Devices::None, On::Cpu),
+            Place::Gpu => (Devices::Gpus, On::Gpu),
+            Place::BestDevice => (Devices::Best, On::Device),
+            Place::Device(index) => (Devices::Index(index), On::Device),
+        };
+        let mut builder = cerium::builder().opencl(devices);
+        if let Some(threads) = self.threads {
+            builder = builder.threads(threads);
+        }
+        if let Some(bytes) = self.device_memory {
+            builder = builder.device_memory(bytes);
+        }
+        if let Some(caches) = dirs::cache_dir() {
+            builder = builder.cache_dir(caches.join("cerium"));
+        }
+        let scheduler = builder.start()?;
+        self.on.require_device(&scheduler)?;
+        Ok(Engine { scheduler, on, device_memory: self.device_memory })
+    }
+}
+
+/// The value of `--on`.
+#[derive(Clone, Copy)]
+enum Place {
+    Auto,
+    Cpu,
+    Gpu,
+    BestDevice,
+    Device(usize),
+}
+
+impl Place {
+    /// Refuses a device that is absent, whether or not any task would have gone there.
+    fn require_device(self, scheduler: &Scheduler) -> Result<()> {
+        let absent = match self {
+            Self::Gpu if scheduler.devices().iter().all(|device| device.class != Class::Gpu) => "GPU".into(),
+            Self::BestDevice if scheduler.devices().is_empty() => "OpenCL device".into(),
+            Self::Device(index) if scheduler.devices().is_empty() => format!("device opencl:{index}"),
+            _ => return Ok(()),
+        };
+        bail!("there is no {absent} to use; `cerium devices` lists what there is, and what is missing")
+    }
+}
+
+impl FromStr for Place {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "auto" => Ok(Self::Auto),
+            "cpu" => Ok(Self::Cpu),
+            "gpu" => Ok(Self::Gpu),
+            "opencl" => Ok(Self::BestDevice),
+            _ => text
+                .strip_prefix("opencl:")
+                .and_then(|index| index.parse().ok())
+                .map(Self::Device)
+                .ok_or("expected auto, cpu, gpu, opencl or opencl:N"),
+        }
+    }
+}
+
+fn parse_threads(text: &str) -> Result<usize, &'static str> {
+    text.parse().ok().filter(|threads| (1..=1024).contains(threads)).ok_or("expected a number from 1 to 1024")
+}
+
+fn parse_size(text: &str) -> Result<usize, &'static str> {
+    let bytes = parse_size::Config::new().with_binary().parse_size(text).ok();
+    let bytes = bytes.and_then(|bytes| NonZeroUsize::new(bytes.try_into().ok()?));
+    bytes.map(NonZeroUsize::get).ok_or("expected a size above zero, such as 512K, 64M or 2G")
+}
