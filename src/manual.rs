@@ -8,6 +8,8 @@ macro_rules! pages {
 }
 
 pages! {
+    dot: "../docs/dot.md",
+    morphology: "../docs/morphology.md",
     formulas: "../docs/formulas.md",
     streaming: "../docs/streaming.md",
 }

@@ -1,6 +1,9 @@
 //! The built-in tasks of Cerium. Programs use them through the `cerium` library.
 
+mod budget;
+pub mod dot;
 pub mod formula;
+pub mod morphology;
 
 /// What users have, which is all that the built-in tasks use.
 #[allow(unused_imports)]

@@ -1,0 +1,77 @@
+// ELEMENT is the type in memory and SUM the type computed in. BLOCK terms make one sum.
+
+#define JOIN_(a, b) a##b
+#define JOIN(a, b) JOIN_(a, b)
+#define SUM4 JOIN(SUM, 4)
+
+#if BITS == 16
+#define LOAD(values, i) vload_half(i, values)
+#define STORE(values, i, value) vstore_half(value, i, values)
+#define ROW1(values, row) (values + row)
+#define ROW(width, values, row) (values + row * width)
+#else
+#define LOAD(values, i) values[i]
+#define STORE(values, i, value) values[i] = value
+#define ROW1(values, row) values[row]
+#define ROW(width, values, row) vload##width(row, values)
+#endif
+
+kernel void dot_rows(ulong width, SLICE(const ELEMENT, a), SLICE(const ELEMENT, b), SLICE(ELEMENT, out)) {
+    size_t row = get_global_id(0);
+    if (row >= out_len) return;
+    a += a_offset, b += b_offset, out += out_offset;
+    SUM product = width == 1   ? JOIN(dot1_f, BITS)(ROW1(a, row), ROW1(b, row))
+                  : width == 2 ? JOIN(dot2_f, BITS)(ROW(2, a, row), ROW(2, b, row))
+                  : width == 3 ? JOIN(dot3_f, BITS)(ROW(3, a, row), ROW(3, b, row))
+                               : JOIN(dot4_f, BITS)(ROW(4, a, row), ROW(4, b, row));
+    STORE(out, row, product);
+}
+
+// A block is summed in LANES lanes and then as a tree, however many items the work-group has,
+// so the order of the additions is always the same.
+#define LANES 256
+#define FOUR(TERM, i) (SUM4)(TERM(i), TERM(i + LANES), TERM(i + 2 * LANES), TERM(i + 3 * LANES))
+#define SUM_LANES(TERM) \
+    for (uint lane = get_local_id(0); lane < LANES; lane += get_local_size(0)) { \
+        SUM4 total = 0; \
+        for (uint i = lane; i < BLOCK; i += 16 * LANES) { \
+            total += (FOUR(TERM, i) + FOUR(TERM, i + 4 * LANES)) + (FOUR(TERM, i + 8 * LANES) + FOUR(TERM, i + 12 * LANES)); \
+        } \
+        tree[lane] = (total.x + total.y) + (total.z + total.w); \
+    }
+
+// Inlined, because some drivers mishandle a barrier inside a called function.
+static inline __attribute__((always_inline)) void sum_tree(local SUM *tree, global SUM *result) {
+    for (uint lanes = LANES / 2; lanes > 0; lanes /= 2) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        for (uint lane = get_local_id(0); lane < lanes; lane += get_local_size(0)) tree[lane] += tree[lane + lanes];
+    }
+    if (get_local_id(0) == 0) *result = tree[0];
+}
+
+// One work-group for each value of `sums`.
+kernel void dot_blocks(SLICE(const ELEMENT, a), SLICE(const ELEMENT, b), SLICE(SUM, sums)) {
+    local SUM tree[LANES];
+    ulong start = (ulong)get_group_id(0) * BLOCK;
+    uint terms = min(a_len - start, (ulong)BLOCK);
+    a += a_offset + start, b += b_offset + start;
+#define PRODUCT(i) (LOAD(a, i) * LOAD(b, i))
+#define PRODUCT_OR_ZERO(i) (i < terms ? PRODUCT(i) : 0)
+    if (terms == BLOCK) {
+        SUM_LANES(PRODUCT)
+    } else {
+        SUM_LANES(PRODUCT_OR_ZERO)
+    }
+    sum_tree(tree, &AT(sums, get_group_id(0)));
+}
+
+// The same for plain sums: the next level of the tree.
+kernel void sum_blocks(SLICE(const SUM, values), SLICE(SUM, sums)) {
+    local SUM tree[LANES];
+    ulong start = (ulong)get_group_id(0) * BLOCK;
+    uint terms = min(values_len - start, (ulong)BLOCK);
+    values += values_offset + start;
+#define VALUE_OR_ZERO(i) (i < terms ? values[i] : 0)
+    SUM_LANES(VALUE_OR_ZERO)
+    sum_tree(tree, &AT(sums, get_group_id(0)));
+}
