@@ -28,6 +28,7 @@ mod manual;
 pub use builder::{Builder, builder, start};
 pub use cerium_scheduler::*;
 pub use cerium_tasks::dot;
+pub use cerium_tasks::fft;
 pub use cerium_tasks::formula;
 pub use cerium_tasks::morphology;
 pub use cerium_tasks::{polynomial, stream};

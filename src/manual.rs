@@ -9,6 +9,7 @@ macro_rules! pages {
 
 pages! {
     dot: "../docs/dot.md",
+    fft: "../docs/fft.md",
     morphology: "../docs/morphology.md",
     formulas: "../docs/formulas.md",
     streaming: "../docs/streaming.md",

@@ -2,6 +2,7 @@
 
 mod budget;
 pub mod dot;
+pub mod fft;
 pub mod formula;
 pub mod morphology;
 

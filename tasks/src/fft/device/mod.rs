@@ -1,0 +1,143 @@
+//! Transforms and filters on an OpenCL device.
+//!
+//! A filter makes three trips through memory: rows forward; columns forward, mask and columns inverse; rows inverse.
+//! Each trip is one kernel, generated for its size and for the device's limits:
+//!
+//! - `plan` says what happens along each axis of an operation, with `real` for real data;
+//! - `tiling` chooses how a frame is stored between the axes;
+//! - `axis` makes that one pass, or several if a line is too long for a work-group;
+//! - `geometry` chooses each pass's radices and work-group;
+//! - `pass` writes its kernel from `stockham.cl`, `butterfly` and `array`, and `constants` fills its tables.
+
+mod array;
+mod axis;
+mod butterfly;
+mod constants;
+mod geometry;
+mod pass;
+mod plan;
+mod real;
+mod tiling;
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::{Arc, OnceLock};
+
+use num_complex::Complex32;
+use parking_lot::Mutex;
+
+use self::array::Memory;
+use self::geometry::Budget;
+use self::pass::{Constants, Pass};
+use self::plan::{Action, Request};
+use super::job::{Job, Operation};
+use super::mask::Gains;
+use crate::api::device::Table;
+use crate::api::opencl::{Launcher, Limits, Source};
+use crate::api::{Error, ErrorKind, Result};
+
+/// A long batch is done this many values at a time, which bounds its temporaries and its indices.
+const BATCH_VALUES: usize = 1 << 25;
+
+/// What a plan keeps for devices. It is filled on first use.
+#[derive(Default)]
+pub(super) struct Tables {
+    passes: Memo<Request, Arc<[Pass]>>,
+    constants: Memo<Constants, Table>,
+}
+
+/// Enqueues the kernels of `job`.
+pub(super) fn describe(launcher: &Launcher, job: &Job, tables: &Tables) -> Result<()> {
+    let (action, real, gains) = match job.operation {
+        Operation::Forward => (Action::Forward, false, None),
+        Operation::Inverse => (Action::Inverse, false, None),
+        Operation::RealForward => (Action::Forward, true, None),
+        Operation::RealInverse => (Action::Inverse, true, None),
+        Operation::Filter(gains) => (filtering(gains), false, Some(gains)),
+        Operation::RealFilter(gains) => (filtering(gains), true, Some(gains)),
+    };
+    let real_slices = [(job.input, Action::Inverse), (job.output, Action::Forward)];
+    let aligned = real_slices.iter().all(|&(index, complex_in)| {
+        !real || action == complex_in || launcher.location(index).offset.is_multiple_of(2)
+    });
+    let budget = budget(launcher.limits());
+    let request = Request { width: job.width, height: job.height, action, real, aligned, budget };
+    let passes = tables.passes.get(&request, || request.passes().into());
+
+    let mut sizes = [0; 4];
+    for pass in passes.iter() {
+        if let Memory::Work(index) = pass.to.memory {
+            sizes[index] = pass.to.layout.size().max(sizes[index]);
+        }
+    }
+    let frame_values = sizes.into_iter().fold(job.width * job.height, usize::max);
+    if frame_values > i32::MAX as usize {
+        let size = format!("{} × {}", job.width, job.height);
+        let message =
+            format!("a {size} transform is too large for a device's 32-bit indices: run it on the CPU");
+        return Err(Error::new(ErrorKind::InvalidArgument, message));
+    }
+    let most_values = BATCH_VALUES.min(launcher.limits().max_allocation / size_of::<Complex32>());
+    let batch = (most_values / frame_values).clamp(1, job.frames);
+    let work = sizes.map(|size| launcher.temporary::<Complex32>(size * batch));
+
+    let [ring_start, ring_width] = match gains {
+        Some(&Gains::Ring { low, high }) => request.ring(low, high),
+        _ => [0; 2],
+    };
+    let table = |constants: &Constants| {
+        launcher.table(&tables.constants.get(constants, || Table::new(constants.values(gains))))
+    };
+    let constants: Vec<Vec<_>> = passes.iter().map(|pass| pass.tables.iter().map(table).collect()).collect();
+    for first in (0..job.frames).step_by(batch) {
+        let frames = batch.min(job.frames - first);
+        for (index, (pass, constants)) in passes.iter().zip(&constants).enumerate() {
+            let program = launcher.program((request, index), || Source::new(pass.source.clone()))?;
+            let mut launch = launcher.enqueue(&launcher.entry(&program, "pass")?);
+            for array in [pass.from, pass.to] {
+                launch = match array.memory {
+                    Memory::Input => launch.argument(job.input),
+                    Memory::Output => launch.argument(job.output),
+                    Memory::Work(index) => launch.memory(work[index]),
+                };
+            }
+            let launch = constants.iter().fold(launch, |launch, &table| launch.memory(table));
+            let launch =
+                launch.scalar(first as u64).scalar(frames as u32).scalar(ring_start).scalar(ring_width);
+            launch.run([pass.global_size(frames), 1, 1], Some([pass.work_items, 1, 1]))?;
+        }
+    }
+    Ok(())
+}
+
+fn filtering(gains: &Gains) -> Action {
+    match gains {
+        Gains::Ring { .. } => Action::Ring,
+        Gains::Spectrum(_) => Action::Gains,
+    }
+}
+
+/// More than a typical GPU has would gain nothing, so a device with more runs the same kernels.
+fn budget(limits: &Limits) -> Budget {
+    Budget {
+        work_items: limits.max_work_group.min(limits.max_work_items[0]).min(1024),
+        // Drivers keep a little for themselves.
+        local_bytes: limits.local_memory.min(48 << 10).saturating_sub(64),
+    }
+}
+
+/// Values that are made once each, without keeping those who want another waiting.
+struct Memo<K, V>(Mutex<HashMap<K, Arc<OnceLock<V>>>>);
+
+impl<K, V> Default for Memo<K, V> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<K: Clone + Eq + Hash, V: Clone> Memo<K, V> {
+    fn get(&self, key: &K, make: impl FnOnce() -> V) -> V {
+        let cell = Arc::clone(self.0.lock().entry(key.clone()).or_default());
+        cell.get_or_init(make).clone()
+    }
+}

@@ -1,0 +1,132 @@
+//! The passes that make up each operation.
+
+use super::array::{Array, Direction, Layout, Memory};
+use super::axis::{Axis, End, Step};
+use super::geometry::Budget;
+use super::pass::{Code, Constants, Pass};
+use super::real::RealRows;
+use super::tiling::Tiling;
+
+/// What is done to each frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Action {
+    Forward,
+    Inverse,
+    /// A filter that keeps a ring of bins, whose radii are arguments of the kernel.
+    Ring,
+    /// A filter with a table of gains.
+    Gains,
+}
+
+/// Everything on which the passes depend.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Request {
+    pub width: usize,
+    pub height: usize,
+    pub action: Action,
+    pub real: bool,
+    /// Whether the real slices start on 8-byte boundaries.
+    pub aligned: bool,
+    pub budget: Budget,
+}
+
+impl Request {
+    pub fn passes(&self) -> Vec<Pass> {
+        let Self { width, height, action, real, aligned, budget } = *self;
+        let real_rows = RealRows { width, height, aligned };
+        let bins = if real { width / 2 + 1 } else { width };
+        let (length, count) = if real { real_rows.lines() } else { (width, height) };
+        let plain = Layout::row_major(bins, height);
+        let (input, output) = (Array::complex(Memory::Input, plain), Array::complex(Memory::Output, plain));
+        let mut rows = Axis { direction: Direction::Rows, length, count, lanes: 1, budget };
+        let mut columns =
+            Axis { direction: Direction::Columns, length: height, count: bins, lanes: 1, budget };
+
+        let scale = Step::Map(Code::new(format!("z *= {};", self.scale())));
+        let forward = || vec![Step::Transform];
+        // Exchanging real and imaginary parts before and after makes a forward transform an inverse one.
+        let swap = || Step::Map(Code::new("z = z.yx;"));
+        let inverse = || vec![swap(), Step::Transform, swap()];
+        let whole = |direction, layout| match action {
+            Action::Forward => forward(),
+            Action::Inverse => [vec![scale.clone()], inverse()].concat(),
+            _ => [forward(), vec![Step::Map(self.mask(direction, layout))], inverse()].concat(),
+        };
+        let rows_forward = |rows: Axis, to| match real {
+            true => rows.passes(real_rows.load_samples(), forward(), real_rows.store_spectrum(to)),
+            false => rows.passes(End::load(input), forward(), End::store(to)),
+        };
+        let rows_inverse = |rows: Axis, from, steps| match real {
+            true => rows.passes(real_rows.load_spectrum(from), steps, real_rows.store_samples()),
+            false => rows.passes(End::load(from), steps, End::store(output)),
+        };
+        match (height, real, action) {
+            (1, false, _) => {
+                return rows.passes(End::load(input), whole(Direction::Rows, plain), End::store(output));
+            }
+            (1, true, Action::Forward) => return rows_forward(rows, output),
+            (1, true, Action::Inverse) => return rows_inverse(rows, input, whole(Direction::Rows, plain)),
+            _ => {}
+        }
+
+        let tiling = Tiling::choose(rows, columns, action);
+        (rows.lanes, columns.lanes) = (tiling.row_lanes, tiling.column_lanes);
+        let second = usize::from(tiling.for_rows != tiling.for_columns);
+        let before = Array::complex(Memory::Work(0), tiling.for_columns);
+        let after = Array::complex(Memory::Work(second), tiling.for_rows);
+        let steps = whole(Direction::Columns, tiling.for_rows);
+        let columns = |from, to| columns.passes(End::load(from), steps, End::store(to));
+        let groups = match action {
+            Action::Forward => vec![rows_forward(rows, before), columns(before, output)],
+            Action::Inverse => vec![columns(input, after), rows_inverse(rows, after, inverse())],
+            Action::Ring | Action::Gains => {
+                vec![rows_forward(rows, before), columns(before, after), rows_inverse(rows, after, inverse())]
+            }
+        };
+        groups.into_iter().flatten().collect()
+    }
+
+    fn scale(&self) -> String {
+        format!("{:e}f", (1.0 / (self.width * self.height) as f64) as f32)
+    }
+
+    /// Multiplies a bin by its gain, and by the scale of the inverse transform.
+    fn mask(&self, direction: Direction, layout: Layout) -> Code {
+        if self.action == Action::Gains {
+            let table = Constants::Gains { layout, frame_width: self.width, hermitian: self.real };
+            let mut code = Code::new("if (live) z = times(z, GAINS(across, i, c));").reading("gains", table);
+            code.macros = layout.accessor("GAINS", "gains", direction);
+            return code;
+        }
+        let (width, height, unit) = (self.width, self.height, self.ring_unit());
+        let (u, v) = if direction == Direction::Rows { ("i + c", "across") } else { ("across", "i + c") };
+        let integer = if self.ring_limit() <= u32::MAX.into() { "uint" } else { "ulong" };
+        Code::new(format!(
+            "const {integer} du = (uint)(min({u}, {width} - ({u})) * {}), dv = (uint)(min({v}, {height} - ({v})) * {});
+z *= du * du + dv * dv - ({integer})ring_start < ({integer})ring_width ? {} : 0.0f;",
+            height / unit,
+            width / unit,
+            self.scale(),
+        ))
+    }
+
+    /// The common factor of the sides. Without it, most rings can be tested in 32 bits.
+    fn ring_unit(&self) -> usize {
+        let (mut a, mut b) = (self.width, self.height);
+        while b > 0 {
+            (a, b) = (b, a % b);
+        }
+        a
+    }
+
+    /// More than any bin's squared distance, in those units.
+    fn ring_limit(&self) -> u64 {
+        ((self.width / self.ring_unit() * self.height) as u64).pow(2) / 2 + 1
+    }
+
+    /// The kernels' `ring_start` and `ring_width` for keeping `low` ≤ (du·H)² + (dv·W)² < `high`.
+    pub fn ring(&self, low: u64, high: u64) -> [u64; 2] {
+        let reduce = |bound: u64| bound.div_ceil((self.ring_unit() as u64).pow(2)).min(self.ring_limit());
+        [reduce(low), reduce(high).saturating_sub(reduce(low))]
+    }
+}

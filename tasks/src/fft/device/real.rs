@@ -1,0 +1,119 @@
+//! Real rows as half as many complex values.
+//!
+//! A row of even width is read as complex numbers, its even samples the real parts and its odd samples the
+//! imaginary. Rows of odd width go in pairs, one as the real part and one as the imaginary. Either way, values k and
+//! n − k of the transform hold value k of both parts' spectra.
+
+use super::array::{Array, Element, Layout, Memory};
+use super::axis::End;
+use super::pass::Code;
+
+/// The real frames on one side of an operation.
+#[derive(Clone, Copy)]
+pub(super) struct RealRows {
+    pub width: usize,
+    pub height: usize,
+    /// Whether the slice starts on an 8-byte boundary.
+    pub aligned: bool,
+}
+
+impl RealRows {
+    fn paired(&self) -> bool {
+        self.width % 2 == 1
+    }
+
+    /// The length and the number of the complex lines.
+    pub fn lines(&self) -> (usize, usize) {
+        if self.paired() { (self.width, self.height.div_ceil(2)) } else { (self.width / 2, self.height) }
+    }
+
+    /// The array, and the places of a value's real and imaginary parts unless one access reaches both.
+    fn samples(&self, memory: Memory, name: &str) -> (Array, Option<[String; 2]>) {
+        let array = |width, element| Array { memory, layout: Layout::row_major(width, self.height), element };
+        if self.paired() {
+            (
+                array(self.width, Element::Real),
+                Some([0, 1].map(|k| format!("{name}(2 * across + {k}, i, c)"))),
+            )
+        } else if self.aligned {
+            (array(self.width / 2, Element::RealPair), None)
+        } else {
+            (
+                array(self.width, Element::Real),
+                Some([0, 1].map(|k| format!("{name}(across, 2 * i, 2 * c + {k})"))),
+            )
+        }
+    }
+
+    /// Whether a line has an imaginary part: the last of an odd number of rows has no partner.
+    fn has_second(&self) -> String {
+        if self.paired() { format!("2 * across + 1 < {}", self.height) } else { "true".to_owned() }
+    }
+
+    pub fn load_samples(&self) -> End {
+        match self.samples(Memory::Input, "FROM") {
+            (array, None) => End::load(array),
+            (array, Some([x, y])) => {
+                let code = Code::new(format!("z = (float2)({x}, {} ? {y} : 0.0f);", self.has_second()));
+                End { array, code, folded: false }
+            }
+        }
+    }
+
+    pub fn store_samples(&self) -> End {
+        match self.samples(Memory::Output, "TO") {
+            (array, None) => End::store(array),
+            (array, Some([x, y])) => {
+                let code = Code::new(format!("{x} = z.x;\nif ({}) {y} = z.y;", self.has_second()));
+                End { array, code, folded: false }
+            }
+        }
+    }
+
+    /// Writes columns 0 to width / 2 of the rows' spectra.
+    pub fn store_spectrum(&self, array: Array) -> End {
+        let parts =
+            "const float2 a = 0.5f * (z + conjugate(mirror)), d = -0.5f * times_i(z - conjugate(mirror));\n@";
+        let n = self.width / 2;
+        let code = if self.paired() {
+            Code::new(format!(
+                "TO(2 * across, i, c) = a;\nif ({}) TO(2 * across + 1, i, c) = d;",
+                self.has_second()
+            ))
+        } else {
+            Code::new(format!(
+                "const float2 turned = times(d, ROW_ROOTS(i + c));
+TO(across, i, c) = a + turned;
+if (2 * (i + c) != {n}) TO(across, {n} - i, -c) = conjugate(a - turned);"
+            ))
+            .with_roots("row_roots", self.width)
+        };
+        End { array, code: code.within(parts), folded: true }
+    }
+
+    /// Reads them, such that an inverse transform gives the rows times their width. The imaginary parts that
+    /// no real row has are ignored.
+    pub fn load_spectrum(&self, array: Array) -> End {
+        let n = self.width / 2;
+        let code = if self.paired() {
+            Code::new(format!(
+                "float2 a = FROM(2 * across, i, c), d = 0;
+if ({}) d = FROM(2 * across + 1, i, c);
+if (i + c == 0) a.y = d.y = 0;",
+                self.has_second()
+            ))
+        } else {
+            Code::new(format!(
+                "float2 low = FROM(across, i, c), high = conjugate(FROM(across, {n} - i, -c));
+if (i + c == 0) low.y = high.y = 0;
+const float2 a = low + high, d = times(low - high, conjugate(ROW_ROOTS(i + c)));"
+            ))
+            .with_roots("row_roots", self.width)
+        };
+        End {
+            array,
+            code: code.within("@\nz = a + times_i(d);\nmirror = conjugate(a - times_i(d));"),
+            folded: true,
+        }
+    }
+}

@@ -1,0 +1,427 @@
+//! The FFT against a transform in f64 that follows the definition.
+
+mod common;
+
+use std::f64::consts::TAU;
+use std::sync::Arc;
+
+use cerium::fft::staged::{self, bit_reverse, butterfly, high_pass_filter, norm, spin_fact, transpose};
+use cerium::fft::{Complex32, Filter, Mask, Transform, default_radius};
+use cerium::{Buffer, Call, On, Result, Scheduler};
+
+type Exact = num_complex::Complex64;
+
+/// Sides of 1, primes, every radix, rows that end within a vector, and columns long enough to be split.
+const SIZES: [[usize; 2]; 23] = [
+    [1, 1],
+    [2, 1],
+    [17, 1],
+    [1, 17],
+    [2, 2],
+    [8, 8],
+    [17, 31],
+    [3, 1009],
+    [64, 64],
+    [45, 98],
+    [16, 2],
+    [130, 22],
+    [24, 300],
+    [21, 514],
+    [60, 1080],
+    [28, 8 * 37],
+    [256, 512],
+    [2048, 18],
+    [1400, 10],
+    [12, 264],
+    [6, 260],
+    [65536, 1],
+    [2, 40960],
+];
+const DEVICE_SIZES: [[usize; 2]; 3] = [[1, 1], [17, 6], [64, 32]];
+
+fn cpu() -> Scheduler {
+    cerium::builder().threads(3).start().unwrap()
+}
+
+fn noise(len: usize, seed: u64) -> Vec<f32> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    (0..len).map(|_| random.f32() - 0.5).collect()
+}
+
+fn complex_noise(len: usize, seed: u64) -> Vec<Complex32> {
+    bytemuck::cast_slice(&noise(2 * len, seed)).to_vec()
+}
+
+fn widen<T: Copy + Into<Complex32>>(values: &[T]) -> Vec<Exact> {
+    values
+        .iter()
+        .map(|&value| value.into())
+        .map(|value| Exact::new(value.re.into(), value.im.into()))
+        .collect()
+}
+
+/// The sum of the definition, split once for each prime factor. `sign` is the exponent's.
+fn dft(values: &[Exact], sign: f64) -> Vec<Exact> {
+    let n = values.len();
+    let Some(factor) = (2..=n).find(|factor| n.is_multiple_of(*factor)) else { return values.to_vec() };
+    let every = |first| values[first..].iter().step_by(factor).copied().collect::<Vec<_>>();
+    let parts: Vec<_> = (0..factor).map(|first| dft(&every(first), sign)).collect();
+    let roots: Vec<_> = (0..n).map(|k| Exact::cis(sign * TAU * k as f64 / n as f64)).collect();
+    (0..n).map(|k| (0..factor).map(|j| parts[j][k % (n / factor)] * roots[j * k % n]).sum()).collect()
+}
+
+/// The transform of each frame; the inverse if `sign` is 1.
+fn dft2(values: &[Exact], [width, height]: [usize; 2], sign: f64) -> Vec<Exact> {
+    let scale = if sign > 0.0 { 1.0 / (width * height) as f64 } else { 1.0 };
+    let mut result: Vec<_> = values.chunks(width).flat_map(|row| dft(row, sign)).collect();
+    for frame in result.chunks_mut(width * height) {
+        for x in 0..width {
+            let column = dft(&frame[x..].iter().step_by(width).copied().collect::<Vec<_>>(), sign);
+            frame[x..].iter_mut().step_by(width).zip(column).for_each(|(value, new)| *value = new * scale);
+        }
+    }
+    result
+}
+
+fn filtered(values: &[Exact], size: [usize; 2], gains: &[Exact]) -> Vec<Exact> {
+    let product: Vec<_> =
+        dft2(values, size, -1.0).iter().zip(gains.iter().cycle()).map(|(a, b)| a * b).collect();
+    dft2(&product, size, 1.0)
+}
+
+/// 1 for the bins inside `outer` and not inside `inner`.
+fn ring([width, height]: [usize; 2], inner: usize, outer: usize) -> Vec<Exact> {
+    let inside = |bin: usize, radius: usize| {
+        let (u, v) = (bin % width, bin / width);
+        let distance = (u.min(width - u) * height).pow(2) + (v.min(height - v) * width).pow(2);
+        (distance as u128) < (radius as u128 * width.min(height) as u128).saturating_pow(2)
+    };
+    (0..width * height).map(|bin| f64::from(inside(bin, outer) && !inside(bin, inner)).into()).collect()
+}
+
+fn length(values: &[Exact]) -> f64 {
+    values.iter().map(Exact::norm_sqr).sum::<f64>().sqrt()
+}
+
+#[track_caller]
+fn assert_within<T: Copy + Into<Complex32>>(found: &[T], expected: &[Exact], allowed: f64, case: &str) {
+    assert_eq!(found.len(), expected.len(), "{case}");
+    let error = length(&widen(found).iter().zip(expected).map(|(a, b)| a - b).collect::<Vec<_>>());
+    assert!(error <= allowed, "{case}: the error is {error:e}, and {allowed:e} is allowed");
+}
+
+/// Runs calls in one place.
+struct Place(Scheduler, On);
+
+impl Place {
+    /// The output of a call that starts with NaN there. The input must stay as it was.
+    fn apart<A, B>(
+        &self,
+        input: &[A],
+        len: usize,
+        call: impl for<'a> Fn(&'a Buffer<A>, &'a Buffer<B>) -> Call<'a>,
+    ) -> Vec<B>
+    where
+        A: cerium::Data + PartialEq,
+        B: cerium::Data + From<f32>,
+    {
+        let (source, output) = (self.0.buffer(input.to_vec()), self.0.buffer(vec![B::from(f32::NAN); len]));
+        self.0.spawn(call(&source, &output).on(self.1)).unwrap().wait().unwrap();
+        assert!(source.to_vec().unwrap() == input);
+        output.to_vec().unwrap()
+    }
+
+    fn in_place<A: cerium::Data>(
+        &self,
+        input: &[A],
+        call: impl for<'a> Fn(&'a Buffer<A>) -> Call<'a>,
+    ) -> Vec<A> {
+        let data = self.0.buffer(input.to_vec());
+        self.0.spawn(call(&data).on(self.1)).unwrap().wait().unwrap();
+        data.to_vec().unwrap()
+    }
+
+    fn check_transforms(&self, size @ [width, height]: [usize; 2], frames: usize) {
+        let (plan, len) = (Transform::new(width, height).unwrap(), width * height * frames);
+        let relative = if (width * height).is_power_of_two() { 1e-6 } else { 2e-6 };
+        let check = |found: Vec<Complex32>, expected: &[Exact], name: &str| {
+            assert_within(
+                &found,
+                expected,
+                relative * length(expected),
+                &format!("{name} {size:?} × {frames}"),
+            );
+        };
+        let x = complex_noise(len, 1);
+        let (forward, inverse) = (dft2(&widen(&x), size, -1.0), dft2(&widen(&x), size, 1.0));
+        check(self.apart(&x, len, |x, y| plan.forward(x, y)), &forward, "forward");
+        check(self.in_place(&x, |x| plan.forward_in_place(x)), &forward, "forward in place");
+        check(self.apart(&x, len, |x, y| plan.inverse(x, y)), &inverse, "inverse");
+        check(self.in_place(&x, |x| plan.inverse_in_place(x)), &inverse, "inverse in place");
+
+        let real = noise(len, 2);
+        let whole = dft2(&widen(&real), size, -1.0);
+        let half: Vec<_> = whole.chunks(width).flat_map(|row| &row[..width / 2 + 1]).copied().collect();
+        check(self.apart(&real, half.len(), |x, y| plan.forward_real(x, y)), &half, "real");
+
+        // Any half spectrum, even one that no real picture has, stands for the real part of this.
+        let half = complex_noise(half.len(), 3);
+        let weight = |u: usize| if u == 0 || 2 * u == width { 1.0 } else { 2.0 };
+        let complete =
+            |row: &[Exact]| (0..width).map(|u| row.get(u).map_or(Exact::ZERO, |z| z * weight(u))).collect();
+        let whole = widen(&half).chunks(width / 2 + 1).map(complete).collect::<Vec<Vec<_>>>().concat();
+        let found: Vec<f32> = self.apart(&half, len, |x, y| plan.inverse_real(x, y));
+        check(
+            found.into_iter().map(Complex32::from).collect(),
+            &real_parts(dft2(&whole, size, 1.0)),
+            "inverse real",
+        );
+    }
+
+    fn check_filter(&self, size @ [width, height]: [usize; 2], frames: usize, mask: Mask, gains: &[Exact]) {
+        let case = format!("{mask:?} {size:?} × {frames}");
+        let (filter, len) = (Filter::new(width, height, mask).unwrap(), width * height * frames);
+        let x = complex_noise(len, 4);
+        let (expected, allowed) = (filtered(&widen(&x), size, gains), 2e-6 * length(&widen(&x)));
+        assert_within(&self.apart(&x, len, |x, y| filter.apply(x, y)), &expected, allowed, &case);
+        assert_within(&self.in_place(&x, |x| filter.apply_in_place(x)), &expected, allowed, &case);
+
+        let (x, case) = (noise(len, 5), format!("real {case}"));
+        let (expected, allowed) = (real_parts(filtered(&widen(&x), size, gains)), 2e-6 * length(&widen(&x)));
+        assert_within(&self.apart(&x, len, |x, y| filter.apply_real(x, y)), &expected, allowed, &case);
+        assert_within(&self.in_place(&x, |x| filter.apply_real_in_place(x)), &expected, allowed, &case);
+    }
+
+    fn check_filters(&self, size @ [width, height]: [usize; 2], frames: usize) {
+        let (radius, gains) = (default_radius(width, height), complex_noise(width * height, 6));
+        self.check_filter(size, frames, Mask::band_pass(radius, 3 * radius), &ring(size, radius, 3 * radius));
+        self.check_filter(size, frames, Mask::spectrum(gains.clone()), &widen(&gains));
+    }
+}
+
+fn real_parts(values: Vec<Exact>) -> Vec<Exact> {
+    values.into_iter().map(|value| value.re.into()).collect()
+}
+
+/// Three frames of the small sizes.
+fn frames([width, height]: [usize; 2]) -> usize {
+    if width * height < 10_000 { 3 } else { 1 }
+}
+
+#[test]
+fn transforms_follow_the_definition() {
+    let place = Place(cpu(), On::Cpu);
+    SIZES.into_iter().for_each(|size| place.check_transforms(size, frames(size)));
+}
+
+#[test]
+fn filters_follow_the_definition() {
+    let place = Place(cpu(), On::Cpu);
+    SIZES.into_iter().for_each(|size| place.check_filters(size, frames(size)));
+}
+
+#[test]
+fn batches_are_shared_among_workers() {
+    let place = Place(cpu(), On::Cpu);
+    for (size, frames) in [([9, 5], 1000), ([96, 1], 500), ([40, 264], 5)] {
+        place.check_transforms(size, frames);
+        place.check_filters(size, frames);
+    }
+}
+
+#[test]
+fn a_device_follows_the_definition() {
+    let Some(scheduler) = common::opencl() else { return };
+    let place = Place(scheduler, On::Device);
+    for size in DEVICE_SIZES {
+        place.check_transforms(size, 2);
+        place.check_filters(size, 2);
+    }
+}
+
+#[test]
+fn a_bin_on_the_circle_is_outside_it() {
+    let place = Place(cpu(), On::Cpu);
+    // (3, 4) lies on radius 5, and so does (3, 2) where the picture is half as high.
+    for size in [[16, 16], [32, 16], [15, 30]] {
+        for radius in [0, 1, 5, 6, 1 << 40, usize::MAX] {
+            place.check_filter(size, 1, Mask::high_pass(radius), &ring(size, radius, usize::MAX));
+            place.check_filter(size, 1, Mask::low_pass(radius), &ring(size, 0, radius));
+        }
+    }
+}
+
+#[test]
+fn the_spectrum_of_a_kernel_convolves() {
+    let (place, [width, height]) = (Place(cpu(), On::Cpu), [12, 10]);
+    let mut kernel = vec![Complex32::ZERO; width * height];
+    (kernel[1], kernel[2 * width]) = (2.0.into(), (-1.0).into());
+    let transform = Transform::new(width, height).unwrap();
+    let mask = Mask::spectrum(place.in_place(&kernel, |kernel| transform.forward_in_place(kernel)));
+    let (filter, x) = (Filter::new(width, height, mask).unwrap(), noise(width * height, 7));
+    let at = |column: usize, row: usize| x[row % height * width + column % width];
+    let convolved = |i| 2.0 * at(i + width - 1, i / width) - at(i, i / width + height - 2);
+    let expected = widen(&(0..x.len()).map(convolved).collect::<Vec<_>>());
+    assert_within(&place.in_place(&x, |x| filter.apply_real_in_place(x)), &expected, 1e-5, "convolution");
+}
+
+#[test]
+fn a_view_at_an_odd_offset_is_filtered_and_its_neighbours_are_not() -> Result<()> {
+    let (scheduler, size @ [width, height]) = (cpu(), [250, 272]);
+    let x = noise(width * height + 2, 8);
+    let (data, inner) = (scheduler.buffer(x.clone()), 1..x.len() - 1);
+    let filter = Filter::new(width, height, Mask::high_pass(9))?;
+    scheduler.spawn(filter.apply_real_in_place(data.slice(inner.clone())?))?;
+    let (found, expected) =
+        (data.to_vec()?, filtered(&widen(&x[inner.clone()]), size, &ring(size, 9, usize::MAX)));
+    assert_eq!([found[0], found[inner.end]], [x[0], x[inner.end]]);
+    assert_within(&found[inner], &expected, 2e-6 * length(&expected), "view");
+    Ok(())
+}
+
+#[track_caller]
+fn assert_refused<T>(result: Result<T>, cause: &str) {
+    let message = result.err().expect("it is refused").to_string();
+    assert!(message.contains(cause), "{message}");
+}
+
+#[test]
+fn plans_refuse_what_they_cannot_do() {
+    assert_refused(Transform::new(0, 4), "0 × 4");
+    assert_refused(Transform::new(1 << 16, 1 << 15), "at most");
+    assert_refused(Filter::new(usize::MAX, 2, Mask::high_pass(1)), "at most");
+    assert_refused(Filter::new(4, 4, Mask::band_pass(3, 2)), "inner radius");
+    assert_refused(Filter::new(4, 4, Mask::spectrum(vec![Complex32::ONE; 15])), "15 gains");
+}
+
+#[test]
+fn calls_refuse_wrong_lengths_also_by_name() -> Result<()> {
+    let (scheduler, transform) = (cpu(), Transform::new(4, 3)?);
+    let [none, odd, one, two] = [0, 13, 12, 24].map(|len| scheduler.buffer(vec![Complex32::ZERO; len]));
+    let real = scheduler.buffer(vec![0.0f32; 12]);
+    assert_refused(scheduler.spawn(transform.forward_in_place(&odd)), "13 values");
+    assert_refused(scheduler.spawn(transform.forward(&one, &two)), "needs 12");
+    assert_refused(scheduler.spawn(transform.forward_real(&real, &one)), "needs 9");
+    assert_refused(scheduler.spawn(transform.inverse_real(&one, &real)), "frames of 9");
+    let by_name =
+        |output| scheduler.call("fft").value(Arc::new(transform.clone())).reads(&two).overwrites(output);
+    assert_refused(scheduler.spawn(by_name(&one)), "needs 24");
+    scheduler.spawn(transform.forward_in_place(&none))?.wait()
+}
+
+#[test]
+fn the_six_tasks_refuse_what_would_take_their_kernels_out_of_bounds() -> Result<()> {
+    let scheduler = cpu();
+    let [w, short, nine, square, other] =
+        [2, 1, 9, 16, 16].map(|len| scheduler.buffer(vec![Complex32::ZERO; len]));
+    for n in [0, 3, 8, 1 << 32] {
+        assert_refused(scheduler.spawn(bit_reverse(n, &other, &square)), "n × n");
+        assert_refused(scheduler.spawn(butterfly(n, 1, 0, &w, &square)), "n × n");
+        assert_refused(scheduler.spawn(transpose(n, &other, &square)), "n × n");
+        assert_refused(scheduler.spawn(norm(n, &square)), "n × n");
+        assert_refused(scheduler.spawn(high_pass_filter(n, 1, &nine)), "n × n");
+    }
+    assert_refused(scheduler.spawn(bit_reverse(4, &nine, &square)), "input");
+    assert_refused(scheduler.spawn(transpose(4, &nine, &square)), "input");
+    assert_refused(scheduler.spawn(butterfly(4, 0, 0, &w, &square)), "stage");
+    assert_refused(scheduler.spawn(butterfly(4, 3, 0, &w, &square)), "stage");
+    assert_refused(scheduler.spawn(butterfly(4, 1, 2, &w, &square)), "inverse");
+    assert_refused(scheduler.spawn(butterfly(4, 1, 0, &short, &square)), "n/2");
+    assert_refused(staged::high_pass(&scheduler, &square, 8, 2, 1, On::Cpu), "8 × 2");
+    assert_refused(staged::high_pass(&scheduler, &nine, 3, 3, 1, On::Cpu), "power of two");
+    assert_refused(staged::high_pass(&scheduler, &nine, 4, 4, 1, On::Cpu), "9 values");
+    Ok(())
+}
+
+fn check_staged(scheduler: &Scheduler, n: usize, radius: usize, on: On) -> Result<()> {
+    let x = complex_noise(n * n, 9);
+    let data = scheduler.buffer(x.clone());
+    staged::high_pass(scheduler, &data, n, n, radius, on)?;
+    let expected = filtered(&widen(&x), [n, n], &ring([n, n], radius, usize::MAX));
+    assert_within(
+        &data.to_vec()?,
+        &expected,
+        2e-6 * length(&widen(&x)),
+        &format!("staged {n}, radius {radius}"),
+    );
+    Ok(())
+}
+
+const STAGED: [(usize, usize); 6] = [(1, 0), (1, 1), (2, 1), (4, usize::MAX), (16, 5), (16, 0)];
+
+#[test]
+fn the_staged_filter_follows_the_definition() -> Result<()> {
+    let scheduler = cpu();
+    STAGED
+        .into_iter()
+        .chain([(256, 32)])
+        .try_for_each(|(n, radius)| check_staged(&scheduler, n, radius, On::Cpu))
+}
+
+#[test]
+fn staged_kernels_at_awkward_sizes() -> Result<()> {
+    let Some(scheduler) = common::opencl() else { return Ok(()) };
+    STAGED.into_iter().try_for_each(|(n, radius)| check_staged(&scheduler, n, radius, On::Device))
+}
+
+#[test]
+fn the_staged_filter_uploads_once_and_downloads_once() -> Result<()> {
+    let Some(scheduler) = common::opencl() else { return Ok(()) };
+    check_staged(&scheduler, 64, 8, On::Device)?;
+    let counters = scheduler.counters();
+    assert_eq!((counters.uploads, counters.downloads), (1, 1));
+    Ok(())
+}
+
+#[test]
+fn any_mix_of_placements_gives_the_same_picture() -> Result<()> {
+    let Some(scheduler) = common::opencl() else { return Ok(()) };
+    let (n, x) = (16, complex_noise(256, 10));
+    let expected = filtered(&widen(&x), [n, n], &ring([n, n], 3, usize::MAX));
+    for seed in 0..8 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut spawn =
+            |call: Call| scheduler.spawn(call.on(if random.bool() { On::Cpu } else { On::Device }));
+        let (w, data, other) =
+            (scheduler.zeros(n / 2)?, scheduler.buffer(x.clone()), scheduler.zeros(n * n)?);
+        spawn(spin_fact(&w))?;
+        for pass in 0..4 {
+            spawn(bit_reverse(n, &data, &other))?;
+            for stage in 1..=4 {
+                spawn(butterfly(n, stage, pass / 2, &w, &other))?;
+            }
+            match pass {
+                0 => {}
+                1 => drop(spawn(high_pass_filter(n, 3, &other))?),
+                _ => drop(spawn(norm(n, &other))?),
+            }
+            spawn(transpose(n, &other, &data))?;
+        }
+        assert_within(&data.to_vec()?, &expected, 2e-6 * length(&expected), &format!("seed {seed}"));
+    }
+    Ok(())
+}
+
+#[test]
+fn frames_in_flight_each_travel_once() -> Result<()> {
+    let Some(scheduler) = common::opencl() else { return Ok(()) };
+    let (size @ [width, height], count) = ([64, 32], 6);
+    let filter = Filter::new(width, height, Mask::high_pass(4))?;
+    let submit = |frame: u64| {
+        let data = scheduler.pinned::<f32>(width * height)?;
+        data.overwrite()?.copy_from_slice(&noise(width * height, frame));
+        scheduler.spawn(filter.apply_real_in_place(&data).on(On::Device))?;
+        scheduler.prefetch(&data, On::Cpu)?;
+        Ok(data)
+    };
+    // The first frame also brings the plan's tables.
+    submit(count)?.to_vec()?;
+    let before = scheduler.counters();
+    for (frame, data) in (0..).zip((0..count).map(submit).collect::<Result<Vec<_>>>()?) {
+        let expected = filtered(&widen(&noise(width * height, frame)), size, &ring(size, 4, usize::MAX));
+        assert_within(&data.read()?, &expected, 2e-6 * length(&expected), &format!("frame {frame}"));
+    }
+    let after = scheduler.counters();
+    assert_eq!((after.uploads - before.uploads, after.downloads - before.downloads), (count, count));
+    Ok(())
+}
