@@ -8,6 +8,8 @@ macro_rules! pages {
 }
 
 pages! {
+    kernels: "../docs/kernels.md",
+    opencl_troubleshooting: "../docs/opencl-troubleshooting.md",
     dot: "../docs/dot.md",
     fft: "../docs/fft.md",
     morphology: "../docs/morphology.md",

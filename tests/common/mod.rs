@@ -5,7 +5,7 @@
 use std::io::Write;
 use std::process::Command;
 
-use cerium::opencl::Devices;
+use cerium::opencl::{Devices, Platform};
 use cerium::{Builder, Scheduler};
 
 /// A scheduler with the best OpenCL device, which `On::Device` reaches; `None` if the test must be skipped.
@@ -21,6 +21,12 @@ pub fn opencl_builder() -> Option<Builder> {
         return None;
     }
     Some(cerium::builder().opencl(Devices::Best))
+}
+
+/// [`opencl`], with the device treated as having no fp64.
+pub fn opencl_without_fp64() -> Option<Scheduler> {
+    let platform = Platform::new(Devices::Best).without_fp64();
+    Some(opencl_builder()?.opencl(Devices::None).platform(platform).start().unwrap())
 }
 
 /// Says that this test is skipped, or fails it if `CERIUM_REQUIRE_OPENCL` is 1.

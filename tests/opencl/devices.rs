@@ -75,3 +75,22 @@ fn two_devices_pass_data_between_them() {
     scheduler.wait_all().unwrap();
     assert!(handles.iter().enumerate().all(|(step, handle)| handle.worker() == Some(devices[step % 2])));
 }
+
+#[cerium::task(over(x), needs(fp64), unsafe(opencl = "kernels.cl"))]
+fn halve(x: &mut [f64]) {
+    x.iter_mut().for_each(|x| *x /= 2.0);
+}
+
+#[test]
+fn without_fp64_only_the_tasks_that_need_it_stay_on_the_cpu() {
+    let Some(scheduler) = common::opencl_without_fp64() else { return };
+    let (wide, narrow) = (scheduler.buffer(vec![3.0f64]), scheduler.buffer(vec![3u32]));
+    assert_says(on_device(&scheduler, halve(&wide)), &["halve", "no fp64"]);
+    scheduler.prefetch(&wide, On::Device).unwrap();
+    let handle = scheduler.spawn(halve(&wide)).unwrap();
+    // Its kernel is in the same file.
+    on_device(&scheduler, add(1, &narrow)).unwrap();
+    assert_eq!((wide.to_vec().unwrap(), narrow.to_vec().unwrap()), (vec![1.5], vec![4]));
+    handle.join().unwrap();
+    assert_eq!(handle.worker().unwrap().kind(), "cpu");
+}

@@ -53,7 +53,6 @@ fn a_file_as_windows_saves_it_uses_registered_helpers() {
 
 #[test]
 fn helpers_of_other_precisions_are_there_only_where_the_device_has_them() {
-    let Some(scheduler) = common::opencl() else { return };
     let text = "kernel void probe(SLICE(uint, x)) {
         #ifdef HAS_WIDE
         AT(x, 0) = wide(1);
@@ -62,9 +61,9 @@ fn helpers_of_other_precisions_are_there_only_where_the_device_has_them() {
         AT(x, 1) = narrow(1);
         #endif
     }";
-    let present = result_of(&scheduler, &simple(Source::new(text).helper(&WIDE).helper(&NARROW)), 2).unwrap();
-    assert_eq!(
-        present,
-        ["fp64", "fp16"].map(|feature| u32::from(scheduler.devices()[0].features.contains(&feature)))
-    );
+    let task = simple(Source::new(text).helper(&WIDE).helper(&NARROW));
+    for scheduler in [common::opencl(), common::opencl_without_fp64()].iter().flatten() {
+        let has = |feature| u32::from(scheduler.devices()[0].features.contains(&feature));
+        assert_eq!(result_of(scheduler, &task, 2).unwrap(), ["fp64", "fp16"].map(has));
+    }
 }

@@ -42,3 +42,9 @@ kernel void copy(SLICE(const uint, x), SLICE(uint, y)) {
     size_t i = get_global_id(0);
     if (i < x_len && i < y_len) AT(y, i) = AT(x, i);
 }
+
+#ifdef CERIUM_FP64
+kernel void halve(SLICE(double, x)) {
+    if (get_global_id(0) < x_len) AT(x, get_global_id(0)) /= 2;
+}
+#endif

@@ -35,11 +35,10 @@ pub fn run(scheduler: &Scheduler, kernel: &str) -> Result<Vec<f32>> {
 #[test]
 fn each_mismatch_names_the_parameter() {
     let Some(scheduler) = common::opencl() else { return };
-    let cases: [(&str, &[&str]); 10] = [
+    let cases: [(&str, &[&str]); 9] = [
         ("too_few", &["has 4 parameters", "`output`"]),
         ("too_many", &["`int extra`", "receives nothing"]),
         ("wrong_scalar", &["`int a`", "`factor`", "must be `float`"]),
-        ("wrong_struct", &[" a`", "4 bytes"]),
         ("wrong_element", &["`float2* x`", "`input`", "pointer to `float`"]),
         ("not_const", &["`float* x`", "`input`", "`const`"]),
         ("wrong_space", &["`float* y`", "`output`", "`global`"]),
@@ -49,6 +48,10 @@ fn each_mismatch_names_the_parameter() {
     ];
     for (kernel, phrases) in cases {
         assert_says(run(&scheduler, kernel), &[&["scale", kernel], phrases].concat());
+    }
+    // Only the driver knows the size of a struct, and PoCL does not check it.
+    if !scheduler.devices()[0].driver.contains("Portable") {
+        assert_says(run(&scheduler, "wrong_struct"), &["scale", "wrong_struct", " a`", "4 bytes"]);
     }
     assert_eq!(run(&scheduler, "right").unwrap(), [6.0]);
 }

@@ -1,8 +1,10 @@
 //! The blocks that a device holds, and the order in which they are given up.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Area, Block, Table};
 use crate::memory::region::Region;
@@ -72,10 +74,10 @@ impl Resident {
 
 #[derive(Default)]
 pub(super) struct Cache {
-    residents: HashMap<ResidentId, Resident>,
+    residents: FxHashMap<ResidentId, Resident>,
     next_id: ResidentId,
-    by_key: HashMap<Key, ResidentId>,
-    by_storage: HashMap<StorageRef, std::collections::HashSet<ResidentId>>,
+    by_key: FxHashMap<Key, ResidentId>,
+    by_storage: FxHashMap<StorageRef, FxHashSet<ResidentId>>,
     unpinned: BTreeMap<u64, ResidentId>,
     clock: u64,
     /// Blocks that hold nothing, by size.

@@ -1,12 +1,13 @@
 //! The thread that drives one device. It never waits for a command while it could start another.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use crossbeam_channel::Receiver;
+use rustc_hash::FxHashMap;
 
 use super::cache::{Cache, Content};
 use super::devices::Status;
@@ -42,7 +43,7 @@ pub(super) struct Driver {
     /// The tasks that have been started, in order. The first has the number `published`.
     pub flights: VecDeque<Flight>,
     pub published: u64,
-    pub behind: HashMap<NodeId, Behind>,
+    pub behind: FxHashMap<NodeId, Behind>,
     waiting: BTreeMap<(Reverse<i8>, u64), Ready>,
     arrivals: u64,
     /// The next task needs memory that only the end of a flight or a store can free.

@@ -15,7 +15,7 @@ use super::operation::zero;
 
 /// Each device has a context of its own, so that its memory, its build logs and its loss are its own.
 pub(super) struct Context {
-    pub(super) device: &'static Found,
+    pub(super) device: Found,
     /// For first touches and mappings, which must not wait behind tasks.
     pub(super) service: QueueHandle,
     /// Written to after an error, to learn whether the device still works.
@@ -25,7 +25,7 @@ pub(super) struct Context {
 }
 
 impl Context {
-    pub(super) fn open(device: &'static Found) -> Result<Self, Fault> {
+    pub(super) fn open(device: &Found) -> Result<Self, Fault> {
         let open = || {
             let raw = opencl3::context::context::create_context(
                 &[device.id.0],
@@ -36,7 +36,7 @@ impl Context {
             // SAFETY: the context was just created.
             let handle = unsafe { ContextHandle::own(raw) };
             let (service, probe) = (queue(&handle, device, false)?, buffer(&handle, CL_MEM_READ_WRITE, 4)?);
-            let context = Self { device, service, probe, lost: OnceLock::new(), handle };
+            let context = Self { device: device.clone(), service, probe, lost: OnceLock::new(), handle };
             // Touched now, so that a later probe needs no memory.
             context.touch(&context.probe, 4)?;
             Ok(context)
@@ -45,7 +45,7 @@ impl Context {
     }
 
     pub(super) fn queue(&self, timed: bool) -> Result<QueueHandle, Fault> {
-        queue(&self.handle, self.device, timed).map_err(|code| self.fault("creating a queue", code))
+        queue(&self.handle, &self.device, timed).map_err(|code| self.fault("creating a queue", code))
     }
 
     /// A buffer that may have no memory behind it yet.

@@ -63,6 +63,7 @@ pub fn survey() -> Survey {
 }
 
 /// A usable device.
+#[derive(Clone)]
 pub(super) struct Found {
     pub(super) id: DeviceId,
     pub(super) info: DeviceInfo,

@@ -43,18 +43,26 @@ impl Devices {
 pub struct Platform {
     devices: Devices,
     cache_dir: Option<PathBuf>,
+    allows_fp64: bool,
 }
 
 impl Platform {
     /// Offers these devices. Nothing is loaded until one is wanted.
     pub fn new(devices: Devices) -> Self {
-        Self { devices, cache_dir: None }
+        Self { devices, cache_dir: None, allows_fp64: true }
     }
 
     /// Keeps built kernels in this folder, for later runs.
     #[must_use]
     pub fn cache_dir(mut self, path: impl Into<PathBuf>) -> Self {
         self.cache_dir = Some(path.into());
+        self
+    }
+
+    /// Treats the devices as having no fp64, to test a program for the many integrated GPUs that have none.
+    #[must_use]
+    pub fn without_fp64(mut self) -> Self {
+        self.allows_fp64 = false;
         self
     }
 
@@ -84,7 +92,12 @@ impl device::Platform for Platform {
         let (mut workers, mut problems) = (Vec::<Box<dyn device::Worker>>::new(), Vec::new());
         for found in MACHINE.devices.iter().filter(|found| self.devices.include(found)) {
             let _span = tracing::debug_span!("open_device", device = %found.info.id).entered();
-            match Worker::open(found, self.cache_dir.clone().map(DiskCache::new)) {
+            let mut found = found.clone();
+            if !self.allows_fp64 {
+                found.limits.fp64 = false;
+                found.info.features.retain(|&feature| feature != "fp64");
+            }
+            match Worker::open(&found, self.cache_dir.clone().map(DiskCache::new)) {
                 Ok(worker) => workers.push(Box::new(worker)),
                 Err(fault) => {
                     tracing::warn!(%fault, "the device could not be opened");

@@ -3,11 +3,12 @@
 use std::any::{Any, TypeId};
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
 use cerium_scheduler::__private::DiskCache;
 use cerium_scheduler::{Error, ErrorKind, Result};
+use rustc_hash::FxBuildHasher;
 
 use super::context::Context;
 use super::{Limits, Program, Source};
@@ -50,7 +51,7 @@ impl Programs {
         key: K,
         source: impl FnOnce() -> Source,
     ) -> Result<Program> {
-        let hash = (BuildHasherDefault::<DefaultHasher>::new().hash_one(&key), TypeId::of::<K>());
+        let hash = (FxBuildHasher.hash_one(&key), TypeId::of::<K>());
         let last_use = self.uses.replace(self.uses.get() + 1);
         if let Some(slot) = self.slots.borrow_mut().get_mut(&hash)
             && slot.key.downcast_ref() == Some(&key)

@@ -59,7 +59,7 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    pub(super) fn open(device: &'static Found, cache: Option<DiskCache>) -> Result<Self, Fault> {
+    pub(super) fn open(device: &Found, cache: Option<DiskCache>) -> Result<Self, Fault> {
         let context = Arc::new(Context::open(device)?);
         Ok(Self {
             staging: Staging::new(Arc::clone(&context))?,
