@@ -59,10 +59,13 @@ impl Model<'_> {
         if x.is_finite() { Ok(x) } else { Err(CellError::Number) }
     }
 
+    fn unit(&self) -> f64 {
+        if self.single { f32::EPSILON.into() } else { f64::EPSILON }
+    }
+
     fn inexact(&mut self, x: f64) -> Value {
-        let unit = if self.single { f32::EPSILON.into() } else { f64::EPSILON };
         let units = self.noise.as_mut().map_or(0.0, |noise| [-6.0, -3.0, 3.0, 6.0][noise.usize(..4)]);
-        self.rounded(x * (1.0 + units * unit))
+        self.rounded(x * (1.0 + units * self.unit()))
     }
 
     fn value(&mut self, expression: &Expression) -> Value {
@@ -164,6 +167,9 @@ impl Model<'_> {
         let values = arguments.iter().map(|argument| self.value(argument)).collect::<Result<Vec<_>, _>>()?;
         // Adding 0 drops the sign of a negative zero.
         let (x, y) = (values[0] + 0.0, values[values.len() - 1] + 0.0);
+        // Noise would seldom make two numbers equal by itself.
+        let may_be_equal = (x - y).abs() < 32.0 * self.unit() * y.abs();
+        let x = if may_be_equal && self.noise.as_mut().is_some_and(Rng::bool) { y } else { x };
         let inexact = match name {
             "EXP" => x.exp(),
             "LN" => x.ln(),
