@@ -5,6 +5,7 @@ mod engine;
 mod files;
 mod output;
 mod progress;
+mod table;
 
 use std::fmt;
 use std::io::{self, Write};

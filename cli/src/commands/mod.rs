@@ -1,5 +1,6 @@
 //! The subcommands, one to a file.
 
+mod calc;
 mod completions;
 mod devices;
 mod polynomial;
@@ -11,6 +12,7 @@ use anyhow::Result;
 pub enum Command {
     Devices(devices::Devices),
     Tasks(tasks::Tasks),
+    Calc(calc::Calc),
     Polynomial(polynomial::Polynomial),
     Completions(completions::Completions),
 }
@@ -20,6 +22,7 @@ impl Command {
         match self {
             Self::Devices(command) => command.run(),
             Self::Tasks(command) => command.run(),
+            Self::Calc(command) => command.run(),
             Self::Polynomial(command) => command.run(),
             Self::Completions(command) => command.run(),
         }
