@@ -1,6 +1,9 @@
 //! Box minimum and maximum and dot products, on the CPU and on OpenCL, against plain loops.
 
 mod common;
+#[allow(dead_code, reason = "its `main` is not called")]
+#[path = "../examples/gradient.rs"]
+mod gradient;
 
 use cerium::dot::{self, Float, f16};
 use cerium::morphology::{BoxFilter, Edge};
@@ -334,4 +337,15 @@ fn a_users_kernel_can_name_the_helpers() {
     let x = scheduler.buffer(vec![2.0f32, 3.0, 6.0]);
     scheduler.spawn(task.build().unwrap().call().writes(&x).on(On::Device)).unwrap();
     assert_eq!(x.to_vec().unwrap(), [49.0, 3.0, 6.0]);
+}
+
+#[test]
+fn a_chain_of_built_in_tasks_stays_on_the_device() {
+    gradient::run(&cpu(2), On::Cpu).unwrap();
+    let Some(scheduler) = common::opencl() else { return };
+    gradient::run(&scheduler, On::Device).unwrap();
+    let (moved, picture) = (scheduler.counters(), 512 * 512 * 4);
+    assert_eq!((moved.downloads, moved.downloaded_bytes), (1, 4));
+    // Besides the picture, only the FFT's small tables go up.
+    assert!((picture..picture + picture / 8).contains(&moved.uploaded_bytes), "{moved:?}");
 }

@@ -49,6 +49,7 @@ macro_rules! dot_tasks {
             same_len(a, b),
             check(a.len() == out.len() * width, "out must hold one value for each row of a and b"),
             over(chunks(a, width), chunks(b, width), out),
+            work = 2.0 * a.len() as f64,
             $(needs($needs),)?
             unsafe(opencl = device::rows::<$element>)
         )]
@@ -62,6 +63,7 @@ macro_rules! dot_tasks {
             same_len(a, b),
             check(sums.len() == a.len().div_ceil(BLOCK), "sums must hold one value for each 16,384 terms"),
             over(chunks(a, BLOCK), chunks(b, BLOCK), sums),
+            work = 2.0 * a.len() as f64,
             $(needs($needs),)?
             unsafe(opencl = device::blocks::<$element>)
         )]
@@ -76,6 +78,7 @@ macro_rules! dot_tasks {
             crate = crate::api,
             same_len(a, b),
             check(out.len() == 1, "out must hold one value"),
+            work = 2.0 * a.len() as f64,
             $(needs($needs),)?
             unsafe(opencl = device::product::<$element>)
         )]

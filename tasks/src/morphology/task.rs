@@ -22,6 +22,7 @@ macro_rules! box_task {
                     && top.saturating_add(output.height()) <= input.height(),
                 "the output, placed at (left, top), must lie within the input"
             ),
+            work = 12.0 * (input.len() + output.len()) as f64,
             unsafe(opencl = $describe)
         )]
         #[allow(clippy::too_many_arguments)]
