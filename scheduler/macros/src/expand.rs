@@ -310,11 +310,7 @@ impl<'a> Task<'a> {
             static __CERIUM_TASK: ::std::sync::LazyLock<#library::Task> = ::std::sync::LazyLock::new(|| {
                 #library::Task::builder(#name).module(::core::module_path!())#(#steps)*.build_static()
             });
-            // The registering macro names systems that older compilers do not know.
-            #[allow(unexpected_cfgs)]
-            const _: () = {
-                #library::__private::inventory::submit!(#library::__private::Registration(|| &__CERIUM_TASK));
-            };
+            #library::__private::inventory::submit!(#library::__private::Registration(|| &__CERIUM_TASK));
         })
     }
 }
