@@ -49,7 +49,9 @@ pub fn task(options: &Options, function: &Function) -> Result<TokenStream> {
     let inner = Signature { ident: Ident::new("__cerium_body", signature.ident.span()), ..signature.clone() };
     let lints =
         attributes.iter().filter(|it| ["allow", "inline"].iter().any(|lint| it.path().is_ident(lint)));
-    let body_item = body.as_ref().map(|body| quote!(#(#lints)* #inner #body));
+    let body_item = body
+        .as_ref()
+        .map(|body| quote!(#[allow(clippy::ptr_arg, clippy::too_many_arguments)] #(#lints)* #inner #body));
     let declaration = task.declaration(body.is_some().then_some(&inner.ident))?;
     let (library, name, output) = (&task.library, &signature.ident, task.output().0);
     let (formals, gives): (Vec<_>, Vec<_>) =

@@ -238,7 +238,7 @@ impl Core {
         }
         // Each task is skipped in its turn, which is how what it was to write becomes invalid.
         if let Some(cause) = job.node().take_blame() {
-            recorded.nodes.0.iter().for_each(|id| id.node.blame(&cause));
+            recorded.nodes.0[..recorded.templates.len()].iter().for_each(|id| id.node.blame(&cause));
         }
         // The token passes to `end_run` through this.
         recorded.end.set_parent(Some(job.node()));

@@ -1,0 +1,125 @@
+//! Tasks that spawn tasks.
+
+use std::sync::Arc;
+
+use cerium::{Buffer, ErrorKind, Handle, On, Result, Scheduler, closure};
+
+use crate::{append, assert_fails, explode, increment, start};
+
+#[cerium::task]
+fn descend(levels: u32, x: &mut [u64], scheduler: &Scheduler) -> Result<()> {
+    x[0] += 1;
+    scheduler.scope(|scope| {
+        if levels > 1 { scheduler.spawn(descend(levels - 1, scope.borrow_mut(x)))?.wait() } else { Ok(()) }
+    })
+}
+
+#[cerium::task]
+fn fibonacci(n: u64, scheduler: &Scheduler) -> Result<u64> {
+    if n < 2 {
+        return Ok(n);
+    }
+    let (a, b) = (scheduler.spawn(fibonacci(n - 1))?, scheduler.spawn(fibonacci(n - 2))?);
+    Ok(a.wait()? + b.wait()?)
+}
+
+#[test]
+fn a_thousand_levels_succeed_on_one_worker() {
+    for threads in [1, 4] {
+        let scheduler = start(threads);
+        let x = scheduler.buffer(vec![0u64]);
+        scheduler.spawn(descend(1000, &x)).unwrap();
+        assert_eq!(x.to_vec().unwrap(), [1000]);
+        assert_eq!(scheduler.spawn(fibonacci(16)).unwrap().wait().unwrap(), 987);
+    }
+}
+
+#[test]
+fn children_take_their_parents_place_in_the_order() {
+    #[cerium::task]
+    fn parent(x: &mut [u64], scheduler: &Scheduler) -> Result<()> {
+        scheduler.scope(|scope| {
+            let x = scope.borrow_mut(x);
+            scheduler.spawn_all([append(2, x), append(3, x).on(On::Io), append(4, x)]).map(drop)
+        })
+    }
+    let scheduler = start(1);
+    let x = scheduler.buffer(vec![0u64]);
+    scheduler.spawn_all([append(1, &x), parent(&x), append(5, &x)]).unwrap();
+    assert_eq!(x.to_vec().unwrap(), [12345]);
+}
+
+#[test]
+fn a_buffer_that_a_task_made_is_its_own_until_it_ends() {
+    #[cerium::task]
+    fn make(outer: &Buffer<u64>, scheduler: &Scheduler) -> Result<Buffer<u64>> {
+        assert_fails(
+            scheduler.spawn(increment(outer)),
+            ErrorKind::InvalidArgument,
+            &["`x`", "not this task's"],
+        );
+        assert_fails(outer.read(), ErrorKind::InvalidArgument, &["not this task's"]);
+        let own = scheduler.zeros(1)?;
+        (0..100).try_for_each(|_| scheduler.spawn(increment(&own)).map(drop)).map(|()| own)
+    }
+    let scheduler = start(2);
+    let made = scheduler.spawn(make(scheduler.buffer(vec![0]))).unwrap().wait().unwrap();
+    scheduler.spawn(increment(&made)).unwrap();
+    assert_eq!(made.to_vec().unwrap(), [101]);
+}
+
+#[test]
+fn a_childs_failure_is_its_parents_unless_that_looks_at_it() {
+    #[cerium::task]
+    fn parent(looks: u8, scheduler: &Scheduler) -> Result<()> {
+        scheduler.spawn(explode(&scheduler.zeros(1)?))?;
+        assert!(looks == 0 || scheduler.wait_all().is_err());
+        Ok(())
+    }
+    let scheduler = start(2);
+    scheduler.spawn(parent(1)).unwrap().wait().unwrap();
+    assert_fails(scheduler.spawn(parent(0)).unwrap().wait(), ErrorKind::Failed, &["`parent`", "no fuse"]);
+    scheduler.wait_all().unwrap();
+}
+
+#[test]
+fn a_wait_for_another_task_gives_the_one_seat_away() {
+    let scheduler = start(1);
+    let (send, receive) = std::sync::mpsc::channel::<Handle<u64>>();
+    let waiter =
+        scheduler.spawn(closure("waiter", (), move |()| Ok(receive.recv()?.wait()?)).priority(1)).unwrap();
+    send.send(scheduler.spawn(fibonacci(10)).unwrap()).unwrap();
+    assert_eq!(waiter.wait().unwrap(), 55);
+}
+
+#[test]
+fn a_task_that_waits_for_its_own_successor_gets_an_error() {
+    let scheduler = start(2);
+    let (send, receive) = std::sync::mpsc::channel::<Arc<Handle<u64>>>();
+    let waiter = scheduler
+        .spawn(closure("waiter", (), move |()| Ok(receive.recv()?.join().map_err(|it| it.kind()))))
+        .unwrap();
+    send.send(Arc::new(scheduler.spawn(fibonacci(1).after(&waiter)).unwrap())).unwrap();
+    assert_eq!(waiter.wait().unwrap(), Err(ErrorKind::Deadlock));
+}
+
+#[test]
+fn waiting_tasks_never_let_more_bodies_run_than_there_are_workers() {
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+    #[cerium::task]
+    fn crowd(running: &AtomicUsize, scheduler: &Scheduler) -> Result<()> {
+        for _ in 0..3 {
+            assert!(running.fetch_add(1, SeqCst) < 2);
+            std::thread::yield_now();
+            running.fetch_sub(1, SeqCst);
+            let nap = closure("nap", (), |()| {
+                std::thread::sleep(std::time::Duration::from_micros(200));
+                Ok(())
+            });
+            scheduler.spawn(nap.on(On::Io))?.wait()?;
+        }
+        Ok(())
+    }
+    let (scheduler, running) = (start(2), Arc::new(AtomicUsize::new(0)));
+    scheduler.spawn_all((0..100).map(|_| crowd(running.clone()))).unwrap().wait().unwrap();
+}

@@ -1,0 +1,51 @@
+//! No thread outlives its scheduler. This is a program of its own, since it counts the process's threads.
+
+#![cfg(target_os = "linux")]
+
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use cerium::{On, Result, Scheduler, closure};
+
+fn threads() -> usize {
+    std::fs::read_dir("/proc/self/task").unwrap().count()
+}
+
+#[cerium::task]
+fn nest(levels: u32, scheduler: &Scheduler) -> Result<()> {
+    let place = if levels.is_multiple_of(2) { On::Io } else { On::Cpu };
+    if levels > 0 { scheduler.spawn(nest(levels - 1).on(place))?.wait() } else { Ok(()) }
+}
+
+#[test]
+fn dropping_a_scheduler_from_any_thread_ends_all_its_own() {
+    let before = threads();
+    let drops: [fn(Scheduler); 4] = [
+        drop,
+        |scheduler| std::thread::spawn(|| drop(scheduler)).join().unwrap(),
+        |scheduler| {
+            let (send, receive) = mpsc::channel();
+            scheduler
+                .spawn(closure("drop", (), move |()| Ok(receive.recv().map(drop::<Scheduler>)?)))
+                .unwrap();
+            send.send(scheduler).unwrap();
+        },
+        |scheduler| {
+            let x = scheduler.buffer(vec![0u8]);
+            let _guard = x.write().unwrap();
+            let _copy = x.to_vec_async().unwrap();
+            drop(scheduler);
+        },
+    ];
+    for drop_it in drops {
+        let scheduler = cerium::builder().threads(4).start().unwrap();
+        scheduler.spawn(nest(40)).unwrap().wait().unwrap();
+        assert!(threads() > before);
+        drop_it(scheduler);
+        let deadline = Instant::now() + Duration::from_secs(60);
+        while threads() > before {
+            assert!(Instant::now() < deadline, "{} threads are left", threads() - before);
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+}
