@@ -2,10 +2,13 @@
 //! `benches/compare` reads. `peers/common.hpp` and `peers/common.py` offer the same to the other languages.
 
 pub mod graphs;
+pub mod usage;
 
 use std::collections::HashMap;
 use std::str::FromStr;
 use std::time::{Duration, Instant};
+
+use cerium::opencl::Devices;
 
 /// The result of a benchmark program or of one of its steps.
 pub type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -41,6 +44,19 @@ impl Arguments {
     /// How many threads should compute; by default one a core.
     pub fn threads(&self) -> usize {
         self.get_or("threads", std::thread::available_parallelism().map_or(1, usize::from))
+    }
+
+    /// A scheduler's settings: the threads, the kind of device and the cache that were asked for.
+    pub fn builder(&self) -> cerium::Builder {
+        let devices =
+            if self.get_or("device", String::new()) == "any" { Devices::Best } else { Devices::Gpus };
+        let builder = cerium::builder().threads(self.threads()).opencl(devices);
+        self.0.get("cache").into_iter().fold(builder, cerium::Builder::cache_dir)
+    }
+
+    /// A scheduler from [`builder`](Self::builder).
+    pub fn scheduler(&self) -> Outcome<cerium::Scheduler> {
+        Ok(self.builder().start()?)
     }
 
     /// Warms up once, then times `work` until the sampling time is spent, and at least three times.

@@ -1,0 +1,83 @@
+//! Tiled Cholesky factorisation: the loops of the serial algorithm, and the scheduler finds the graph.
+//!
+//! `cholesky [--on auto|cpu|gpu|opencl] [--side N] [--tile N]`
+
+mod tasks;
+
+use std::time::Instant;
+
+use cerium::opencl::Devices;
+use cerium::{BoxError, On, Scheduler, TileView};
+use tasks::{gemm, potrf, syrk, trsm};
+
+const USAGE: &str = "usage: cholesky [--on auto|cpu|gpu|opencl] [--side N] [--tile N]";
+
+/// Replaces the lower triangle of `matrix` with L.
+fn factorise(scheduler: &Scheduler, matrix: TileView<f64>, tile: usize, on: On) -> cerium::Result<()> {
+    let count = matrix.width().div_ceil(tile);
+    let tiles: Vec<_> = matrix.tiles(tile, tile)?.collect();
+    let at = |row: usize, column: usize| tiles[row * count + column];
+    for k in 0..count {
+        scheduler.spawn(potrf(at(k, k)).on(on))?;
+        for i in k + 1..count {
+            scheduler.spawn(trsm(at(k, k), at(i, k)).on(on))?;
+            scheduler.spawn(syrk(at(i, k), at(i, i)).on(on))?;
+            for j in k + 1..i {
+                scheduler.spawn(gemm(at(i, k), at(j, k), at(i, j)).on(on))?;
+            }
+        }
+    }
+    scheduler.wait_all()
+}
+
+/// An entry of a symmetric matrix whose diagonal is just heavy enough to make it positive definite.
+fn entry(side: usize, row: usize, column: usize) -> f64 {
+    let noise = fastrand::Rng::with_seed((row.max(column) * side + row.min(column)) as u64).f64() - 0.5;
+    if row == column { noise + 2.0 * (side as f64).sqrt() } else { noise }
+}
+
+/// ‖A·x − L·Lᵀ·x‖ / ‖A·x‖ for a random x.
+fn residual(side: usize, l: &[f64]) -> f64 {
+    let x: Vec<f64> = (0..side).map(|_| fastrand::f64() - 0.5).collect();
+    let halfway: Vec<f64> = (0..side).map(|j| (j..side).map(|i| l[i * side + j] * x[i]).sum()).collect();
+    let (mut error, mut size) = (0.0, 0.0);
+    for i in 0..side {
+        let expected: f64 = (0..side).map(|j| entry(side, i, j) * x[j]).sum();
+        let got: f64 = (0..=i).map(|j| l[i * side + j] * halfway[j]).sum();
+        error += (got - expected).powi(2);
+        size += expected.powi(2);
+    }
+    (error / size).sqrt()
+}
+
+fn main() -> Result<(), BoxError> {
+    let (mut on, mut devices, mut side, mut tile) = (On::Any, Devices::Gpus, 2000, 256);
+    let mut words = std::env::args().skip(1);
+    while let Some(flag) = words.next() {
+        let value = words.next().ok_or(USAGE)?;
+        match (flag.as_str(), value.as_str(), value.parse()) {
+            ("--on", "auto", _) => on = On::Any,
+            ("--on", "cpu", _) => on = On::Cpu,
+            ("--on", "gpu", _) => on = On::Gpu,
+            ("--on", "opencl", _) => (on, devices) = (On::Device, Devices::Best),
+            ("--side", _, Ok(number @ 1..=32_768)) => side = number,
+            ("--tile", _, Ok(number @ 1..=32_768)) => tile = number,
+            _ => return Err(format!("{USAGE}, with N from 1 to 32768").into()),
+        }
+    }
+    let scheduler = cerium::builder().opencl(devices).start()?;
+    // The first run also opens the driver and builds the kernels, if a device takes part.
+    for run in ["first", "second"] {
+        let matrix = scheduler.buffer((0..side * side).map(|i| entry(side, i / side, i % side)).collect());
+        let start = Instant::now();
+        factorise(&scheduler, matrix.matrix(side)?, tile, on)?;
+        let l = matrix.read()?;
+        let time = start.elapsed();
+        let (rate, residual) = ((side as f64).powi(3) / 3e9 / time.as_secs_f64(), residual(side, &l));
+        println!(
+            "{run} run, {side}² in tiles of {tile}: {time:.1?}, {rate:.1} GFLOP/s, residual {residual:.1e}"
+        );
+        assert!(residual < 1e-13, "the factor is wrong");
+    }
+    Ok(())
+}
