@@ -12,6 +12,7 @@ mod memory;
 mod per_worker;
 mod placement;
 mod pool;
+mod prefetch;
 mod scheduler;
 mod shutdown;
 mod sync;

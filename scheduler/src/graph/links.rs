@@ -234,6 +234,13 @@ impl<T: 'static> Links<T> {
         self.state.store(state, Release);
     }
 
+    /// Where its first few successors are, as a hint: the addresses may be anything.
+    #[inline]
+    pub fn likely_successors(&self, mut visit: impl FnMut(*const T)) {
+        let count = (self.state.load(Relaxed) & COUNT) as usize;
+        self.slots[..count].iter().for_each(|slot| visit(slot.load(Relaxed)));
+    }
+
     /// Fixes the number of predecessors of a recorded node.
     pub fn set_inputs(&self, count: u32) {
         self.inputs.store(count, Relaxed);

@@ -18,6 +18,7 @@ use super::stock;
 use crate::error::contain;
 use crate::failure::Failure;
 use crate::memory::access::Access;
+use crate::prefetch;
 use crate::task::packed::Packed;
 use crate::{Error, ErrorKind, On, WorkerId};
 
@@ -103,17 +104,19 @@ impl Node {
         Self { links: Links::new(), failure, parent, route, worker, body }
     }
 
-    /// Asks for the node's cache lines, to write them.
+    /// Asks for the node's cache lines, to fill it in.
     #[inline]
     pub fn prefetch(&self) {
-        #[cfg(all(target_arch = "x86_64", not(miri)))]
-        // SAFETY: a prefetch changes nothing that a program can see.
-        unsafe {
-            std::arch::asm!(
-                "prefetchw [{0}]", "prefetchw [{0} + 64]", "prefetchw [{0} + 128]",
-                in(reg) std::ptr::from_ref(self), options(nostack, preserves_flags, readonly),
-            );
-        }
+        [0, 64, 128]
+            .into_iter()
+            .for_each(|line| prefetch::for_writing(std::ptr::from_ref(self).wrapping_byte_add(line)));
+    }
+
+    /// Asks for the node's cache lines, to arrive at it and run it.
+    #[inline]
+    pub fn prefetch_to_run(node: *const Self) {
+        prefetch::for_writing(node);
+        [64, 128].into_iter().for_each(|line| prefetch::for_reading(node.wrapping_byte_add(line)));
     }
 
     #[inline]

@@ -18,15 +18,24 @@ use crate::{Call, Error, ErrorKind, Handle, On, Result, Shapes};
 /// What a task array's end waits for until its length is known, and so the most that it can hold.
 const ARRAY_OPEN: u32 = u32::MAX;
 
-#[inline]
 pub(super) fn sorted_accesses(body: &Body) -> Accesses {
     let mut accesses = Accesses::new();
-    body.args.accesses().for_each(|access| accesses.push(access));
+    gather(body, &mut accesses);
+    accesses
+}
+
+/// Fills an empty list, in place since it is large to move.
+#[inline(always)]
+fn gather(body: &Body, accesses: &mut Accesses) {
+    for access in body.args.accesses() {
+        accesses.push(access);
+    }
     if let Some(extra) = &body.extra {
         accesses.extend_from_slice(&extra.accesses);
     }
-    accesses.sort_unstable_by_key(|access| access.storage);
-    accesses
+    if accesses.len() > 1 {
+        accesses.sort_unstable_by_key(|access| access.storage);
+    }
 }
 
 impl Core {
@@ -41,7 +50,8 @@ impl Core {
     pub(crate) fn submit(&self, mut draft: Draft, admission: Admission, held: bool) -> Result<(NodeId, u64)> {
         let origin = self.origin();
         let domain = self.domain_of(origin.family.as_deref());
-        let mut accesses = sorted_accesses(&draft);
+        let mut accesses = Accesses::new();
+        gather(&draft, &mut accesses);
         self.verify(&draft, &accesses, domain)?;
         let route = self.check(&draft, admission == Admission::Wait)?;
         let counted = self.count(&mut draft, origin.family, origin.is_worker, admission)?;

@@ -23,6 +23,7 @@ use crate::error::contain;
 use crate::graph::action::Action;
 use crate::graph::family::Family;
 use crate::graph::node::{Draft, NodeId};
+use crate::prefetch;
 use crate::sync::Backoff;
 use crate::{Error, ErrorKind, Mode, Result};
 
@@ -227,6 +228,18 @@ pub(crate) struct StorageRef(NonNull<Storage>);
 unsafe impl Send for StorageRef {}
 // SAFETY: as above.
 unsafe impl Sync for StorageRef {}
+
+impl StorageRef {
+    #[inline]
+    pub fn prefetch_to_submit(self) {
+        [0, 64].into_iter().for_each(|line| prefetch::for_writing(self.0.as_ptr().wrapping_byte_add(line)));
+    }
+
+    #[inline]
+    pub fn prefetch_to_run(self) {
+        prefetch::for_reading(self.0.as_ptr().wrapping_byte_add(std::mem::offset_of!(Storage, hot)));
+    }
+}
 
 impl From<&Storage> for StorageRef {
     #[inline]

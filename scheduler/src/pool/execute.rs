@@ -20,6 +20,7 @@ impl Runner<'_> {
     #[inline]
     pub(super) fn run(&self, mut job: Ready, keeps_next: bool) -> Option<Ready> {
         let (core, node) = (self.core(), job.node());
+        node.links.likely_successors(Node::prefetch_to_run);
         self.flush_reports_unless_for(node.parent());
         if job.args.task().is_none() || node.route().has(Route::DEVICE) {
             return self.run_other(job, keeps_next);

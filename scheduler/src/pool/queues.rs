@@ -8,13 +8,17 @@ use std::sync::atomic::Ordering::Relaxed;
 use crossbeam_deque::{Injector, Steal, Stealer, Worker};
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
-use crate::graph::node::Ready;
+use crate::graph::node::{Node, Ready};
+use crate::memory::storage::StorageRef;
 
 /// The right to run jobs as one worker. It passes from thread to thread.
 pub(crate) struct Seat {
     pub index: usize,
     pub local: Worker<Ready>,
+    /// Empty, except while a batch is being taken.
+    intake: Worker<Ready>,
     /// Where its last theft succeeded.
     victim: std::cell::Cell<usize>,
 }
@@ -69,7 +73,12 @@ fn settle(mut attempt: impl FnMut() -> Steal<Ready>) -> Option<Ready> {
 
 impl Queues {
     pub fn new(count: usize) -> (Self, Vec<Seat>) {
-        let seat = |index| Seat { index, local: Worker::new_lifo(), victim: index.into() };
+        let seat = |index| Seat {
+            index,
+            local: Worker::new_lifo(),
+            intake: Worker::new_fifo(),
+            victim: index.into(),
+        };
         let seats = Vec::from_iter((0..count).map(seat));
         let stealers = seats.iter().map(|seat| seat.local.stealer()).collect();
         let inboxes = seats.iter().map(|_| CachePadded::default()).collect();
@@ -124,9 +133,27 @@ impl Queues {
                 Some(job)
             })
         };
-        let from_submitters =
-            (!self.shared.is_empty()).then(|| settle(|| self.shared.steal_batch_and_pop(&seat.local)));
-        from_submitters.flatten().or_else(from_seats).or_else(|| self.deferred.pop())
+        self.take_submitted(seat).or_else(from_seats).or_else(|| self.deferred.pop())
+    }
+
+    /// Takes a batch, and has its cache misses overlap instead of each task meeting them in turn.
+    fn take_submitted(&self, seat: &Seat) -> Option<Ready> {
+        if self.shared.is_empty() {
+            return None;
+        }
+        let first = settle(|| self.shared.steal_batch_and_pop(&seat.intake))?;
+        Node::prefetch_to_run(first.node());
+        let mut batch = SmallVec::<[Ready; 32]>::new();
+        while let Some(job) = seat.intake.pop() {
+            Node::prefetch_to_run(job.node());
+            batch.push(job);
+        }
+        batch.iter().for_each(|job| job.args.storages().for_each(StorageRef::prefetch_to_run));
+        for job in batch.into_iter().rev() {
+            job.args.prefetch_data();
+            seat.local.push(job);
+        }
+        Some(first)
     }
 
     /// Whether there is a job that any seat may take.

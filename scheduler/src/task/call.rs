@@ -170,6 +170,7 @@ impl<'a, R> Call<'a, R> {
 
     #[inline]
     fn buffer<A: BufferArgument<'a>>(self, data: A, mode: Mode) -> Self {
+        data.rectangle().row.storage.prefetch_to_submit();
         // SAFETY: each is packed as its kind says, and `'a` keeps its buffer until submission.
         unsafe {
             if A::IS_TILE {

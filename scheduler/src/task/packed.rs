@@ -184,6 +184,16 @@ impl Packed {
         self.slots().iter().map(|slot| unsafe { self.read(slot.offset) })
     }
 
+    /// Asks for the first cache line of each buffer argument.
+    #[inline]
+    pub fn prefetch_data(&self) {
+        for slot in self.slots() {
+            // SAFETY: slices and tiles both start with a span.
+            let span: Span = unsafe { self.read(slot.offset) };
+            crate::prefetch::for_reading(span.storage.host().wrapping_add(span.start));
+        }
+    }
+
     /// The buffer argument at `index`; a slice is a tile of one row.
     #[inline]
     pub fn rectangle(&self, index: usize) -> Option<Rectangle> {
