@@ -12,7 +12,7 @@ use cerium::{Buffer, Call, On, Result, Scheduler};
 type Exact = num_complex::Complex64;
 
 /// Sides of 1, primes, every radix, rows that end within a vector, and columns long enough to be split.
-const SIZES: [[usize; 2]; 23] = [
+const SIZES: [[usize; 2]; 21] = [
     [1, 1],
     [2, 1],
     [17, 1],
@@ -20,22 +20,20 @@ const SIZES: [[usize; 2]; 23] = [
     [2, 2],
     [8, 8],
     [17, 31],
-    [3, 1009],
+    [3, 101],
     [64, 64],
     [45, 98],
     [16, 2],
     [130, 22],
     [24, 300],
-    [21, 514],
-    [60, 1080],
+    [21, 286],
+    [30, 360],
     [28, 8 * 37],
-    [256, 512],
-    [2048, 18],
-    [1400, 10],
+    [64, 512],
+    [1024, 18],
+    [700, 10],
     [12, 264],
     [6, 260],
-    [65536, 1],
-    [2, 40960],
 ];
 const DEVICE_SIZES: [[usize; 2]; 3] = [[1, 1], [17, 6], [64, 32]];
 
@@ -60,24 +58,41 @@ fn widen<T: Copy + Into<Complex32>>(values: &[T]) -> Vec<Exact> {
         .collect()
 }
 
-/// The sum of the definition, split once for each prime factor. `sign` is the exponent's.
-fn dft(values: &[Exact], sign: f64) -> Vec<Exact> {
-    let n = values.len();
-    let Some(factor) = (2..=n).find(|factor| n.is_multiple_of(*factor)) else { return values.to_vec() };
-    let every = |first| values[first..].iter().step_by(factor).copied().collect::<Vec<_>>();
-    let parts: Vec<_> = (0..factor).map(|first| dft(&every(first), sign)).collect();
-    let roots: Vec<_> = (0..n).map(|k| Exact::cis(sign * TAU * k as f64 / n as f64)).collect();
-    (0..n).map(|k| (0..factor).map(|j| parts[j][k % (n / factor)] * roots[j * k % n]).sum()).collect()
+/// The sum of the definition over each `stride`th value, split once for each prime factor.
+fn dft(values: &[Exact], stride: usize, roots: &[Exact], sums: &mut [Exact]) {
+    let n = sums.len();
+    let Some(factor) = (2..n + 1).find(|factor| n.is_multiple_of(*factor)) else {
+        return sums[0] = values[0];
+    };
+    let (len, step, mut parts) = (n / factor, roots.len() / n, vec![Exact::ZERO; n]);
+    sums.fill(Exact::ZERO);
+    for (j, part) in parts.chunks_mut(len).enumerate() {
+        dft(&values[j * stride..], stride * factor, roots, part);
+        for (k, sum) in sums.iter_mut().enumerate() {
+            // Spelled out, since `Exact`'s operators are slow in a debug build.
+            let (a, b) = (part[k % len], roots[j * k % n * step]);
+            (sum.re, sum.im) = (sum.re + a.re * b.re - a.im * b.im, sum.im + a.re * b.im + a.im * b.re);
+        }
+    }
+}
+
+/// e^(`sign` 2πik/n) for each k.
+fn roots(n: usize, sign: f64) -> Vec<Exact> {
+    (0..n).map(|k| Exact::cis(sign * TAU * k as f64 / n as f64)).collect()
 }
 
 /// The transform of each frame; the inverse if `sign` is 1.
 fn dft2(values: &[Exact], [width, height]: [usize; 2], sign: f64) -> Vec<Exact> {
     let scale = if sign > 0.0 { 1.0 / (width * height) as f64 } else { 1.0 };
-    let mut result: Vec<_> = values.chunks(width).flat_map(|row| dft(row, sign)).collect();
+    let (across, down) = (roots(width, sign), roots(height, sign));
+    let (mut result, mut column) = (values.to_vec(), vec![Exact::ZERO; height]);
+    for (row, sums) in values.chunks(width).zip(result.chunks_mut(width)) {
+        dft(row, 1, &across, sums);
+    }
     for frame in result.chunks_mut(width * height) {
         for x in 0..width {
-            let column = dft(&frame[x..].iter().step_by(width).copied().collect::<Vec<_>>(), sign);
-            frame[x..].iter_mut().step_by(width).zip(column).for_each(|(value, new)| *value = new * scale);
+            dft(&frame[x..], width, &down, &mut column);
+            frame[x..].iter_mut().step_by(width).zip(&column).for_each(|(value, new)| *value = new * scale);
         }
     }
     result
@@ -205,7 +220,7 @@ fn real_parts(values: Vec<Exact>) -> Vec<Exact> {
 
 /// Three frames of the small sizes.
 fn frames([width, height]: [usize; 2]) -> usize {
-    if width * height < 10_000 { 3 } else { 1 }
+    if width * height < 3000 { 3 } else { 1 }
 }
 
 #[test]
@@ -223,7 +238,7 @@ fn filters_follow_the_definition() {
 #[test]
 fn batches_are_shared_among_workers() {
     let place = Place(cpu(), On::Cpu);
-    for (size, frames) in [([9, 5], 1000), ([96, 1], 500), ([40, 264], 5)] {
+    for (size, frames) in [([9, 5], 750), ([96, 1], 350), ([16, 320], 7)] {
         place.check_transforms(size, frames);
         place.check_filters(size, frames);
     }
@@ -266,17 +281,72 @@ fn the_spectrum_of_a_kernel_convolves() {
 }
 
 #[test]
-fn a_view_at_an_odd_offset_is_filtered_and_its_neighbours_are_not() -> Result<()> {
-    let (scheduler, size @ [width, height]) = (cpu(), [250, 272]);
-    let x = noise(width * height + 2, 8);
-    let (data, inner) = (scheduler.buffer(x.clone()), 1..x.len() - 1);
-    let filter = Filter::new(width, height, Mask::high_pass(9))?;
-    scheduler.spawn(filter.apply_real_in_place(data.slice(inner.clone())?))?;
-    let (found, expected) =
-        (data.to_vec()?, filtered(&widen(&x[inner.clone()]), size, &ring(size, 9, usize::MAX)));
-    assert_eq!([found[0], found[inner.end]], [x[0], x[inner.end]]);
-    assert_within(&found[inner], &expected, 2e-6 * length(&expected), "view");
+fn a_view_at_any_alignment_is_filtered_and_its_neighbours_are_not() -> Result<()> {
+    let (scheduler, size @ [width, height]) = (cpu(), [128, 288]);
+    let (x, filter) = (noise(width * height, 8), Filter::new(width, height, Mask::high_pass(9))?);
+    let expected = filtered(&widen(&x), size, &ring(size, 9, usize::MAX));
+    let (input, data) = (scheduler.buffer(x.clone()), scheduler.zeros(x.len() + 16)?);
+    for (start, in_place) in [(1, true), (2, true), (6, false), (15, false)] {
+        let inner = start..start + x.len();
+        let view = data.slice(inner.clone())?;
+        data.overwrite()?.fill(7.0);
+        if in_place {
+            view.overwrite()?.copy_from_slice(&x);
+        }
+        scheduler.spawn(if in_place {
+            filter.apply_real_in_place(view)
+        } else {
+            filter.apply_real(&input, view)
+        })?;
+        let found = data.to_vec()?;
+        assert_eq!([found[start - 1], found[inner.end]], [7.0; 2]);
+        assert_within(&found[inner], &expected, 2e-6 * length(&expected), &format!("view from {start}"));
+    }
     Ok(())
+}
+
+#[test]
+fn long_sides_find_and_remove_a_wave() {
+    let place = Place(cpu(), On::Cpu);
+    for size @ [width, height] in [[65536, 1], [1, 40009], [4, 32805], [40009, 2], [32768, 4], [16, 8192]] {
+        let (across, down, len) = (roots(width, 1.0), roots(height, 1.0), width * height);
+        let wave = |u: usize, v: usize| {
+            Vec::from_iter((0..len).map(|i| across[i * u % width] * down[i / width * v % height]))
+        };
+        let ([u, v], slow) =
+            ([width / 3, height / 3], wave(usize::from(width > height), usize::from(width < height)));
+        let fast = wave(u, v);
+        let sum = Vec::from_iter(
+            fast.iter().zip(slow).map(|(a, b)| a + b).map(|z| Complex32::new(z.re as f32, z.im as f32)),
+        );
+
+        let mut spectrum = vec![Exact::ZERO; len];
+        for bin in [v * width + u, if width > height { 1 } else { width }] {
+            spectrum[bin].re = len as f64;
+        }
+        let (transform, case) = (Transform::new(width, height).unwrap(), format!("{size:?}"));
+        let found = place.in_place(&sum, |x| transform.forward_in_place(x));
+        assert_within(&found, &spectrum, 1e-6 * length(&spectrum), &case);
+        let filter = Filter::new(width, height, Mask::high_pass(2)).unwrap();
+        assert_within(
+            &place.in_place(&sum, |x| filter.apply_in_place(x)),
+            &fast,
+            2e-6 * length(&fast),
+            &case,
+        );
+    }
+}
+
+#[test]
+fn a_nan_spoils_its_own_frame_only() {
+    let (place, [width, height]) = (Place(cpu(), On::Cpu), [20, 12]);
+    let (filter, len) = (Filter::new(width, height, Mask::high_pass(2)).unwrap(), width * height);
+    let mut x = noise(3 * len, 11);
+    let clean = place.in_place(&x, |x| filter.apply_real_in_place(x));
+    x[len + 5] = f32::NAN;
+    let found = place.in_place(&x, |x| filter.apply_real_in_place(x));
+    assert!(found[len..2 * len].iter().all(|value| value.is_nan()));
+    assert_eq!((&found[..len], &found[2 * len..]), (&clean[..len], &clean[2 * len..]));
 }
 
 #[track_caller]
