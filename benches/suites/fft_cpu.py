@@ -19,12 +19,18 @@ def cases(settings: Settings) -> Iterator[Case]:
             ours = OURS(kind=kind, width=width, height=height, on="cpu")
             peers: dict[str, list[Run]] = {
                 "fftw": [FFTW(kind=kind, width=width, height=height)],
-                "rustfft": [RUSTFFT(kind=kind, width=width, height=height, strip=strip) for strip in (16, 32)],
+                "rustfft": [
+                    RUSTFFT(kind=kind, width=width, height=height, strip=strip) for strip in (16, 32)
+                ],
             }
             yield Case(f"cpu/{kind}/{size}", "ms", ours, peers, tolerance=TOLERANCE)
             if kind == "complex":
-                yield Case(f"cpu/plan/{size}", "ms", ours, peers, metric="plan", tolerance=TOLERANCE, limit=10.0)
+                yield Case(
+                    f"cpu/plan/{size}", "ms", ours, peers, metric="plan", tolerance=TOLERANCE, limit=10.0
+                )
 
     for place, on, side in (("cpu", "cpu", 2048), ("gpu", "device", 4096)):
         tuned, staged = (OURS(kind=kind, width=side, height=side, on=on) for kind in ("complex", "staged"))
-        yield Case(f"{place}/tuned/{side}", "ms", tuned, {"staged": staged}, gpu=place == "gpu", tolerance=TOLERANCE)
+        yield Case(
+            f"{place}/tuned/{side}", "ms", tuned, {"staged": staged}, gpu=place == "gpu", tolerance=TOLERANCE
+        )
