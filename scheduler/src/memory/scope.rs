@@ -108,7 +108,9 @@ impl<'scope> Scope<'scope, '_> {
         let body = unsafe { std::mem::transmute::<Body<'scope, R>, Body<'static, R>>(body) };
         let slot = Arc::new(Mutex::new(Some(body)));
         self.expire_at_end(slot.clone());
-        let token = self.token.get_or_init(|| self.own(std::ptr::dangling_mut(), 1, true));
+        let token = self
+            .token
+            .get_or_init(|| Owner::new(&self.core, std::ptr::dangling_mut(), 1, HostMemory::Borrowed, true));
         let task = closure::declare::<A>(name);
         let mut call = closure::once(
             task,
@@ -132,14 +134,10 @@ impl<'scope> Scope<'scope, '_> {
         closures.push(slot);
     }
 
-    fn own(&self, start: *mut u8, bytes: usize, read_only: bool) -> Owner {
-        let owner = Owner::new(&self.core, start, bytes, HostMemory::Borrowed, read_only);
-        self.borrowed.lock().push(owner.clone());
-        owner
-    }
-
     fn view<T: Data>(&'scope self, start: *mut T, len: usize, read_only: bool) -> View<'scope, T> {
-        let owner = self.own(start.cast(), len * size_of::<T>(), read_only);
+        let owner =
+            Owner::new(&self.core, start.cast(), len * size_of::<T>(), HostMemory::Borrowed, read_only);
+        self.borrowed.lock().push(owner.clone());
         // SAFETY: the scope keeps an owner until it is dropped, which is after `'scope` is of any use.
         View::new(unsafe { &*std::ptr::from_ref(&*owner) }, 0, len)
     }
@@ -153,9 +151,20 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     fn end(&self) -> Result<()> {
+        // Closures come first, since they can borrow more for as long as they run or are being dropped.
+        let outcome = self.settle(self.token.get().map_or(&[], std::slice::from_ref));
+        for closure in std::iter::from_fn(|| self.closures.lock().pop()) {
+            let _ = crate::error::contain(|| closure.expire());
+        }
         let borrowed = self.borrowed.lock().clone();
+        outcome.and(self.settle(&borrowed))
+    }
+
+    /// Waits for all that uses these, brings the results home and revokes them.
+    fn settle(&self, borrowed: &[Owner]) -> Result<()> {
         let mut outcome = Ok(());
         let settling = Vec::from_iter(borrowed.iter().map(|owner| {
+            owner.release();
             let mut settle = Draft::action(Action::Prefetch);
             settle.extra_mut().accesses.push(owner.access(Mode::Write));
             // SAFETY: published as held.
@@ -166,10 +175,6 @@ impl<'scope> Scope<'scope, '_> {
             owner.revoke();
             let valid = owner.poison_in(owner.whole()).map_or(Ok(()), |failure| Err(failure.look()));
             outcome = outcome.and(settled).and(valid);
-        }
-        let closures = std::mem::take(&mut *self.closures.lock());
-        for closure in closures {
-            let _ = crate::error::contain(|| closure.expire());
         }
         outcome
     }

@@ -43,7 +43,7 @@ pub(crate) struct Storage {
     locked: AtomicBool,
     /// Private copies are waiting to be combined into it. Changed only while `locked`.
     reducing: AtomicBool,
-    /// It has no owner, so its next access is its last.
+    /// Its next access is its last, and so waits even for the tasks that hold an empty view.
     released: AtomicBool,
     pub read_only: bool,
     /// The domain whose tasks may use it, as last found from `maker`.
@@ -171,6 +171,11 @@ impl Storage {
         self.lock();
         self.reducing.store(reducing, Relaxed);
         self.unlock();
+    }
+
+    /// Says that its next access is its last.
+    pub fn release(&self) {
+        self.released.store(true, Relaxed);
     }
 
     fn is_idle(&self) -> bool {
@@ -334,7 +339,7 @@ impl Drop for Owner {
         if self.is_idle() {
             return self.forget_on_devices();
         }
-        self.released.store(true, Relaxed);
+        self.release();
         let mut release = Draft::action(Action::Release(self.0.clone()));
         release.extra_mut().accesses.push(self.access(Mode::Write));
         self.core.submit_own(release, false);
