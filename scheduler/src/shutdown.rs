@@ -10,7 +10,14 @@ use crate::{Error, ErrorKind, Result};
 impl Core {
     /// Whether draining needs the calling thread to go on.
     fn waits_for_caller(&self) -> bool {
-        is_inside() || is_behind(&self.throttle.idle(), &guard::held())
+        if is_inside() {
+            return true;
+        }
+        // A reduction waits for a guard on its target only once it is being combined.
+        if guard::any_held() {
+            self.combine_all();
+        }
+        is_behind(&self.throttle.idle(), &guard::held())
     }
 
     pub(crate) fn shut_down(&self) -> Result<()> {
