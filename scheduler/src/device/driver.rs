@@ -48,6 +48,9 @@ pub(super) struct Driver {
     arrivals: u64,
     /// The next task needs memory that only the end of a flight or a store can free.
     pub is_full: bool,
+    /// The flights before this number may touch what no longer counts as filled. Nothing starts until they have
+    /// ended, since a new load there would not be ordered after them.
+    pub suspect_until: u64,
     /// The fault of the latest store that failed.
     pub store_fault: Option<Fault>,
     pub lost: Option<Fault>,
@@ -65,7 +68,7 @@ impl Driver {
             .lend(HostArea { start: std::ptr::dangling_mut(), width: 0, rows: 1, stride: 0, pinned: false })
             .is_some();
         let (cache, loads, computes, stores, flights, behind, waiting) = Default::default();
-        let (published, arrivals, is_full, store_fault, lost) = Default::default();
+        let (published, arrivals, is_full, suspect_until, store_fault, lost) = Default::default();
         Self {
             core,
             index,
@@ -83,6 +86,7 @@ impl Driver {
             waiting,
             arrivals,
             is_full,
+            suspect_until,
             store_fault,
             lost,
         }

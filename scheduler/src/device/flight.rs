@@ -47,6 +47,11 @@ impl Flight {
         Self { job, is_claimed, is_launched, pinned, fills, unfinished, fault, is_tainted, successors }
     }
 
+    /// Whether its successors may be claimed. A prefetch has nothing to launch.
+    fn may_be_followed(&self) -> bool {
+        self.is_launched || self.job.args.task().is_none()
+    }
+
     pub fn end_command(&mut self, command: Command, outcome: Result<(), Fault>) {
         self.unfinished -= 1;
         if let Err(fault) = outcome {
@@ -63,7 +68,7 @@ impl Driver {
         while at < self.flights.len() && self.flights.len() < DEPTH && !self.is_full && !self.lends {
             let flight = &mut self.flights[at];
             let seen = flight.successors.len();
-            if flight.is_launched || flight.job.args.task().is_none() {
+            if flight.may_be_followed() {
                 flight.job.node().id().peek(seen, SUCCESSORS - seen, &mut edges);
             }
             for successor in edges.drain(..).map(|edge| edge.target().id()) {
@@ -124,8 +129,8 @@ impl Driver {
 
     fn land(&mut self, flight: Flight) {
         let (job, node) = (&flight.job, flight.job.node());
-        // What was never launched can still run elsewhere.
-        let moves_on = self.lost.is_some() && !flight.is_launched && flight.fault.is_some();
+        // What was never launched can still run elsewhere, unless something may be queued behind it.
+        let moves_on = self.lost.is_some() && !flight.may_be_followed() && flight.fault.is_some();
         let mut failure = None;
         if !moves_on {
             let cause = node.take_blame().or_else(|| job.args.task().and_then(|_| job.poison_read()));
@@ -155,6 +160,7 @@ impl Driver {
 
     /// Forgets what a flight failed to fill, and fails the later ones that may have relied on it.
     fn undo_fills(&mut self, flight: &Flight, fault: &Fault) {
+        self.suspect_until = self.next_flight();
         for &(id, piece) in &flight.fills {
             self.cache[id].is_filled = false;
             if let Content::Data(storage, _) = self.cache[id].content.clone() {

@@ -14,7 +14,7 @@ use crate::error::contain;
 use crate::failure::Failure;
 use crate::graph::node::Ready;
 use crate::memory::access::Access;
-use crate::{Error, ErrorKind, ParameterKind, Shapes};
+use crate::{Error, ErrorKind, Mode, ParameterKind, Shapes};
 
 /// A buffer gets one block for all its views if that takes no more than this part of the budget.
 const WHOLE_SHARE: usize = 8;
@@ -65,6 +65,9 @@ impl Driver {
         let mut flight = Flight::new(job, is_claimed, std::mem::take(&mut room.pinned));
         let outcome = self.queue(&mut flight, &room, range);
         self.note(&outcome);
+        if outcome.is_err() {
+            self.suspect_until = self.next_flight() + 1;
+        }
         flight.fault = outcome.err();
         self.flights.push_back(flight);
         Ok(())
@@ -79,6 +82,9 @@ impl Driver {
     ) -> Result<Option<[usize; 3]>, Obstacle> {
         if self.lost.is_some() || is_claimed && job.node().is_cancelled() {
             return Err(Obstacle::Lost);
+        }
+        if self.published < self.suspect_until {
+            return Err(Obstacle::Full);
         }
         let is_sound = |job: &Ready| match job.args.task().and_then(|_| job.poison_read()) {
             Some(cause) => Err(Obstacle::Skip(job.skipped(&cause))),
@@ -275,6 +281,7 @@ impl Driver {
         let (Some(shapes), Some(range)) = (Shapes::of(&flight.job.args), range) else {
             // An empty range writes nothing, and so leaves what it would have overwritten unspecified.
             flight.is_launched = flight.job.args.task().is_some();
+            self.mark_written(room, |mode| !mode.reads());
             return Ok(());
         };
         let (launch, after) = (Launch { shapes, range, areas: &room.areas }, self.latest_load(flight));
@@ -283,12 +290,17 @@ impl Driver {
         // SAFETY: the flight pins every block until its commands have ended.
         let launched = guarded(|| unsafe { self.worker.launch(&launch, &room.extra, after) });
         // Even a launch that failed may have written part of these.
-        for (access, id) in room.residents.iter().filter(|(access, _)| access.mode.writes()) {
-            access.storage.state.lock().written_on(&access.storage, access.region, self.holder(*id));
-        }
+        self.mark_written(room, Mode::writes);
         let command = Command { flight: self.next_flight(), fills: false };
         self.computes.push(launched?, command, span);
         flight.unfinished += 1;
         Ok(())
+    }
+
+    /// Makes this device's copy of the chosen accesses the only valid one.
+    fn mark_written(&self, room: &Room, chosen: impl Fn(Mode) -> bool) {
+        for (access, id) in room.residents.iter().filter(|(access, _)| chosen(access.mode)) {
+            access.storage.state.lock().written_on(&access.storage, access.region, self.holder(*id));
+        }
     }
 }
