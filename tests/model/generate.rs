@@ -1,0 +1,337 @@
+//! Makes the program of a seed.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use cerium::{Mode, On, WorkerId};
+
+use crate::program::*;
+use crate::simulated;
+
+const DEEPEST: usize = 3;
+
+pub fn program(seed: u64) -> Program {
+    let mut generator = Generator { random: fastrand::Rng::with_seed(seed), ..Generator::default() };
+    generator.threads = generator.one_of(&[1, 1, 2, 2, 3, 4, 8, 16]);
+    generator.devices = generator.one_of(&[0, 1, 1, 2, 2, 2]);
+    generator.device_share = generator.one_of(&[0.3, 0.7, 0.95]);
+    generator.failure_rate = generator.one_of(&[0.0, 0.0, 0.02, 0.08]);
+    generator.wait_rate = generator.one_of(&[0.0, 0.3, 1.0]);
+    let fault_rate = generator.one_of(&[0.0, 0.0, 0.0, 0.01, 0.03, 0.15]);
+    let strands = generator.one_of(&[1, 1, 1, 1, 2, 3]);
+    Program {
+        threads: generator.threads,
+        io_threads: generator.random.usize(1..=2),
+        task_limit: generator.one_of(&[1, 3, 16, 1000, 1000, 1000]),
+        devices: (0..generator.devices).map(|_| generator.device(fault_rate)).collect(),
+        budget: generator.one_of(&[64, 160, 300, 600, 1500, 1 << 16]),
+        strands: (0..strands).map(|_| generator.block(Setting::default(), 60 / strands)).collect(),
+        shuts_down_first: generator.random.bool(),
+    }
+}
+
+/// The habits of one program, which differ so that some programs dwell on each feature.
+#[derive(Default)]
+struct Generator {
+    random: fastrand::Rng,
+    last_id: Id,
+    threads: usize,
+    devices: usize,
+    device_share: f32,
+    failure_rate: f32,
+    wait_rate: f32,
+}
+
+/// What an operation can refer to.
+#[derive(Clone, Default)]
+struct Setting {
+    arrays: Vec<Array>,
+    handles: Vec<Id>,
+    depth: usize,
+    /// Its buffers are clones of an outer block's.
+    is_scope: bool,
+}
+
+fn is_owned(array: &Array) -> bool {
+    !matches!(array.home, Home::Borrowed { .. })
+}
+
+fn is_flat(array: &Array) -> bool {
+    !matches!(array.home, Home::Borrowed { is_tile: true, .. })
+}
+
+fn conflict(one: &Use, other: &Use) -> bool {
+    let overlap = || {
+        let theirs = other.part.indices();
+        one.part.indices().iter().any(|index| theirs.contains(index))
+    };
+    one.array == other.array && (one.mode != Mode::Read || other.mode != Mode::Read) && overlap()
+}
+
+impl Generator {
+    fn one_of<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.random.usize(..choices.len())]
+    }
+
+    fn chance(&mut self, chance: f32) -> bool {
+        self.random.f32() < chance
+    }
+
+    fn id(&mut self) -> Id {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    fn device(&mut self, fault_rate: f32) -> DevicePlan {
+        let (seed, lends, is_mortal) = (self.random.u64(..), self.chance(0.08), self.chance(0.4));
+        DevicePlan { seed, lends, eagerness: self.one_of(&[0.2, 0.5, 0.8]), fault_rate, is_mortal }
+    }
+
+    fn buffer(&mut self) -> Array {
+        let home = self.one_of(&[Home::Vector, Home::Vector, Home::Zeros, Home::Zeros, Home::Pinned]);
+        Array { id: self.id(), width: self.one_of(&[0, 1, 7, 24, 24, 24, 48, 48, 61]), height: 1, home }
+    }
+
+    fn block(&mut self, mut setting: Setting, most: usize) -> Block {
+        let arrays = Vec::from_iter((0..self.random.usize(1..=4)).map(|_| self.buffer()));
+        setting.arrays.extend(&arrays);
+        Block { arrays, operations: self.operations(&mut setting, most) }
+    }
+
+    fn operations(&mut self, setting: &mut Setting, most: usize) -> Vec<Operation> {
+        (0..self.random.usize(1..=most)).filter_map(|_| self.operation(setting)).collect()
+    }
+
+    /// Operations that never block.
+    fn spawns(&mut self, setting: &mut Setting) -> Vec<Operation> {
+        (0..self.random.usize(..4)).map(|_| self.spawn(setting)).collect()
+    }
+
+    fn spawn(&mut self, setting: &mut Setting) -> Operation {
+        Operation::Spawn(self.task(setting, |_| true), self.terms(setting))
+    }
+
+    fn operation(&mut self, setting: &mut Setting) -> Option<Operation> {
+        let (waits, nests) = (self.chance(self.wait_rate), setting.depth < DEEPEST);
+        Some(match self.random.usize(..48) {
+            0 | 1 => Operation::SpawnAll(self.tasks(setting, 0..6, |_| true), self.terms(setting)),
+            2 | 3 => Operation::Record(self.recording(setting)),
+            4 | 5 if nests => self.parent(setting),
+            6 if nests && waits => self.scope(setting),
+            7..=9 if waits => {
+                Operation::Guard(self.host_work(setting, is_flat, false)?, self.spawns(setting))
+            }
+            10 | 11 => Operation::Lease {
+                work: self.host_work(setting, is_owned, true)?,
+                on_another_thread: self.chance(0.3),
+            },
+            12..=15 => {
+                let place = if self.devices > 0 && self.chance(0.8) { self.device_place() } else { On::Cpu };
+                Operation::Prefetch(self.id(), self.usage(setting, |_| true, true, Mode::Read)?, place)
+            }
+            16 if !setting.is_scope => {
+                let index = self.array(setting, is_owned)?;
+                setting.arrays[index] = self.buffer();
+                Operation::Replace(index, setting.arrays[index])
+            }
+            17 if waits => Operation::Join(*self.random.choice(&setting.handles)?),
+            18 if waits => Operation::WaitAll,
+            _ => self.spawn(setting),
+        })
+    }
+
+    fn terms(&mut self, setting: &mut Setting) -> Terms {
+        use Cancellation::*;
+        let edges = self.one_of(&[0, 0, 0, 0, 0, 1, 1, 2]);
+        let after = (0..edges).filter_map(|_| self.random.choice(&setting.handles).copied()).collect();
+        let cancellation = if self.chance(self.failure_rate) {
+            self.one_of(&[Beforehand, ByHandle, ByGroup])
+        } else {
+            Never
+        };
+        let terms = Terms { id: self.id(), after, cancellation, keeps_handle: self.chance(0.7) };
+        setting.handles.extend(terms.keeps_handle.then_some(terms.id));
+        terms
+    }
+
+    fn array(&mut self, setting: &Setting, allowed: impl Fn(&Array) -> bool) -> Option<usize> {
+        self.random
+            .choice(Vec::from_iter((0..setting.arrays.len()).filter(|&at| allowed(&setting.arrays[at]))))
+    }
+
+    /// Often the whole or a quarter, so that the same region comes up again.
+    fn range(&mut self, end: usize) -> Range<usize> {
+        let (start, quarter) = (self.random.usize(..=end), self.random.usize(..4));
+        match self.random.usize(..4) {
+            0 => 0..end,
+            1 => end * quarter / 4..end * (quarter + 1) / 4,
+            _ => start..self.random.usize(start..=end),
+        }
+    }
+
+    fn part(&mut self, array: &Array, may_be_tile: bool) -> Part {
+        if is_flat(array) && !(may_be_tile && self.chance(0.4)) {
+            return Part::Range(self.range(array.len()));
+        }
+        let (skip, width) = (self.one_of(&[0, 0, 0, 3]).min(array.len()), self.one_of(&[3, 6, 6, 6, 8, 13]));
+        let (skip, bounds) = if is_flat(array) {
+            (skip, [width, (array.len() - skip) / width])
+        } else {
+            (0, [array.width, array.height])
+        };
+        let halo = self.one_of(&[[0, 0], [0, 0], [1, 1], [2, 0], [0, 1]]);
+        Part::Tile { skip, bounds, sides: bounds.map(|end| self.range(end)), halo }
+    }
+
+    fn usage(
+        &mut self,
+        setting: &Setting,
+        allowed: impl Fn(&Array) -> bool,
+        may_be_tile: bool,
+        mode: Mode,
+    ) -> Option<Use> {
+        let is_writable = |array: &Array| !matches!(array.home, Home::Borrowed { is_mutable: false, .. });
+        let array =
+            self.array(setting, |array| allowed(array) && (mode == Mode::Read || is_writable(array)))?;
+        Some(Use { array, part: self.part(&setting.arrays[array], may_be_tile), mode })
+    }
+
+    fn uses(
+        &mut self,
+        setting: &Setting,
+        allowed: fn(&Array) -> bool,
+        first: &[Mode],
+        others: &[Mode],
+    ) -> Vec<Use> {
+        let mut uses = Vec::new();
+        for _ in 0..self.one_of(&[0, 1, 1, 1, 2, 2, 2, 2, 3, 3, 4]) {
+            let mode = self.one_of(if uses.is_empty() { first } else { others });
+            let new = self.usage(setting, allowed, true, mode);
+            uses.extend(new.filter(|new| !uses.iter().any(|old| conflict(old, new))));
+        }
+        uses
+    }
+
+    fn device_place(&mut self) -> On {
+        let one = On::Worker(simulated::id(self.random.usize(..self.devices)));
+        self.one_of(&[On::Device, On::Gpu, one, one])
+    }
+
+    fn plain(&mut self, uses: Vec<Use>, may_fail: bool) -> Work {
+        let one = On::Worker(WorkerId::new("cpu", self.random.usize(..self.threads)));
+        let io = On::Worker(WorkerId::new("io", 0));
+        let fails = may_fail && self.chance(self.failure_rate);
+        Work {
+            id: self.id(),
+            uses,
+            cut: None,
+            reduction: None,
+            scratch: 0,
+            has_extras: false,
+            ending: if fails { self.one_of(&[Ending::Error, Ending::Panic]) } else { Ending::Success },
+            place: self.one_of(&[On::Any, On::Any, On::Any, On::Any, On::Cpu, On::Cpu, one, one, On::Io, io]),
+            priority: self.one_of(&[0, 0, 0, 0, 0, 0, 1, -1]),
+            has_body: true,
+            has_kernel: false,
+        }
+    }
+
+    fn host_work(
+        &mut self,
+        setting: &Setting,
+        allowed: fn(&Array) -> bool,
+        may_fail: bool,
+    ) -> Option<Arc<Work>> {
+        let mode = self.one_of(&[Mode::Read, Mode::Read, Mode::Write, Mode::Overwrite]);
+        let used = self.usage(setting, allowed, false, mode)?;
+        Some(Arc::new(self.plain(vec![used], may_fail)))
+    }
+
+    fn task(&mut self, setting: &Setting, allowed: fn(&Array) -> bool) -> Arc<Work> {
+        let (is_split, any) = (self.chance(0.25), [Mode::Read, Mode::Read, Mode::Write, Mode::Overwrite]);
+        let uses = self.uses(setting, allowed, &any[1..], if is_split { &any[..1] } else { &any });
+        let mut work = self.plain(uses, true);
+        if self.chance(0.15) {
+            let target = self.usage(setting, |array| allowed(array) && is_flat(array), false, Mode::Write);
+            let target = target.filter(|target| !work.uses.iter().any(|used| conflict(used, target)));
+            work.reduction = target.map(|target| Reduction { target, is_ordered: self.chance(0.7) });
+        }
+        // An ordered reduction needs chunks that keep the order of the values.
+        work.cut = work.uses.first().filter(|_| is_split).map(|used| match used.part {
+            Part::Range(_) => Cut::Chunks(self.random.usize(1..6)),
+            _ if work.is_ordered() || self.chance(0.3) => Cut::Rows,
+            _ => Cut::Tiles(self.random.usize(1..4), self.random.usize(1..4)),
+        });
+        work.scratch = self.one_of(&[0, 0, 0, 0, 1, 5]);
+        (work.has_kernel, work.has_extras) = (self.chance(0.7), self.chance(0.15));
+        if self.devices > 0 && self.chance(self.device_share) {
+            work.place = if self.chance(0.2) { On::Any } else { self.device_place() };
+            (work.has_kernel, work.has_body) = (true, self.chance(0.7));
+        }
+        Arc::new(work)
+    }
+
+    fn tasks(
+        &mut self,
+        setting: &Setting,
+        count: Range<usize>,
+        allowed: fn(&Array) -> bool,
+    ) -> Vec<Arc<Work>> {
+        (0..self.random.usize(count)).map(|_| self.task(setting, allowed)).collect()
+    }
+
+    fn recording(&mut self, setting: &mut Setting) -> Recording {
+        let steps = self.tasks(setting, 1..8, is_owned);
+        let pairs = (0..self.random.usize(..3)).map(|_| [0; 2].map(|_| self.random.usize(..steps.len())));
+        let edges = pairs.filter(|[earlier, later]| earlier < later).map(Into::into).collect();
+        let runs = (0..self.random.usize(1..5)).map(|_| self.run(setting, steps.len())).collect();
+        Recording { id: self.id(), steps, edges, is_included: self.chance(0.2), runs }
+    }
+
+    fn run(&mut self, setting: &mut Setting, steps: usize) -> Run {
+        let swap = self.array(setting, is_owned).filter(|_| self.chance(0.5)).and_then(|one| {
+            let len = setting.arrays[one].len();
+            Some((one, self.array(setting, |other| is_owned(other) && other.len() == len)?))
+        });
+        let salt = self.chance(0.3).then(|| (self.random.usize(..steps), self.random.u32(..)));
+        let terms = self.terms(setting);
+        Run {
+            swap,
+            salt,
+            terms,
+            followed_by: if self.chance(0.5) { self.spawns(setting) } else { Vec::new() },
+        }
+    }
+
+    fn parent(&mut self, setting: &mut Setting) -> Operation {
+        let uses = self.uses(setting, |_| true, &[Mode::Write], &[Mode::Read, Mode::Write]);
+        let lent = |used: &Use| {
+            let [width, height] = used.part.sides().map(|side| side.len());
+            let is_tile = matches!(used.part, Part::Tile { .. });
+            Array {
+                id: 0,
+                width,
+                height,
+                home: Home::Borrowed { is_tile, is_mutable: used.mode == Mode::Write },
+            }
+        };
+        let inner = Setting {
+            arrays: uses.iter().map(lent).collect(),
+            depth: setting.depth + 1,
+            ..Setting::default()
+        };
+        let (children, work) = (Arc::new(self.block(inner, 8)), Arc::new(self.plain(uses, true)));
+        let terms = Terms { keeps_handle: true, ..self.terms(setting) };
+        Operation::Parent { work, terms, children, looks_at_failures: self.chance(0.5) }
+    }
+
+    fn scope(&mut self, setting: &Setting) -> Operation {
+        let arrays = Vec::from_iter((0..self.random.usize(1..3)).map(|_| {
+            let home = Home::Borrowed { is_tile: self.chance(0.3), is_mutable: self.chance(0.8) };
+            Array { id: self.id(), width: self.random.usize(1..9), height: self.random.usize(..7), home }
+        }));
+        let mut inner = Setting { depth: setting.depth + 1, is_scope: true, ..setting.clone() };
+        inner.arrays.extend(&arrays);
+        Operation::Scope(self.id(), Block { arrays, operations: self.operations(&mut inner, 10) })
+    }
+}

@@ -1,0 +1,212 @@
+//! A program, as data. Everything that can succeed or fail has a number, by which the journal knows it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use cerium::{Mode, On};
+
+pub type Id = usize;
+
+#[derive(Debug)]
+pub struct Program {
+    pub threads: usize,
+    pub io_threads: usize,
+    pub task_limit: usize,
+    pub devices: Vec<DevicePlan>,
+    pub budget: usize,
+    /// Each is submitted by a thread of its own.
+    pub strands: Vec<Block>,
+    /// The buffers are read for the last time after the shutdown, not before.
+    pub shuts_down_first: bool,
+}
+
+#[derive(Debug)]
+pub struct DevicePlan {
+    pub seed: u64,
+    pub lends: bool,
+    pub eagerness: f32,
+    /// The chance of trouble at each step.
+    pub fault_rate: f32,
+    /// Some of the troubles end the device.
+    pub is_mortal: bool,
+}
+
+/// Operations on some new arrays. They are numbered after those that the block is given.
+#[derive(Debug)]
+pub struct Block {
+    pub arrays: Vec<Array>,
+    pub operations: Vec<Operation>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Array {
+    pub id: Id,
+    pub width: usize,
+    pub height: usize,
+    pub home: Home,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Home {
+    Vector,
+    Zeros,
+    Pinned,
+    Borrowed { is_tile: bool, is_mutable: bool },
+}
+
+impl Array {
+    pub fn len(&self) -> usize {
+        self.width * self.height
+    }
+
+    pub fn initial_values(&self) -> Vec<u32> {
+        let is_zero = matches!(self.home, Home::Zeros | Home::Pinned);
+        (0..self.len())
+            .map(|at| if is_zero { 0 } else { crate::work::mix(self.id as u32, at as u32) })
+            .collect()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Part {
+    Range(Range<usize>),
+    /// Of the matrix that starts at `skip` and has the size `bounds`.
+    Tile {
+        skip: usize,
+        bounds: [usize; 2],
+        sides: [Range<usize>; 2],
+        halo: [usize; 2],
+    },
+}
+
+impl Part {
+    /// Its columns and rows.
+    pub fn sides(&self) -> [Range<usize>; 2] {
+        match self {
+            Self::Range(range) => [range.clone(), 0..1],
+            Self::Tile { bounds, sides, halo, .. } => [0, 1].map(|axis| {
+                sides[axis].start.saturating_sub(halo[axis])..bounds[axis].min(sides[axis].end + halo[axis])
+            }),
+        }
+    }
+
+    pub fn indices(&self) -> Vec<usize> {
+        let (skip, stride) =
+            if let Self::Tile { skip, bounds, .. } = self { (*skip, bounds[0]) } else { (0, 0) };
+        let [columns, rows] = self.sides();
+        rows.flat_map(|y| columns.clone().map(move |x| skip + y * stride + x)).collect()
+    }
+
+    pub fn len(&self) -> usize {
+        self.sides().iter().map(Range::len).product()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Use {
+    pub array: usize,
+    pub part: Part,
+    pub mode: Mode,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ending {
+    Success,
+    Error,
+    Panic,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Cut {
+    Chunks(usize),
+    Rows,
+    Tiles(usize, usize),
+}
+
+#[derive(Debug)]
+pub struct Reduction {
+    pub target: Use,
+    /// It is not commutative.
+    pub is_ordered: bool,
+}
+
+/// A task, or what the holder of a guard or a lease does.
+#[derive(Debug)]
+pub struct Work {
+    pub id: Id,
+    pub uses: Vec<Use>,
+    /// How the first use is split. The others then only read.
+    pub cut: Option<Cut>,
+    pub reduction: Option<Reduction>,
+    pub scratch: usize,
+    /// Its kernel takes a temporary and a table.
+    pub has_extras: bool,
+    pub ending: Ending,
+    pub place: On,
+    pub priority: i8,
+    pub has_body: bool,
+    pub has_kernel: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cancellation {
+    Never,
+    Beforehand,
+    ByHandle,
+    ByGroup,
+}
+
+/// How a call is submitted.
+#[derive(Debug)]
+pub struct Terms {
+    pub id: Id,
+    pub after: Vec<Id>,
+    pub cancellation: Cancellation,
+    pub keeps_handle: bool,
+}
+
+#[derive(Debug)]
+pub struct Recording {
+    pub id: Id,
+    pub steps: Vec<Arc<Work>>,
+    pub edges: Vec<(usize, usize)>,
+    /// What runs is another graph, which includes it.
+    pub is_included: bool,
+    pub runs: Vec<Run>,
+}
+
+#[derive(Debug)]
+pub struct Run {
+    /// From this run on, each of these arrays stands for what the other did.
+    pub swap: Option<(usize, usize)>,
+    /// From this run on, a step has this scalar.
+    pub salt: Option<(usize, u32)>,
+    pub terms: Terms,
+    pub followed_by: Vec<Operation>,
+}
+
+#[derive(Debug)]
+pub enum Operation {
+    Spawn(Arc<Work>, Terms),
+    SpawnAll(Vec<Arc<Work>>, Terms),
+    Record(Recording),
+    /// A task that lends its arguments to children.
+    Parent {
+        work: Arc<Work>,
+        terms: Terms,
+        children: Arc<Block>,
+        looks_at_failures: bool,
+    },
+    Scope(Id, Block),
+    /// The guard is held while the operations are submitted.
+    Guard(Arc<Work>, Vec<Operation>),
+    Lease {
+        work: Arc<Work>,
+        on_another_thread: bool,
+    },
+    Prefetch(Id, Use, On),
+    /// Drops a buffer, and makes another in its place.
+    Replace(usize, Array),
+    Join(Id),
+    WaitAll,
+}

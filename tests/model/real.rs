@@ -1,0 +1,297 @@
+//! Runs a program on a scheduler, and keeps a journal.
+
+use std::sync::Arc;
+
+use cerium::{Call, Graph, Group, Handle, Lease, Mode, Result, Scheduler, Tile, TileMut};
+
+use crate::calls::{Lent, Piece, Source};
+use crate::journal::{Entries, Journal};
+use crate::program::*;
+use crate::simulated::{self, Device, Step, Trouble};
+use crate::work::mix;
+
+fn device(plan: &DevicePlan, budget: usize) -> Device {
+    let &DevicePlan { seed, lends, eagerness, fault_rate, is_mortal } = plan;
+    let mut device = Device::new(budget).failing(move |step, before| {
+        let key = format!("{step:?}").bytes().fold(before as u32, |key, byte| mix(key, byte.into()));
+        let mut random = fastrand::Rng::with_seed(seed ^ u64::from(key));
+        let troubles = [Trouble::Failure, Trouble::OutOfMemory, Trouble::Loss, Trouble::Loss, Trouble::Panic];
+        let is_due = random.f32() < fault_rate && (is_mortal || step != Step::Release);
+        is_due.then(|| troubles[random.usize(..if is_mortal { 5 } else { 2 })])
+    });
+    (device.seed, device.lends, device.eagerness) = (seed, lends, eagerness);
+    device
+}
+
+/// Returns the journal, and whether any fault was injected.
+pub fn run(program: &Program) -> Result<(Entries, bool), String> {
+    let devices = Vec::from_iter(program.devices.iter().map(|plan| device(plan, program.budget)));
+    let builder = simulated::builder(&devices).threads(program.threads).io_threads(program.io_threads);
+    let scheduler = builder.task_limit(program.task_limit).start().map_err(|error| error.to_string())?;
+    let journal = Journal::default();
+    let player = Player { scheduler: &scheduler, journal: &journal };
+    let strands = std::thread::scope(|threads| {
+        let others =
+            program.strands[1..].iter().map(|strand| threads.spawn(|| player.block(Vec::new(), strand)));
+        let others = Vec::from_iter(others);
+        let first = player.block(Vec::new(), &program.strands[0]);
+        Vec::from_iter(
+            [first].into_iter().chain(others.into_iter().map(|it| it.join().expect("it does not panic"))),
+        )
+    });
+    if program.shuts_down_first {
+        journal.report(scheduler.shutdown());
+    }
+    strands.iter().zip(&program.strands).for_each(|(sources, strand)| player.read_out(sources, strand));
+    drop(strands);
+    journal.report(scheduler.shutdown());
+    devices.iter().try_for_each(Device::verdict)?;
+    Ok((journal.close(), devices.iter().any(|device| device.record().troubles > 0)))
+}
+
+#[derive(Clone, Copy)]
+struct Player<'a> {
+    scheduler: &'a Scheduler,
+    journal: &'a Journal,
+}
+
+impl Player<'_> {
+    fn buffer(self, array: &Array) -> Source<'static> {
+        let buffer = match array.home {
+            Home::Zeros => self.scheduler.zeros(array.len()),
+            Home::Pinned => self.scheduler.pinned(array.len()),
+            _ => Ok(self.scheduler.buffer(array.initial_values())),
+        };
+        Source::Buffer(buffer.expect("there is memory for it"))
+    }
+
+    fn block<'s>(self, mut sources: Vec<Source<'s>>, block: &Block) -> Vec<Source<'s>> {
+        sources.extend(block.arrays.iter().map(|array| self.buffer(array)));
+        self.play(&mut sources, &block.operations);
+        sources
+    }
+
+    /// Notes the contents of the block's own buffers, which are the last of `sources`.
+    fn read_out(self, sources: &[Source<'_>], block: &Block) {
+        for (array, source) in block.arrays.iter().zip(&sources[sources.len() - block.arrays.len()..]) {
+            let buffer = source.buffer();
+            let one = |at| Ok(buffer.slice(at..=at)?.read()?[0]);
+            let contents = match buffer.to_vec() {
+                Ok(values) => values.into_iter().map(Ok).collect(),
+                Err(_) => (0..buffer.len()).map(one).collect(),
+            };
+            self.journal.entries().contents.insert(array.id, contents);
+        }
+    }
+
+    fn play(self, sources: &mut [Source<'_>], operations: &[Operation]) {
+        for operation in operations {
+            match operation {
+                Operation::Replace(index, array) => sources[*index] = self.buffer(array),
+                _ => self.perform(sources, operation),
+            }
+        }
+    }
+
+    fn perform(self, sources: &[Source<'_>], operation: &Operation) {
+        match operation {
+            Operation::Spawn(work, terms) => self.spawn(work.call(sources, self.journal), terms),
+            Operation::SpawnAll(works, terms) => self.spawn_all(sources, works, terms),
+            Operation::Record(recording) => {
+                if let Err(error) = self.record(sources, recording) {
+                    self.journal.entries().refusals.insert(recording.id, (error, 0));
+                }
+            }
+            Operation::Parent { work, terms, children, looks_at_failures } => {
+                self.spawn(self.parent(sources, work, children, *looks_at_failures), terms);
+            }
+            Operation::Scope(id, block) => self.scope(sources, *id, block),
+            Operation::Guard(work, meanwhile) => {
+                let outcome = self.guard(sources, work, meanwhile);
+                self.journal.entries().outcomes.insert(work.id, outcome);
+            }
+            Operation::Lease { work, on_another_thread } => self.lease(sources, work, *on_another_thread),
+            Operation::Prefetch(id, used, place) => {
+                let submitted = match sources[used.array].piece(&used.part) {
+                    Piece::View(view) => self.scheduler.prefetch(view, *place),
+                    Piece::Tile(tile) => self.scheduler.prefetch(tile, *place),
+                };
+                self.note(*id, submitted.map(Some), 0);
+            }
+            Operation::Join(id) => drop(self.journal.handle(*id).map(|handle| handle.join())),
+            Operation::WaitAll => self.journal.report(self.scheduler.wait_all()),
+            Operation::Replace(..) => unreachable!("only a block's own operations replace its buffers"),
+        }
+    }
+
+    fn note(self, id: Id, submitted: Result<Option<Handle>>, accepted: usize) {
+        match submitted {
+            Ok(handle) => self.journal.entries().handles.extend(handle.map(|handle| (id, Arc::new(handle)))),
+            Err(error) => drop(self.journal.entries().refusals.insert(id, (error, accepted))),
+        }
+    }
+
+    /// `submit` is given what each call is to run after, and its group. It also tells how many were accepted.
+    fn submit(
+        self,
+        terms: &Terms,
+        submit: impl FnOnce(&[Arc<Handle>], Option<&Group>) -> (Result<Handle>, usize),
+    ) {
+        let after = Vec::from_iter(terms.after.iter().filter_map(|id| self.journal.handle(*id)));
+        let group =
+            matches!(terms.cancellation, Cancellation::Beforehand | Cancellation::ByGroup).then(Group::new);
+        group.iter().filter(|_| terms.cancellation == Cancellation::Beforehand).for_each(Group::cancel);
+        let (submitted, accepted) = submit(&after, group.as_ref());
+        group.iter().for_each(Group::cancel);
+        submitted.iter().filter(|_| terms.cancellation == Cancellation::ByHandle).for_each(Handle::cancel);
+        self.note(terms.id, submitted.map(|handle| terms.keeps_handle.then_some(handle)), accepted);
+    }
+
+    fn spawn(self, call: Call<'_>, terms: &Terms) {
+        self.submit(terms, |after, group| (self.scheduler.spawn(bound(call, after, group)), 0));
+    }
+
+    fn spawn_all(self, sources: &[Source<'_>], works: &[Arc<Work>], terms: &Terms) {
+        self.submit(terms, |after, group| {
+            let mut made = 0usize;
+            let calls = works.iter().map(|work| bound(work.call(sources, self.journal), after, group));
+            (self.scheduler.spawn_all(calls.inspect(|_| made += 1)), made.saturating_sub(1))
+        });
+    }
+
+    fn record(self, sources: &[Source<'_>], recording: &Recording) -> Result<()> {
+        let mut recorder = self.scheduler.record();
+        let steps = recording.steps.iter().map(|work| recorder.add(work.call(sources, self.journal)));
+        let steps = steps.collect::<Result<Vec<_>>>()?;
+        recording
+            .edges
+            .iter()
+            .try_for_each(|&(earlier, later)| recorder.edge(steps[earlier], steps[later]))?;
+        let (mut graph, mut bindings) = (recorder.finish()?, Vec::from_iter(0..sources.len()));
+        let is_recorded = |array| {
+            let targets = recording.steps.iter().flat_map(|work| &work.reduction).map(|it| &it.target);
+            recording.steps.iter().flat_map(|work| &work.uses).chain(targets).any(|used| used.array == array)
+        };
+        for run in &recording.runs {
+            if let Some((one, other)) = run.swap {
+                bindings.swap(one, other);
+                for array in [one, other].into_iter().filter(|&array| is_recorded(array)) {
+                    graph.bind(sources[array].buffer(), sources[bindings[array]].buffer())?;
+                }
+            }
+            if let Some((step, salt)) = run.salt {
+                graph.set(steps[step], "salt", salt)?;
+            }
+            let outer = recording.is_included.then(|| self.including(&graph)).transpose()?;
+            self.spawn(outer.as_ref().unwrap_or(&graph).run(), &run.terms);
+            run.followed_by.iter().for_each(|operation| self.perform(sources, operation));
+        }
+        Ok(())
+    }
+
+    fn including(self, graph: &Graph) -> Result<Graph> {
+        let mut recorder = self.scheduler.record();
+        recorder.add(graph.run())?;
+        recorder.finish()
+    }
+
+    fn parent<'s>(
+        self,
+        sources: &'s [Source<'_>],
+        work: &Arc<Work>,
+        children: &Arc<Block>,
+        looks: bool,
+    ) -> Call<'s> {
+        let (own, children, journal) = (work.clone(), children.clone(), self.journal.clone());
+        let task = work.declare().cpu(move |args| {
+            let player = Player { scheduler: args.scheduler(), journal: &journal };
+            let mut lent = Lent::all(&own, args);
+            journal.sight(own.id, 0, false);
+            player.scheduler.scope(|scope| {
+                let sources =
+                    player.block(lent.iter_mut().map(|lent| lent.borrow(scope)).collect(), &children);
+                if looks {
+                    player.read_out(&sources, &children);
+                    journal.report(player.scheduler.wait_all());
+                }
+                Ok(())
+            })?;
+            own.end()
+        });
+        work.call_of(task, sources)
+    }
+
+    fn scope(self, sources: &[Source<'_>], id: Id, block: &Block) {
+        let mut memory = Vec::from_iter(block.arrays.iter().map(Array::initial_values));
+        let mut lent =
+            Vec::from_iter(block.arrays.iter().zip(&mut memory).map(|(array, values)| match array.home {
+                Home::Borrowed { is_tile: true, is_mutable: true } => {
+                    Lent::TileMut(TileMut::from_slice(values, array.width))
+                }
+                Home::Borrowed { is_tile: true, .. } => Lent::Tile(Tile::from_slice(values, array.width)),
+                Home::Borrowed { is_mutable: true, .. } => Lent::SliceMut(values),
+                _ => Lent::Slice(values),
+            }));
+        let outcome = self.scheduler.scope(|scope| {
+            let mut sources = sources.to_vec();
+            sources.extend(lent.iter_mut().map(|lent| lent.borrow(scope)));
+            self.play(&mut sources, &block.operations);
+            Ok(())
+        });
+        let mut entries = self.journal.entries();
+        entries.outcomes.insert(id, outcome);
+        for (array, values) in block.arrays.iter().zip(memory) {
+            entries.contents.insert(array.id, values.into_iter().map(Ok).collect());
+        }
+    }
+
+    fn guard(self, sources: &[Source<'_>], work: &Work, meanwhile: &[Operation]) -> Result<()> {
+        let used = &work.uses[0];
+        let view = sources[used.array].range(&used.part);
+        let submit = || meanwhile.iter().for_each(|operation| self.perform(sources, operation));
+        if used.mode == Mode::Read {
+            let guard = view.read()?;
+            submit();
+            apply(work, &guard, self.journal);
+        } else {
+            let mut guard = if used.mode == Mode::Write { view.write() } else { view.overwrite() }?;
+            submit();
+            let values = apply(work, &guard, self.journal);
+            guard.copy_from_slice(&values);
+        }
+        Ok(())
+    }
+
+    fn lease(self, sources: &[Source<'_>], work: &Arc<Work>, on_another_thread: bool) {
+        let (used, own, journal) = (&work.uses[0], work.clone(), self.journal.clone());
+        let hold = move |lease: Result<Lease<u32>>| {
+            let Ok(mut lease) = lease else { return };
+            let values = apply(&own, &lease, &journal);
+            lease.get_mut().into_iter().for_each(|old| old.copy_from_slice(&values));
+            if own.ending != Ending::Success {
+                lease.fail("lease", "it was told to fail");
+            }
+        };
+        let view = sources[used.array].range(&used.part);
+        let submitted = if on_another_thread {
+            let (sender, receiver) = std::sync::mpsc::channel();
+            let holder = std::thread::spawn(move || receiver.recv().map_or((), hold));
+            self.journal.entries().lease_holders.push(holder);
+            view.lease(used.mode, move |lease| drop(sender.send(lease)))
+        } else {
+            view.lease(used.mode, hold)
+        };
+        submitted.expect("a buffer can be leased");
+    }
+}
+
+fn bound<'a>(call: Call<'a>, after: &'a [Arc<Handle>], group: Option<&Group>) -> Call<'a> {
+    group.into_iter().fold(after.iter().fold(call, |call, handle| call.after(handle)), Call::group)
+}
+
+fn apply(work: &Work, values: &[u32], journal: &Journal) -> Vec<u32> {
+    let mut data = [values.to_vec()];
+    journal.sight(work.id, work.apply_whole(0, &mut data), false);
+    let [values] = data;
+    values
+}
