@@ -3,15 +3,29 @@
 mod calc;
 mod completions;
 mod devices;
+mod dot;
+mod fft;
+mod highpass;
+mod morphology;
 mod polynomial;
 mod tasks;
 
 use anyhow::Result;
+use cerium::morphology::BoxFilter;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     Devices(devices::Devices),
     Tasks(tasks::Tasks),
+    Highpass(highpass::Highpass),
+    Fft(fft::Fft),
+    /// Erode a picture: take the least value in a square around each pixel
+    #[command(after_help = morphology::examples("box-min"))]
+    BoxMin(morphology::Morphology),
+    /// Dilate a picture: take the greatest value in a square around each pixel
+    #[command(after_help = morphology::examples("box-max"))]
+    BoxMax(morphology::Morphology),
+    Dot(dot::Dot),
     Calc(calc::Calc),
     Polynomial(polynomial::Polynomial),
     Completions(completions::Completions),
@@ -22,6 +36,11 @@ impl Command {
         match self {
             Self::Devices(command) => command.run(),
             Self::Tasks(command) => command.run(),
+            Self::Highpass(command) => command.run(),
+            Self::Fft(command) => command.run(),
+            Self::BoxMin(command) => command.run(BoxFilter::min),
+            Self::BoxMax(command) => command.run(BoxFilter::max),
+            Self::Dot(command) => command.run(),
             Self::Calc(command) => command.run(),
             Self::Polynomial(command) => command.run(),
             Self::Completions(command) => command.run(),

@@ -107,7 +107,7 @@ pub fn placements() -> Vec<&'static str> {
             let required = std::env::var_os("CERIUM_REQUIRE_OPENCL").is_some_and(|value| value == "1");
             assert!(!required, "CERIUM_REQUIRE_OPENCL is set, and there is no device:\n{devices}");
             // Written directly, since the test harness hides what a passing test prints.
-            writeln!(std::io::stderr(), "skipped the OpenCL cases: there is no device").unwrap();
+            let _ = writeln!(std::io::stderr(), "skipped the OpenCL cases: there is no device");
         }
         found
     });

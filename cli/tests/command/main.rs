@@ -1,0 +1,13 @@
+//! The command as a user runs it, on files that the tests make.
+
+mod arrays;
+#[path = "../common/mod.rs"]
+mod common;
+mod fixtures;
+mod interface;
+#[cfg(target_os = "linux")]
+mod outputs;
+mod pictures;
+#[cfg(target_os = "linux")]
+mod refusals;
+mod results;

@@ -1,0 +1,124 @@
+//! Every form of picture, read and written.
+
+use image::codecs::jpeg::JpegEncoder;
+use image::codecs::png::PngEncoder;
+use image::metadata::Orientation;
+use image::{ColorType, DynamicImage, GrayImage, ImageBuffer, ImageEncoder, ImageFormat, Rgb, Rgba};
+
+use crate::common::Folder;
+use crate::fixtures::{array, as_read, copy, encode, tiff};
+
+#[test]
+fn netpbm_is_read_plain_or_binary_with_comments_and_any_maxval() {
+    assert_eq!(as_read(b"P5\n# by hand\n2 1\n255\n\x0a\x20"), array(&[1, 2], [10u8, 32]));
+    assert_eq!(as_read(b"P2\r\n1 2 # size\r\n255\r\n7\r\n200"), array(&[2, 1], [7u8, 200]));
+    assert_eq!(as_read(b"P5 2 1 65535\n\x01\x02\xff\xfe"), array(&[1, 2], [258u16, 65534]));
+    assert_eq!(as_read(b"P3 1 1 15 0 1 15"), array(&[1, 1, 3], [0u8, 17, 255]));
+    assert_eq!(as_read(b"P6 1 1 1023\n\0\0\x01\x55\x03\xff"), array(&[1, 1, 3], [0u16, 21845, 65535]));
+}
+
+#[test]
+fn tiff_is_read_whatever_its_colour_model() {
+    let [bits, model, turn, samples, palette, extra, subsampling] = [258, 262, 274, 277, 320, 338, 530];
+    let read = |size, tags: &[(u16, &[u16])], strip: &[u8]| as_read(tiff(size, tags, strip));
+    let white_is_zero = read([3, 2], &[(bits, &[1]), (model, &[0])], &[0b1010_0000, 0b0110_0000]);
+    assert_eq!(white_is_zero, array(&[2, 3], [0u8, 255, 0, 255, 0, 0]));
+    assert_eq!(read([3, 1], &[(bits, &[4]), (model, &[1])], &[0x1f, 0x20]), array(&[1, 3], [17u8, 255, 34]));
+    let colours = [1, 2, 3, 4, 5, 255].map(|level| level * 257);
+    let indexed = read([2, 1], &[(bits, &[1]), (model, &[3]), (palette, &colours)], &[0b1000_0000]);
+    assert_eq!(indexed, array(&[1, 2, 3], [2u8, 4, 255, 1, 3, 5]));
+    let with_alpha =
+        read([1, 1], &[(bits, &[8, 8]), (model, &[1]), (samples, &[2]), (extra, &[2])], &[9, 99]);
+    assert_eq!(with_alpha, array(&[1, 1, 2], [9u8, 99]));
+    let inks = read([1, 1], &[(bits, &[8; 4]), (model, &[5]), (samples, &[4])], &[0, 255, 155, 51]);
+    assert_eq!(inks, array(&[1, 1, 3], [204u8, 0, 80]));
+    let video = [(bits, &[8; 3][..]), (model, &[6]), (samples, &[3]), (subsampling, &[1, 1])];
+    assert_eq!(read([1, 1], &video, &[100, 128, 178]), array(&[1, 1, 3], [170u8, 64, 100]));
+    assert_eq!(read([2, 1], &[(bits, &[8]), (model, &[1]), (turn, &[8])], &[1, 2]), array(&[2, 1], [2u8, 1]));
+}
+
+#[test]
+fn exif_orientation_is_applied() {
+    fn with_exif(mut encoder: impl ImageEncoder, picture: &DynamicImage, turn: u8) {
+        let exif = [&b"II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0"[..], &[turn], &[0; 7]].concat();
+        encoder.set_exif_metadata(exif).unwrap();
+        picture.write_with_encoder(encoder).unwrap();
+    }
+    // Flat blocks of 8 × 8 come through JPEG exactly.
+    let stored =
+        DynamicImage::from(GrayImage::from_fn(24, 16, |x, y| [(x / 8 * 20 + y / 8 * 100) as u8].into()));
+    for turn in 1..=8 {
+        let (mut png, mut jpeg) = (Vec::new(), Vec::new());
+        with_exif(PngEncoder::new(&mut png), &stored, turn);
+        with_exif(JpegEncoder::new_with_quality(&mut jpeg, 100), &stored, turn);
+        let mut upright = stored.clone();
+        upright.apply_orientation(Orientation::from_exif(turn).unwrap());
+        let want = array(&[upright.height() as usize, upright.width() as usize], upright.into_bytes());
+        assert_eq!(as_read(png), want, "PNG, orientation {turn}");
+        assert_eq!(as_read(jpeg), want, "JPEG, orientation {turn}");
+    }
+}
+
+#[test]
+fn stray_bytes_between_jpeg_headers_are_harmless() {
+    let clean = encode(GrayImage::from_fn(9, 9, |x, y| [(x * y) as u8].into()), ImageFormat::Jpeg);
+    let tables = clean.windows(2).position(|marker| marker == [0xff, 0xdb]).unwrap();
+    assert_eq!(as_read([&clean[..tables], &[1; 9], &clean[tables..]].concat()), as_read(clean));
+}
+
+/// A picture of each depth and number of channels.
+fn every_kind() -> [DynamicImage; 8] {
+    let sample =
+        |x, y| Rgba([x * 9001 + 7, y * 20_011 + 1, 65_535 - x * y * 99, 300 + x * 5000].map(|s| s as u16));
+    let all = DynamicImage::from(ImageBuffer::from_fn(5, 3, sample));
+    let shallow =
+        [all.to_luma8().into(), all.to_luma_alpha8().into(), all.to_rgb8().into(), all.to_rgba8().into()];
+    let deep = [all.to_luma16().into(), all.to_luma_alpha16().into(), all.to_rgb16().into(), all];
+    [shallow, deep].concat().try_into().unwrap()
+}
+
+#[test]
+fn png_and_tiff_keep_every_depth_and_channel() {
+    let folder = Folder::new();
+    for picture in every_kind() {
+        folder.write("in", encode(picture.clone(), ImageFormat::Png));
+        folder.succeeds(&copy("in", "between.TIFF"));
+        folder.succeeds(&copy("between.TIFF", "out.Png"));
+        assert!(folder.read("between.TIFF").starts_with(b"II*\0"));
+        assert_eq!(image::load_from_memory(&folder.read("out.Png")).unwrap(), picture);
+    }
+}
+
+#[test]
+fn other_formats_keep_what_they_can_hold() {
+    let folder = Folder::new();
+    for picture in every_kind() {
+        folder.write("in", encode(picture.clone(), ImageFormat::Png));
+        let written = |name, signature: &[u8]| {
+            folder.succeeds(&copy("in", name));
+            assert!(folder.read(name).starts_with(signature), "{name}");
+            image::load_from_memory(&folder.read(name)).unwrap()
+        };
+        let kind = picture.color();
+        let deep = kind.bytes_per_pixel() > kind.channel_count();
+        let colour: DynamicImage = if deep { picture.to_rgb16().into() } else { picture.to_rgb8().into() };
+        assert_eq!(written("out.ppm", b"P6"), colour);
+        assert_eq!(written("out.bmp", b"BM").to_rgba8(), picture.to_rgba8(), "{kind:?}");
+        let grey = written("out.PGM", b"P5");
+        assert_eq!(grey.color(), if deep { ColorType::L16 } else { ColorType::L8 });
+        assert!(kind.has_color() || grey.to_luma16() == picture.to_luma16(), "{kind:?}");
+        let lossy = written("out.jpg", b"\xff\xd8");
+        assert_eq!(lossy.color(), if kind.has_color() { ColorType::Rgb8 } else { ColorType::L8 });
+        let mut pairs = lossy.to_rgb8().into_raw().into_iter().zip(picture.to_rgb8().into_raw());
+        assert!(pairs.all(|(got, want)| got.abs_diff(want) < 12), "{kind:?}");
+    }
+}
+
+#[test]
+fn colour_becomes_grey_by_its_luminance() {
+    let folder = Folder::new();
+    let primaries = ImageBuffer::from_fn(3, 1, |x, _| Rgb([0, 1, 2].map(|c| if c == x { 255u8 } else { 0 })));
+    folder.write("in", encode(primaries, ImageFormat::Bmp));
+    folder.succeeds(&copy("in", "out.pgm"));
+    assert_eq!(folder.read("out.pgm"), [&b"P5\n3 1\n255\n"[..], &[54, 182, 18]].concat());
+}

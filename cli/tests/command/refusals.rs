@@ -1,0 +1,105 @@
+//! Bad files are refused with their name and the cause, within a gigabyte, and the old output stays.
+
+use image::{ImageFormat, RgbImage};
+
+use crate::common::{Folder, error_of};
+use crate::fixtures::{assert_says, encode, noise, npy, npy_with_header, tiff};
+
+#[track_caller]
+fn refused(content: impl AsRef<[u8]>, cause: &str) {
+    let folder = Folder::new();
+    folder.write("bad.png", content);
+    folder.write("kept.npy", "an earlier result");
+    let mut command = folder.command_after("ulimit -v 1000000", &["highpass", "bad.png", "kept.npy"]);
+    assert_says(&error_of(1, &mut command), &["bad.png", cause]);
+    assert_eq!(folder.read("kept.npy"), b"an earlier result");
+    assert_eq!(folder.names(), ["bad.png", "kept.npy"]);
+}
+
+fn picture(format: ImageFormat) -> Vec<u8> {
+    let samples = noise(40 * 30 * 3).iter().map(|value| (value * 127.0 + 128.0) as u8).collect();
+    encode(RgbImage::from_raw(40, 30, samples).unwrap(), format)
+}
+
+fn patched(mut bytes: Vec<u8>, at: usize, patch: &[u8]) -> Vec<u8> {
+    bytes[at..at + patch.len()].copy_from_slice(patch);
+    bytes
+}
+
+#[test]
+fn cut_files() {
+    let formats =
+        [ImageFormat::Png, ImageFormat::Jpeg, ImageFormat::Tiff, ImageFormat::Bmp, ImageFormat::Pnm];
+    for whole in formats.map(picture).into_iter().chain([npy("<f4", &[30, 40], &noise(1200))]) {
+        refused(&whole[..whole.len() / 2], "cut short");
+        refused(&whole[..whole.len() - 30], "cut short");
+        refused(&whole[..20], "cannot read");
+    }
+}
+
+#[test]
+fn empty_files_and_pictures() {
+    refused("", "empty");
+    refused("P5 0 7 255\n", "empty");
+    refused(npy::<f32>("<f4", &[3, 0], &[]), "empty");
+}
+
+#[test]
+fn mislabelled_files() {
+    refused("<!DOCTYPE html><title>Not found</title>", "neither a picture");
+    refused("GIF89a\x01\0\x01\0", "GIF");
+    refused(npy("<U1", &[1, 1], &[65u32]), "not numbers");
+    refused(npy("|O", &[1, 1], &[0u64]), "not numbers");
+    refused(
+        npy_with_header("{'descr': [('a', '<f4')], 'fortran_order': False, 'shape': (1, 1)}", &[0; 4]),
+        "records",
+    );
+    refused(
+        npy_with_header("{'descr': '<f4', 'fortran_order': False, 'shape': (-1, 1)}", &[0; 4]),
+        "damaged",
+    );
+    refused(npy_with_header("{'descr': '<f4', 'shape': (1, 1)}", &[0; 4]), "fortran_order");
+    refused(npy("<f4", &[2], &[0f32; 2]), "height × width");
+    refused(npy("<f8", &[1, 1], &[1e300]), "too large for f32");
+}
+
+#[test]
+fn headers_past_the_limit() {
+    refused("P5 2000000 2000000 255\n", "2^30");
+    refused("P6 20000 20000 255\n", "2^30");
+    refused(npy::<f32>("<f4", &[1 << 32, 1 << 32], &[]), "2^30");
+    refused(tiff([60_000, 60_000], &[(258, &[8]), (262, &[1])], &[0; 9]), "2^30");
+    refused(b"\x93NUMPY\x02\x00\xff\xff\xff\xff{", "limit");
+}
+
+#[test]
+fn headers_that_claim_more_than_the_file_holds() {
+    refused("P5 32000 32000 65535\n", "cut short");
+    refused(npy::<f32>("<c16", &[32_000, 32_000], &[]), "cut short");
+    refused(patched(picture(ImageFormat::Bmp), 18, bytemuck::cast_slice(&[18_000u32; 2])), "cut short");
+    refused(tiff([20_000, 20_000], &[(258, &[8]), (262, &[1])], &[0; 9]), "cut short");
+    for compression in [1, 5, 7, 8, 32_773] {
+        let tags = [(258, &[16][..]), (259, &[compression]), (262, &[1])];
+        refused(tiff([32_000, 32_000], &tags, &[0; 9]), "cut short");
+    }
+
+    let jpeg = picture(ImageFormat::Jpeg);
+    let frame = jpeg.windows(2).position(|marker| marker == [0xff, 0xc0]).unwrap();
+    refused(patched(jpeg.clone(), frame + 5, &[0x46, 0x50, 0x46, 0x50]), "cut short");
+    refused(patched(jpeg, frame + 5, &[1, 0, 1, 0]), "cannot read");
+
+    let png = patched(picture(ImageFormat::Png), 16, &[0, 0, 0x46, 0x50, 0, 0, 0x46, 0x50]);
+    let step = |crc: u32, _| (crc >> 1) ^ (0xedb8_8320 * (crc & 1));
+    let crc = !png[12..29].iter().fold(!0, |crc, &byte| (0..8).fold(crc ^ u32::from(byte), step));
+    refused(patched(png, 29, &crc.to_be_bytes()), "cut short");
+}
+
+#[test]
+fn missing_files_and_folders() {
+    let folder = Folder::new();
+    assert_says(&folder.fails(1, &["highpass", "absent.png", "out.png"]), &["absent.png", "No such file"]);
+    assert_says(&folder.fails(1, &["fft", "/tmp", "out.npy"]), &["/tmp", "directory"]);
+    assert_says(&folder.fails(1, &["polynomial", "/tmp", "out.f32"]), &["/tmp", "directory"]);
+    assert_says(&folder.fails(1, &["highpass", "/dev/zero", "out.png"]), &["/dev/zero", "neither a picture"]);
+    assert!(folder.names().is_empty());
+}
