@@ -321,3 +321,7 @@ impl<T: 'static> Links<T> {
         }
     }
 }
+
+#[cfg(all(test, loom))]
+#[path = "links_model.rs"]
+mod model;

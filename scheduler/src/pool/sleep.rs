@@ -78,3 +78,7 @@ impl<S> Sleep<S> {
         (self.counts.load(Relaxed) / IDLE) as usize
     }
 }
+
+#[cfg(all(test, loom))]
+#[path = "sleep_model.rs"]
+mod model;

@@ -1,0 +1,6 @@
+//! Misuse of the macro, and of borrows, is a readable compile error.
+
+#[test]
+fn misuse_does_not_compile() {
+    trybuild::TestCases::new().compile_fail("tests/misuse/*.rs");
+}

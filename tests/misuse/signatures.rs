@@ -1,0 +1,22 @@
+#[cerium::task]
+fn generic<T>(x: &[T]) {}
+
+#[cerium::task]
+async fn asynchronous() {}
+
+#[cerium::task]
+fn mutable_value(count: &mut u32) {}
+
+#[cerium::task]
+fn owned_data(x: Vec<f32>) {}
+
+#[cerium::task]
+fn flag(on: bool) {}
+
+#[cerium::task]
+fn pattern([a, b]: [u32; 2]) {}
+
+#[cerium::task]
+struct NotAFunction;
+
+fn main() {}
