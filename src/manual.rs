@@ -8,6 +8,11 @@ macro_rules! pages {
 }
 
 pages! {
+    data: "../docs/data.md",
+    embedding: "../docs/embedding.md",
+    failure: "../docs/failure.md",
+    graphs: "../docs/graphs.md",
+    tasks: "../docs/tasks.md",
     kernels: "../docs/kernels.md",
     opencl_troubleshooting: "../docs/opencl-troubleshooting.md",
     dot: "../docs/dot.md",
