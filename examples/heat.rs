@@ -44,7 +44,11 @@ fn main() -> Result<(), BoxError> {
             expected = (0..LEN).map(|at| next(rate, &expected, at)).collect();
         }
         assert!(*rod.read()? == *expected, "the graph disagrees with a plain loop");
-        println!("rate {rate}: after {} steps the middle of a hot band is at {:.2}", 2 * RUNS, expected[1050]);
+        println!(
+            "rate {rate}: after {} steps the middle of a hot band is at {:.2}",
+            2 * RUNS,
+            expected[1050]
+        );
     }
     Ok(())
 }

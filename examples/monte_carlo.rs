@@ -10,7 +10,13 @@ const BATCHES: usize = 400;
 const POINTS: usize = 5000;
 
 #[cerium::task(range(batches))]
-fn throw(batches: usize, generators: &PerWorker<Rng>, mut points: Scratch<[f32; 2]>, mut hits: Reduce<u64, Sum>, chunk: cerium::Chunk) {
+fn throw(
+    batches: usize,
+    generators: &PerWorker<Rng>,
+    mut points: Scratch<[f32; 2]>,
+    mut hits: Reduce<u64, Sum>,
+    chunk: cerium::Chunk,
+) {
     assert!(chunk.x().end <= batches);
     for _ in chunk.x() {
         generators.with(|random| points.fill_with(|| [random.f32(), random.f32()]));
@@ -21,7 +27,9 @@ fn throw(batches: usize, generators: &PerWorker<Rng>, mut points: Scratch<[f32; 
 #[cerium::task]
 fn estimate(generators: &Arc<PerWorker<Rng>>, scheduler: &Scheduler) -> cerium::Result<f64> {
     let mut hits = [0];
-    scheduler.scope(|scope| scheduler.spawn(throw(BATCHES, generators.clone(), POINTS, scope.borrow_mut(&mut hits))))?;
+    scheduler.scope(|scope| {
+        scheduler.spawn(throw(BATCHES, generators.clone(), POINTS, scope.borrow_mut(&mut hits)))
+    })?;
     Ok(4.0 * hits[0] as f64 / (BATCHES * POINTS) as f64)
 }
 

@@ -10,6 +10,7 @@ use crate::device::{Counters, DeviceInfo};
 use crate::graph::action::Action;
 use crate::graph::node::{After, Draft};
 use crate::graph::route::Route;
+use crate::graph::submit::sorted_accesses;
 use crate::graph::throttle::Admission;
 use crate::graph::wait::{Goal, block};
 use crate::memory::access::Access;
@@ -72,6 +73,16 @@ impl Scheduler {
         })
         .await;
         self.core.spawn(call, Admission::Exempt)
+    }
+
+    /// Tells whether [`spawn`](Self::spawn) would accept a call, and submits nothing.
+    ///
+    /// # Errors
+    /// What `spawn` would refuse it for.
+    pub fn check<R>(&self, call: Call<'_, R>) -> Result<()> {
+        let (draft, domain) = (call.into_draft()?, self.core.domain_of(self.core.origin().family.as_deref()));
+        self.core.verify(&draft, &sorted_accesses(&draft), domain)?;
+        self.core.check(&draft, true).map(drop)
     }
 
     /// Submits a task array: the calls in order, with one handle that waits for, or cancels, them all.

@@ -9,7 +9,7 @@ use super::node::Node;
 
 const MAGAZINE: usize = 128;
 /// How far ahead nodes are fetched from the cache of the worker that last had them.
-const LOOK_AHEAD: usize = 4;
+const LOOK_AHEAD: usize = 6;
 
 type Magazine = Vec<&'static Node>;
 

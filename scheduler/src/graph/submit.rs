@@ -18,7 +18,7 @@ use crate::{Call, Error, ErrorKind, Handle, On, Result, Shapes};
 /// What a task array's end waits for until its length is known, and so the most that it can hold.
 const ARRAY_OPEN: u32 = u32::MAX;
 
-pub(super) fn sorted_accesses(body: &Body) -> Accesses {
+pub(crate) fn sorted_accesses(body: &Body) -> Accesses {
     let mut accesses = Accesses::new();
     gather(body, &mut accesses);
     accesses
@@ -130,7 +130,7 @@ impl Core {
 
     /// Runs the task's own checks, and finds how it is to be dispatched.
     #[inline]
-    pub(super) fn check(&self, draft: &Draft, may_block: bool) -> Result<Route> {
+    pub(crate) fn check(&self, draft: &Draft, may_block: bool) -> Result<Route> {
         let (route, place) = (draft.node().route(), draft.node().place());
         let Some(shapes) = Shapes::of(&draft.args) else {
             let to_device =

@@ -129,7 +129,7 @@ impl Throttle {
         self.entrance.submitted.fetch_or(CLOSED, SeqCst);
     }
 
-    fn submitted(&self) -> u64 {
+    pub fn submitted(&self) -> u64 {
         self.entrance.submitted.load(SeqCst) & !CLOSED
     }
 }

@@ -3,6 +3,7 @@
 pub(crate) mod chunks;
 mod crew;
 mod execute;
+mod headway;
 mod queues;
 pub(crate) mod runner;
 mod sleep;
@@ -18,6 +19,7 @@ use crate::core::Core;
 use crate::graph::node::Ready;
 use crate::{Error, ErrorKind, Result, WorkerId};
 use crew::Crew;
+use headway::Headway;
 use queues::{Queues, Seat};
 use runner::Runner;
 use sleep::Sleep;
@@ -26,6 +28,7 @@ pub(crate) struct Pool {
     queues: Queues,
     sleep: CachePadded<Sleep<Seat>>,
     crew: CachePadded<Crew>,
+    headway: CachePadded<Headway>,
     first: WorkerId,
     stopped: AtomicBool,
     core: Weak<Core>,
@@ -36,7 +39,15 @@ impl Pool {
         let (queues, mut seats) = Queues::new(seats);
         seats.reverse();
         let (crew, stopped) = Default::default();
-        Self { queues, sleep: Sleep::new(seats).into(), crew, first: WorkerId::new(kind, 0), stopped, core }
+        Self {
+            queues,
+            sleep: Sleep::new(seats).into(),
+            crew,
+            headway: Headway::new().into(),
+            first: WorkerId::new(kind, 0),
+            stopped,
+            core,
+        }
     }
 
     pub fn seats(&self) -> usize {

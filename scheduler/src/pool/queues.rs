@@ -121,23 +121,28 @@ impl Queues {
         self.urgent.pop().or_else(|| self.inboxes[seat.index].pop()).or_else(|| seat.local.pop())
     }
 
-    /// A batch of the submitters' jobs, or of another seat's.
+    /// A batch of another seat's jobs.
     pub fn steal(&self, seat: &Seat) -> Option<Ready> {
-        let from_seats = || {
-            let (first, count) = (seat.victim.get(), self.seats());
-            (first..count).chain(0..first).filter(|&victim| victim != seat.index).find_map(|victim| {
-                let stealer = &self.stealers[victim];
-                let job =
-                    (!stealer.is_empty()).then(|| settle(|| stealer.steal_batch_and_pop(&seat.local)))??;
-                seat.victim.set(victim);
-                Some(job)
-            })
-        };
-        self.take_submitted(seat).or_else(from_seats).or_else(|| self.deferred.pop())
+        let (first, count) = (seat.victim.get(), self.seats());
+        (first..count).chain(0..first).filter(|&victim| victim != seat.index).find_map(|victim| {
+            let stealer = &self.stealers[victim];
+            let job =
+                (!stealer.is_empty()).then(|| settle(|| stealer.steal_batch_and_pop(&seat.local)))??;
+            seat.victim.set(victim);
+            Some(job)
+        })
     }
 
-    /// Takes a batch, and has its cache misses overlap instead of each task meeting them in turn.
-    fn take_submitted(&self, seat: &Seat) -> Option<Ready> {
+    pub fn take_deferred(&self) -> Option<Ready> {
+        self.deferred.pop()
+    }
+
+    pub fn has_submitted(&self) -> bool {
+        !self.shared.is_empty()
+    }
+
+    /// Takes a batch of the submitters' jobs, and has its cache misses overlap instead of each task meeting them in turn.
+    pub fn take_submitted(&self, seat: &Seat) -> Option<Ready> {
         if self.shared.is_empty() {
             return None;
         }

@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use super::Pool;
 use super::crew::Berth;
@@ -14,9 +13,9 @@ use crate::graph::finish::Finisher;
 use crate::graph::node::{Node, NodeId, Ready};
 use crate::graph::route::Route;
 
-/// How long a seat searches before it becomes idle.
-const SEARCH: Duration = Duration::from_micros(100);
-/// Looks at the queues between two looks at the clock, after each of which the core is offered to other threads.
+/// Nanoseconds that a seat searches before it becomes idle.
+const SEARCH: u64 = 100_000;
+/// After this many looks at the queues, the core is offered to other threads.
 const LOOKS: u32 = 4;
 /// Spins between two looks. Looking oftener only takes cache lines from the threads that add jobs.
 const SPINS: u32 = 12;
@@ -144,22 +143,36 @@ impl<'a> Runner<'a> {
     }
 
     fn search(&self) -> Option<Ready> {
-        let (queues, mut began) = (&self.pool.queues, None);
-        loop {
-            for _ in 0..LOOKS {
-                if self.pool.crew.is_anyone_returning() {
-                    return None;
+        let (Pool { queues, headway, crew, .. }, is_io) = (self.pool, self.pool.first.is_io());
+        let mut give_up_at = headway.now() + SEARCH;
+        for look in 1u32.. {
+            if crew.is_anyone_returning() {
+                break;
+            }
+            let now = headway.now();
+            let is_held = !is_io && headway.is_held(now, || self.core().throttle.submitted());
+            let found = self.with_seat(|seat| {
+                if is_held {
+                    return queues.pop(seat).or_else(|| queues.steal(seat));
                 }
-                if let Some(job) = self.with_seat(|seat| queues.pop(seat).or_else(|| queues.steal(seat))) {
-                    return Some(job);
+                let submitted = queues.pop(seat).or_else(|| queues.take_submitted(seat));
+                if !queues.has_submitted() {
+                    headway.ran_dry(now);
                 }
+                submitted.or_else(|| queues.steal(seat)).or_else(|| queues.take_deferred())
+            });
+            if found.is_some() || is_io || !is_held && now > give_up_at {
+                return found;
+            }
+            // Work that is held back is work all the same.
+            give_up_at = if is_held { now + SEARCH } else { give_up_at };
+            if look.is_multiple_of(LOOKS) {
+                std::thread::yield_now();
+            } else {
                 (0..SPINS).for_each(|_| std::hint::spin_loop());
             }
-            if self.pool.first.is_io() || began.get_or_insert_with(Instant::now).elapsed() > SEARCH {
-                return None;
-            }
-            std::thread::yield_now();
         }
+        None
     }
 
     /// The children of the running task. A continuation has none: it adds to its own family.
