@@ -1,4 +1,4 @@
-//! Misuse of the macro, and of borrows, is a readable compile error.
+//! Misuse of the macro is a readable compile error.
 
 #[test]
 fn misuse_does_not_compile() {

@@ -87,6 +87,7 @@ fn a_second_job_gets_a_second_seat_while_the_first_blocks() {
 
 #[test]
 fn a_pinned_job_wakes_its_own_seat_whoever_is_searching() {
+    leaves_no_job(1, false, |pool| pool.push_to(0));
     leaves_no_job(2, false, |pool| pool.push_to(0));
     leaves_no_job(2, false, |pool| pool.push_to(1));
 }
