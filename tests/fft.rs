@@ -12,7 +12,7 @@ use cerium::{Buffer, Call, On, Result, Scheduler};
 type Exact = num_complex::Complex64;
 
 /// Sides of 1, primes, every radix, rows that end within a vector, and columns long enough to be split.
-const SIZES: [[usize; 2]; 21] = [
+const SIZES: [[usize; 2]; 24] = [
     [1, 1],
     [2, 1],
     [17, 1],
@@ -21,6 +21,9 @@ const SIZES: [[usize; 2]; 21] = [
     [8, 8],
     [17, 31],
     [3, 101],
+    [67, 71],
+    [61, 9],
+    [16, 8 * 67],
     [64, 64],
     [45, 98],
     [16, 2],
@@ -308,7 +311,9 @@ fn a_view_at_any_alignment_is_filtered_and_its_neighbours_are_not() -> Result<()
 #[test]
 fn long_sides_find_and_remove_a_wave() {
     let place = Place(cpu(), On::Cpu);
-    for size @ [width, height] in [[65536, 1], [1, 40009], [4, 32805], [40009, 2], [32768, 4], [16, 8192]] {
+    let smooth = [[65536, 1], [4, 32805], [32768, 4], [16, 8192], [59 * 61 * 9, 4]];
+    let prime = [[1, 40009], [40009, 2], [16381, 4], [4, 16381], [4, 16411]];
+    for size @ [width, height] in smooth.into_iter().chain(prime) {
         let (across, down, len) = (roots(width, 1.0), roots(height, 1.0), width * height);
         let wave = |u: usize, v: usize| {
             Vec::from_iter((0..len).map(|i| across[i * u % width] * down[i / width * v % height]))

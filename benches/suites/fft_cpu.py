@@ -12,7 +12,7 @@ TOLERANCE = 1e-5
 
 def cases(settings: Settings) -> Iterator[Case]:
     """FFTW takes minutes to plan the larger sizes, so a quick run leaves them out."""
-    sizes = [(2048, 2048)] if settings.quick else [(2048, 2048), (4096, 4096), (1920, 1080)]
+    sizes = [(2048, 2048)] if settings.quick else [(2048, 2048), (4096, 4096), (1920, 1080), (1366, 768)]
     for width, height in sizes:
         size = str(width) if width == height else f"{width}x{height}"
         for kind in ("complex", "real"):

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytemuck::cast_slice_mut;
 use rustfft::{Fft, FftPlanner};
 
+use super::chirp::Chirp;
 use super::lanes::{Cell, Lanes, Vectors};
 use super::stage::Stage;
 
@@ -22,7 +23,9 @@ pub struct Axis {
 
 enum Method {
     /// Our own stages, which leave the frequencies in digit-reversed order.
-    Lanes { stages: Vec<Stage>, frequencies: Vec<u32> },
+    Stages { stages: Vec<Stage>, frequencies: Vec<u32> },
+    /// A length with a large prime factor, in natural order.
+    Chirp(Box<Chirp>),
     /// Any length, one transform at a time, in natural order: forward and inverse.
     Library([Arc<dyn Fft<f32>>; 2]),
 }
@@ -30,14 +33,18 @@ enum Method {
 impl Axis {
     /// Uses at most `lanes` lanes.
     pub fn new(len: usize, lanes: usize, planner: &mut FftPlanner<f32>) -> Self {
-        Self::on_lanes(len, Vectors::widest(lanes)).unwrap_or_else(|| {
+        let vectors = Vectors::widest(lanes);
+        let on_lanes = Self::in_stages(len, vectors).or_else(|| {
+            Some(Self { len, vectors, method: Method::Chirp(Box::new(Chirp::new(len, vectors, planner)?)) })
+        });
+        on_lanes.unwrap_or_else(|| {
             let transforms = [planner.plan_fft_forward(len), planner.plan_fft_inverse(len)];
             Self { len, vectors: Vectors::widest(1), method: Method::Library(transforms) }
         })
     }
 
     /// Uses `vectors`, if the length suits them.
-    fn on_lanes(len: usize, vectors: Vectors) -> Option<Self> {
+    pub fn in_stages(len: usize, vectors: Vectors) -> Option<Self> {
         if vectors.lanes() == 1 || len > MAX_LEN_ON_LANES {
             return None;
         }
@@ -46,21 +53,22 @@ impl Axis {
             let radix = stage.radix as u32;
             (0..radix).flat_map(|digit| inner.iter().map(move |rest| digit + radix * rest)).collect()
         });
-        Some(Self { len, vectors, method: Method::Lanes { stages, frequencies } })
+        Some(Self { len, vectors, method: Method::Stages { stages, frequencies } })
     }
 
     /// The frequency that `forward` leaves at `position`.
     pub fn frequency(&self, position: usize) -> usize {
         match &self.method {
-            Method::Lanes { frequencies, .. } => frequencies[position] as usize,
-            Method::Library(_) => position,
+            Method::Stages { frequencies, .. } => frequencies[position] as usize,
+            Method::Chirp(_) | Method::Library(_) => position,
         }
     }
 
     /// How many `f32` of scratch the transforms need.
     pub fn scratch(&self) -> usize {
         match &self.method {
-            Method::Lanes { .. } => 0,
+            Method::Stages { .. } => 0,
+            Method::Chirp(chirp) => chirp.scratch(),
             Method::Library([forward, inverse]) => {
                 2 * forward.get_inplace_scratch_len().max(inverse.get_inplace_scratch_len())
             }
@@ -74,7 +82,8 @@ impl Axis {
                 transforms[usize::from(inverse)]
                     .process_with_scratch(cast_slice_mut(cells), cast_slice_mut(scratch));
             }
-            Method::Lanes { stages, .. } => {
+            Method::Chirp(chirp) => chirp.run(lanes, inverse, cells, scratch),
+            Method::Stages { stages, .. } => {
                 descend(lanes, stages, cells, 0, [!inverse, inverse], &mut |_, _| {})
             }
         }
@@ -83,7 +92,7 @@ impl Axis {
     /// Transforms `len` cells, lets `multiply` change each part of the spectrum (it is told the part's first
     /// position) while that is in the cache, and transforms back.
     pub fn filter<L: Lanes>(&self, lanes: L, cells: &mut [Cell<L>], scratch: &mut [f32], multiply: Visit<L>) {
-        if let Method::Lanes { stages, .. } = &self.method {
+        if let Method::Stages { stages, .. } = &self.method {
             return descend(lanes, stages, cells, 0, [true; 2], multiply);
         }
         self.run(lanes, false, cells, scratch);

@@ -40,7 +40,7 @@ impl<L: Lanes> Values<L> {
 
     /// Exchanges the parts if `swap`. Doing so before and after a forward transform makes it an inverse one.
     #[inline(always)]
-    fn swapped_if(self, swap: bool) -> Self {
+    pub fn swapped_if(self, swap: bool) -> Self {
         if swap { Self { re: self.im, im: self.re } } else { self }
     }
 
@@ -51,7 +51,7 @@ impl<L: Lanes> Values<L> {
 
     /// self × factor + addend
     #[inline(always)]
-    fn scaled_add(self, factor: L::Vector, addend: Self) -> Self {
+    pub fn scaled_add(self, factor: L::Vector, addend: Self) -> Self {
         Self { re: L::mul_add(self.re, factor, addend.re), im: L::mul_add(self.im, factor, addend.im) }
     }
 

@@ -3,11 +3,12 @@
 //! - `planner` turns an operation into passes through memory: `rows`, `columns` and `bands`;
 //! - `step` runs each `pass` as a child task, which the workers share;
 //! - a pass copies a `panel` to scratch and transforms it along an `axis`;
-//! - an axis is a chain of each `stage` of `butterfly`, on SIMD `lanes`.
+//! - an axis is a chain of each `stage` of `butterfly` on SIMD `lanes`, or a `chirp` made of one.
 
 mod axis;
 mod bands;
 mod butterfly;
+mod chirp;
 mod columns;
 mod lanes;
 mod panel;

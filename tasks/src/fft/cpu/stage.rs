@@ -7,6 +7,9 @@ use num_complex::Complex32;
 use super::butterfly::{Twiddles, Values, butterfly, for_each_leg, root};
 use super::lanes::{Cell, Lanes};
 
+/// A radix costs its size for each value, so beyond this a [`Chirp`](super::chirp::Chirp) is faster.
+const MAX_RADIX: usize = 61;
+
 /// Forward, it turns each transform of `len` cells into `radix` transforms of `len / radix`, in place
 /// (decimation in frequency). The inverse undoes that, but for a factor of `radix`.
 pub struct Stage {
@@ -14,15 +17,17 @@ pub struct Stage {
     pub len: usize,
     /// For each butterfly, the factors of all its legs but the first.
     twiddles: Vec<Complex32>,
+    /// Every `radix`th root of unity.
+    roots: Vec<Complex32>,
 }
 
 impl Stage {
-    /// The stages of a transform of `len`, if it has no prime factor above 7.
+    /// The stages of a transform of `len`, if it has no prime factor above [`MAX_RADIX`].
     pub fn chain(len: usize) -> Option<Vec<Self>> {
         let (mut radices, mut rest) = (Vec::new(), len);
         while rest > 1 {
             let radix = match rest.trailing_zeros() {
-                0 => [3, 5, 7].into_iter().find(|odd| rest.is_multiple_of(*odd))?,
+                0 => (3..=MAX_RADIX).find(|odd| rest.is_multiple_of(*odd))?,
                 1 => 2,
                 2 | 4 => 4,
                 _ => 8,
@@ -35,7 +40,8 @@ impl Stage {
         let stages = radices.into_iter().scan(len, |rest, radix| {
             let len = std::mem::replace(rest, *rest / radix);
             let factors = |j| (1..radix).map(move |k| root(j * k, len));
-            Some(Self { radix, len, twiddles: (0..len / radix).flat_map(factors).collect() })
+            let roots = (0..radix).map(|k| root(k, radix)).collect();
+            Some(Self { radix, len, twiddles: (0..len / radix).flat_map(factors).collect(), roots })
         });
         Some(stages.collect())
     }
@@ -49,8 +55,46 @@ impl Stage {
             (5, _) => self.twiddled::<L, 5, INVERSE>(lanes, cells),
             (4, _) => self.twiddled::<L, 4, INVERSE>(lanes, cells),
             (3, _) => self.twiddled::<L, 3, INVERSE>(lanes, cells),
-            _ => self.twiddled::<L, 2, INVERSE>(lanes, cells),
+            (2, _) => self.twiddled::<L, 2, INVERSE>(lanes, cells),
+            _ => self.any_odd(lanes, INVERSE, cells),
         }
+    }
+
+    /// Follows the definition, but outputs k and `radix` − k share their cosine and their sine terms.
+    #[inline(never)]
+    fn any_odd<L: Lanes>(&self, lanes: L, inverse: bool, cells: &mut [Cell<L>]) {
+        let (radix, count, zero) = (self.radix, self.len / self.radix, Complex32::ZERO);
+        lanes.run(
+            #[inline(always)]
+            move || {
+                let mut folded = [[Values::splat(lanes, zero); 2]; MAX_RADIX / 2];
+                let folded = &mut folded[..radix / 2];
+                for block in cells.chunks_exact_mut(self.len) {
+                    for (j, factors) in self.twiddles.chunks_exact(radix - 1).enumerate() {
+                        let mut legs =
+                            Legs { lanes, cells: &mut block[j..], stride: count, factors, inverse };
+                        let first = legs.load(0);
+                        let mut sum = first;
+                        for (k, folded) in (1..).zip(&mut *folded) {
+                            let (a, b) = (legs.load(k), legs.load(radix - k));
+                            (*folded, sum) = ([a + b, a - b], sum + (a + b));
+                        }
+                        legs.store(0, sum);
+                        for k in 1..=radix / 2 {
+                            let (mut cosines, mut sines, mut turn) = (first, Values::splat(lanes, zero), 0);
+                            for [even, odd] in &*folded {
+                                turn = if turn + k < radix { turn + k } else { turn + k - radix };
+                                cosines = even.scaled_add(lanes.splat(self.roots[turn].re), cosines);
+                                sines = odd.scaled_add(lanes.splat(self.roots[turn].im), sines);
+                            }
+                            let (down, up) = cosines.minus_plus_i(sines);
+                            legs.store(k, up);
+                            legs.store(radix - k, down);
+                        }
+                    }
+                }
+            },
+        );
     }
 
     #[inline(never)]
@@ -76,6 +120,31 @@ impl Stage {
                 }
             },
         );
+    }
+}
+
+/// The cells of one butterfly, which are twiddled as an inverse loads them or a forward one stores them.
+struct Legs<'a, L: Lanes> {
+    lanes: L,
+    cells: &'a mut [Cell<L>],
+    stride: usize,
+    factors: &'a [Complex32],
+    inverse: bool,
+}
+
+impl<L: Lanes> Legs<'_, L> {
+    #[inline(always)]
+    fn load(&self, k: usize) -> Values<L> {
+        let value = Values::load(self.lanes, &self.cells[k * self.stride]).swapped_if(self.inverse);
+        if self.inverse && k > 0 { value * Values::splat(self.lanes, self.factors[k - 1]) } else { value }
+    }
+
+    #[inline(always)]
+    fn store(&mut self, k: usize, mut value: Values<L>) {
+        if !self.inverse && k > 0 {
+            value = value * Values::splat(self.lanes, self.factors[k - 1]);
+        }
+        value.swapped_if(self.inverse).store(&mut self.cells[k * self.stride]);
     }
 }
 
