@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use cerium_scheduler::__private::{self, Settings};
 use cerium_scheduler::device::Platform;
-use cerium_scheduler::{Result, Scheduler};
+use cerium_scheduler::{Policy, Result, Scheduler};
 use cerium_workers::opencl::{self, Devices};
 
 /// Starts a scheduler on this machine's cores and GPUs.
@@ -63,6 +63,12 @@ impl Builder {
     /// Chooses the OpenCL devices. The default is every GPU and accelerator.
     pub fn opencl(mut self, devices: Devices) -> Self {
         self.opencl = devices;
+        self
+    }
+
+    /// Sets the rule that places the tasks that may run anywhere. The default is [`EarliestFinish`](crate::EarliestFinish).
+    pub fn policy(mut self, policy: impl Policy) -> Self {
+        self.settings.policy = Box::new(policy);
         self
     }
 

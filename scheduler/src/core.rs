@@ -10,6 +10,7 @@ use crate::failure::Ledger;
 use crate::graph::family::{Family, new_domain};
 use crate::graph::throttle::Throttle;
 use crate::memory::reduction::Reductions;
+use crate::placement::{EarliestFinish, Placement, Policy};
 use crate::pool::Pool;
 use crate::pool::runner::Runner;
 use crate::task::registry::Registry;
@@ -31,6 +32,8 @@ pub struct Settings {
     pub cache_dir: Option<PathBuf>,
     /// The kinds of device.
     pub platforms: Vec<Box<dyn Platform>>,
+    /// What chooses between them and the CPU.
+    pub policy: Box<dyn Policy>,
 }
 
 impl Default for Settings {
@@ -42,6 +45,7 @@ impl Default for Settings {
             device_memory: None,
             cache_dir: None,
             platforms: Vec::new(),
+            policy: Box::new(EarliestFinish),
         }
     }
 }
@@ -53,6 +57,7 @@ pub(crate) struct Core {
     pub cpu: Pool,
     pub io: Pool,
     pub devices: Devices,
+    pub placement: Placement,
     pub ledger: Ledger,
     pub reductions: Reductions,
     pub registry: Registry,
@@ -89,6 +94,7 @@ impl Core {
             cpu: Pool::new("cpu", threads, me.clone()),
             io: Pool::new("io", settings.io_threads, me.clone()),
             devices: Devices::new(settings.platforms, settings.device_memory),
+            placement: Placement::new(settings.policy, threads, settings.cache_dir),
             ledger,
             reductions,
             registry,

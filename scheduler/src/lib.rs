@@ -32,6 +32,7 @@ pub use memory::scope::Scope;
 pub use memory::tile_view::TileView;
 pub use memory::view::View;
 pub use per_worker::PerWorker;
+pub use placement::{Eager, EarliestFinish, Estimate, Policy};
 pub use scheduler::{Scheduler, current_worker, is_cancelled};
 pub use task::args::{Args, Out};
 pub use task::builder::TaskBuilder;

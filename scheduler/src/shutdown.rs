@@ -31,6 +31,7 @@ impl Core {
         self.combine_all();
         block(&self.throttle.idle(), None)?;
         let stopping = self.stopping.lock();
+        self.stop_placing();
         self.devices.stop();
         self.io.stop();
         self.cpu.stop();

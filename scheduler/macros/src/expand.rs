@@ -299,6 +299,8 @@ impl<'a> Task<'a> {
             ("range", range),
             ("grain", options.grain.as_ref().map(|it| quote!(#it))),
             ("work", options.work.as_ref().map(|it| quote!(#it))),
+            ("cpu_hint", options.cpu_hint.as_ref().map(|it| quote!(#it))),
+            ("device_hint", options.device_hint.as_ref().map(|it| quote!(#it))),
         ];
         for (method, value) in measures {
             let (method, closure) =

@@ -6,8 +6,7 @@ use syn::parse::{Parse, ParseStream};
 use syn::punctuated::Punctuated;
 use syn::{Error, Expr, Ident, LitStr, Path, Result, Token, parenthesized};
 
-const KNOWN: &str =
-    "name, number, same_len, check, over, range, grain, work, needs, unsafe(opencl = …) and crate";
+const KNOWN: &str = "name, number, same_len, check, over, range, grain, work, cpu_hint, device_hint, needs, unsafe(opencl = …) and crate";
 
 pub enum Check {
     SameLen(Vec<Ident>),
@@ -33,6 +32,8 @@ pub struct Options {
     pub range: Option<Vec<Expr>>,
     pub grain: Option<Expr>,
     pub work: Option<Expr>,
+    pub cpu_hint: Option<Expr>,
+    pub device_hint: Option<Expr>,
     pub needs: Vec<Ident>,
     /// With the place of the word `unsafe`.
     pub opencl: Option<(Span, Expr)>,
@@ -75,6 +76,8 @@ impl Options {
             "number" => once(&mut self.number, &key, assigned(input)?)?,
             "grain" => once(&mut self.grain, &key, assigned(input)?)?,
             "work" => once(&mut self.work, &key, assigned(input)?)?,
+            "cpu_hint" => once(&mut self.cpu_hint, &key, assigned(input)?)?,
+            "device_hint" => once(&mut self.device_hint, &key, assigned(input)?)?,
             "needs" => self.needs.extend(list::<Ident>(input)?),
             "over" => self.over.extend(list::<Over>(input)?),
             "range" => match list(input)? {

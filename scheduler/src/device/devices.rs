@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
 use parking_lot::Mutex;
@@ -34,6 +35,8 @@ impl Status {
 
 pub(crate) struct Device {
     pub kind: &'static str,
+    /// It addresses host memory.
+    pub lends: bool,
     mailbox: Sender<Message>,
     status: Arc<Status>,
     /// These go when it is stopped, though the scheduler's buffers may keep the rest.
@@ -57,6 +60,7 @@ pub(crate) struct Opened {
     pub infos: Vec<DeviceInfo>,
     /// Why there are no more.
     pub problems: Vec<String>,
+    pub took: Duration,
 }
 
 pub(crate) struct Devices {
@@ -108,7 +112,7 @@ impl Devices {
 impl Core {
     pub(crate) fn open_devices(&self) -> &Opened {
         self.devices.opened.get_or_init(|| {
-            let mut opened = Opened::default();
+            let (mut opened, start) = (Opened::default(), Instant::now());
             for platform in &self.devices.platforms {
                 let _span = tracing::debug_span!("open", kind = platform.kind()).entered();
                 let workers = contain(|| platform.open())
@@ -118,7 +122,7 @@ impl Core {
                     opened.problems.extend(added.and_then(|added| added).err());
                 }
             }
-            opened
+            Opened { took: start.elapsed(), ..opened }
         })
     }
 
@@ -139,10 +143,18 @@ impl Core {
         let ((mailbox, inbox), status) = (crossbeam_channel::unbounded(), Arc::<Status>::default());
         let pinned = Mutex::new(worker.pinned_allocator());
         let driver = Driver::new(self.share(), index, worker, info.clone(), status.clone());
+        let lends = driver.lends;
         let thread =
             std::thread::Builder::new().name(format!("cerium-{}", info.id)).spawn(move || driver.run(inbox));
         let thread = thread.map_err(|cause| format!("cannot start a thread for {}: {cause}", info.id))?;
-        opened.devices.push(Device { kind, mailbox, status, thread: Mutex::new(Some(thread)), pinned });
+        opened.devices.push(Device {
+            kind,
+            lends,
+            mailbox,
+            status,
+            thread: Mutex::new(Some(thread)),
+            pinned,
+        });
         opened.infos.push(info);
         Ok(())
     }

@@ -14,11 +14,12 @@ use super::devices::Status;
 use super::flight::{Behind, Flight};
 use super::launch::Obstacle;
 use super::message::Message;
-use super::queues::{Command, Queue, Store, guarded};
+use super::queues::{Command, Queue, Store, Times, guarded};
 use super::{DeviceInfo, Fault, HostArea, Pace, Worker};
 use crate::core::{Core, inside};
 use crate::graph::node::{NodeId, Ready};
 use crate::graph::route::Route;
+use crate::placement::{Direction, Meter};
 use crate::{Error, ErrorKind};
 
 /// The most tasks that are queued on the device: enough to hide the host, and few enough that priorities matter.
@@ -37,6 +38,7 @@ pub(super) struct Driver {
     /// It addresses host memory, so buffers take no blocks.
     pub lends: bool,
     pub cache: Cache,
+    pub meter: Meter,
     pub loads: Queue<Command>,
     pub computes: Queue<Command>,
     pub stores: Queue<Store>,
@@ -77,6 +79,7 @@ impl Driver {
             status,
             lends,
             cache,
+            meter: Meter::default(),
             loads,
             computes,
             stores,
@@ -163,18 +166,28 @@ impl Driver {
 
     pub fn poll(&mut self) -> bool {
         let mut progressed = false;
-        while let Some((command, outcome)) =
-            self.loads.pop(&mut *self.worker).or_else(|| self.computes.pop(&mut *self.worker))
+        while let Some((command, outcome)) = self.pop_load().or_else(|| self.computes.pop(&mut *self.worker))
         {
             self.note(&outcome);
-            self.flights[(command.flight - self.published) as usize].end_command(command, outcome);
+            let flight = &mut self.flights[(command.flight - self.published) as usize];
+            if !command.fills {
+                self.meter.end_launch(&self.core, &flight.job, outcome.as_ref().ok().map(Option::as_ref));
+            }
+            flight.end_command(command, outcome.map(drop));
             progressed = true;
         }
         while let Some((store, outcome)) = self.stores.pop(&mut *self.worker) {
-            self.end_store(store, outcome);
+            self.meter.end_transfer(&self.core, self.index, Direction::Down, outcome.is_ok());
+            self.end_store(store, outcome.map(drop));
             (progressed, self.is_full) = (true, false);
         }
         progressed
+    }
+
+    fn pop_load(&mut self) -> Option<(Command, Result<Times, Fault>)> {
+        let (command, outcome) = self.loads.pop(&mut *self.worker)?;
+        self.meter.end_transfer(&self.core, self.index, Direction::Up, outcome.is_ok());
+        Some((command, outcome))
     }
 
     /// Notices the loss of the device.
@@ -211,7 +224,7 @@ impl Driver {
                 Obstacle::Skip(failure) => self.fail_unstarted(job, Some(failure)),
                 Obstacle::TooBig(_) if job.args.task().is_none() => self.fail_unstarted(job, None),
                 Obstacle::TooBig(_) if !job.node().route().has(Route::DEVICE) => {
-                    self.core.dispatch_on_host(job)
+                    self.core.place_oversized(job)
                 }
                 Obstacle::TooBig(error) | Obstacle::Fail(error) => {
                     let failure = self.core.record_failure(job.node(), error.for_task(job.name()));

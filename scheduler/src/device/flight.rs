@@ -15,6 +15,7 @@ use super::queues::Command;
 use crate::graph::node::{NodeId, Ready};
 use crate::graph::route::Route;
 use crate::memory::region::Region;
+use crate::placement::Ticket;
 
 /// The most successors of one flight that are considered.
 const SUCCESSORS: usize = 16;
@@ -90,21 +91,29 @@ impl Driver {
             return false;
         }
         let Some(behind) = self.behind.get_mut(&id).filter(|behind| !behind.is_settled) else { return false };
-        let Some(job) = id.node.claim(behind.edges) else { return false };
+        let Some(mut job) = id.node.claim(behind.edges) else { return false };
         behind.is_settled = true;
         // A prefetch has nothing to queue behind a kernel, and blame is taken only once.
-        let is_ours =
-            job.args.task().is_some() && !id.node.is_blamed() && self.core.choose(&job) == Some(self.index);
+        let is_ours = job.args.task().is_some()
+            && !id.node.is_blamed()
+            && self.core.place_behind(&mut job, self.index, || self.seconds_ahead_of(id));
         let refused = if is_ours { self.start(job, true).err() } else { Some((job, Obstacle::Lost)) };
-        let Some((job, obstacle)) = refused else {
+        let Some((mut job, obstacle)) = refused else {
             self.status.load.fetch_add(1, Relaxed);
             return true;
         };
         if let (Obstacle::Full, Some(behind)) = (obstacle, self.behind.get_mut(&id)) {
             (behind.is_settled, self.is_full) = (false, true);
         }
+        self.core.cancel_booking(&mut job);
         job.unclaim().into_iter().for_each(|job| self.core.dispatch(job));
         false
+    }
+
+    /// How long the flights take, up to the last that this task waits for.
+    fn seconds_ahead_of(&self, id: NodeId) -> f64 {
+        let ahead = self.flights.iter().rev().skip_while(|flight| !flight.successors.contains(&id));
+        ahead.filter_map(|flight| flight.job.ticket()).map(Ticket::seconds).sum()
     }
 
     /// Finishes the flights that have ended, in order.

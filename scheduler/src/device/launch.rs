@@ -14,6 +14,7 @@ use crate::error::contain;
 use crate::failure::Failure;
 use crate::graph::node::Ready;
 use crate::memory::access::Access;
+use crate::placement::Meter;
 use crate::{Error, ErrorKind, Mode, ParameterKind, Shapes};
 
 /// A buffer gets one block for all its views if that takes no more than this part of the budget.
@@ -155,7 +156,8 @@ impl Driver {
                 });
             }
         }
-        let prepared = contain(|| self.worker.prepare(&Launch { shapes, range, areas: &room.areas }));
+        let launch = Launch { shapes, range, areas: &room.areas };
+        let prepared = Meter::prepare(&self.core, job, || contain(|| self.worker.prepare(&launch)));
         let prepared = prepared.map_err(|panic| {
             Obstacle::Fail(Error::new(ErrorKind::Panicked, format!("it panicked: {panic}")))
         })?;
@@ -287,12 +289,18 @@ impl Driver {
         let (launch, after) = (Launch { shapes, range, areas: &room.areas }, self.latest_load(flight));
         let span = tracing::trace_span!("task", name = shapes.task().name(), worker = %self.info.id);
         flight.is_launched = true;
-        // SAFETY: the flight pins every block until its commands have ended.
-        let launched = guarded(|| unsafe { self.worker.launch(&launch, &room.extra, after) });
+        let launched = guarded(|| {
+            self.worker.set_timed(flight.job.is_timed());
+            // SAFETY: the flight pins every block until its commands have ended.
+            let launched = unsafe { self.worker.launch(&launch, &room.extra, after) };
+            self.worker.set_timed(false);
+            launched
+        });
         // Even a launch that failed may have written part of these.
         self.mark_written(room, Mode::writes);
         let command = Command { flight: self.next_flight(), fills: false };
         self.computes.push(launched?, command, span);
+        self.meter.start_launch(&flight.job);
         flight.unfinished += 1;
         Ok(())
     }

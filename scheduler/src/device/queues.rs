@@ -14,6 +14,9 @@ pub(super) fn guarded<R>(call: impl FnOnce() -> Result<R, Fault>) -> Result<R, F
     contain(call).unwrap_or_else(|panic| Err(Fault::Lost(format!("its worker panicked: {panic}"))))
 }
 
+/// When a timed command ran.
+pub(super) type Times = Option<std::ops::Range<std::time::Instant>>;
+
 /// A command of the flight with this number.
 #[derive(Clone, Copy)]
 pub(super) struct Command {
@@ -61,11 +64,12 @@ impl<T> Queue<T> {
     }
 
     /// Takes the oldest command, if it has ended.
-    pub fn pop(&mut self, worker: &mut dyn Worker) -> Option<(T, Result<(), Fault>)> {
+    pub fn pop(&mut self, worker: &mut dyn Worker) -> Option<(T, Result<Times, Fault>)> {
         let tag = self.commands.front()?.0;
         let outcome = match guarded(|| worker.test(tag)) {
             Ok(Progress::Pending) => return None,
-            outcome => outcome.map(drop),
+            Ok(Progress::Done(times)) => Ok(times),
+            Err(fault) => Err(fault),
         };
         self.ended += 1;
         self.commands.pop_front().map(|(_, command, _)| (command, outcome))

@@ -1,6 +1,7 @@
 //! Moves pieces of buffers to and from a device's blocks.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::cache::{Content, ResidentId};
 use super::driver::Driver;
@@ -14,6 +15,7 @@ use crate::memory::coherence::{Copies, Holder, OnHost};
 use crate::memory::host::HostMemory;
 use crate::memory::region::Region;
 use crate::memory::storage::Storage;
+use crate::placement::Direction;
 
 /// Pieces of a buffer, each with where it comes from. Neighbours from one source become one transfer.
 struct Pieces<S>(Vec<(Region, S)>);
@@ -157,10 +159,11 @@ impl Driver {
     }
 
     fn load(&mut self, flight: &mut Flight, from: HostArea, to: Area, id: ResidentId) -> Result<(), Fault> {
-        let bytes = from.width * from.rows;
+        let (bytes, started) = (from.width * from.rows, Instant::now());
         let span = tracing::trace_span!("transfer", direction = "upload", bytes, worker = %self.info.id);
         // SAFETY: the flight pins the block, and no writer's turn comes before the flight is published.
         let tag = guarded(|| unsafe { self.worker.load(from, to) })?;
+        self.meter.start_transfer(Direction::Up, started, bytes, from.pinned);
         self.cache[id].last_load =
             self.loads.push(tag, Command { flight: self.next_flight(), fills: true }, span);
         flight.unfinished += 1;
@@ -210,10 +213,13 @@ impl Driver {
                 let store = Store { resident, piece, waiters: Vec::from_iter(waiter.cloned()) };
                 let span = tracing::trace_span!("transfer", direction = "download", bytes = piece.bytes(), worker = %self.info.id);
                 let allocated = storage.allocate().map_err(|error| Fault::OutOfMemory(error.to_string()));
-                let to = self.host_area(storage, piece);
+                let (to, started) = (self.host_area(storage, piece), Instant::now());
                 // SAFETY: its writer has been published, and everything else waits while a piece is arriving.
                 match allocated.and_then(|()| guarded(|| unsafe { self.worker.store(from, to) })) {
-                    Ok(tag) => drop(self.stores.push(tag, store, span)),
+                    Ok(tag) => {
+                        self.meter.start_transfer(Direction::Down, started, piece.bytes(), to.pinned);
+                        self.stores.push(tag, store, span);
+                    }
                     Err(fault) => self.end_store(store, Err(fault)),
                 }
             }

@@ -77,6 +77,9 @@ impl Core {
         failure: Option<Arc<Failure>>,
     ) {
         let (node, route) = (job.node(), job.node().route());
+        if route.has(Route::DEVICE | Route::PLACEABLE) {
+            self.end_booking(&mut job, failure.is_none());
+        }
         let parent = node.parent().filter(|_| route.has(Route::REPORTS));
         if let Some(failure) = &failure {
             leave_failure(&job, failure);

@@ -67,6 +67,7 @@ pub(crate) struct Extra {
     pub action: Action,
     pub family: Option<Arc<Family>>,
     pub group: Option<Group>,
+    pub ticket: Option<Box<crate::placement::Ticket>>,
     pub output: Option<Box<dyn Any + Send>>,
 }
 

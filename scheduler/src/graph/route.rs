@@ -46,6 +46,12 @@ impl Route {
         !self.has(Self::ACTION | Self::PLACEABLE | Self::PINNED | Self::DEVICE | 0xff << PRIORITY_SHIFT)
     }
 
+    /// Whether it is plain once it has been placed on the CPU.
+    #[inline]
+    pub fn is_plain_on_cpu(self) -> bool {
+        Self(self.0 & !Self::PLACEABLE).is_plain()
+    }
+
     #[inline]
     pub fn priority(self) -> i8 {
         (self.0 >> PRIORITY_SHIFT) as i8

@@ -78,8 +78,11 @@ impl Body {
     /// the copies that its writes will outdate are forgotten.
     pub fn make_way(&self, device: Option<u32>) -> Vec<Fetch> {
         let mut fetches = Vec::new();
-        for Access { storage, region, mode } in self.accesses() {
+        for access @ Access { storage, region, mode } in self.accesses() {
             let mut state = storage.state.lock();
+            if device.is_none() && self.ticket().is_none() {
+                state.used_by_host(&access);
+            }
             match state.in_the_way(region, mode, device) {
                 0 if !mode.reads() || mode.writes() && device.is_none() => state.discard(&storage, region),
                 0 => {}

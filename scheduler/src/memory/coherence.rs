@@ -65,6 +65,7 @@ pub(crate) struct State {
     pub memory: HostMemory,
     /// The devices that have ever allocated for it.
     pub devices: DeviceSet,
+    pub usage: Option<Box<crate::placement::Usage>>,
     /// `None` while only the host has a copy.
     copies: Option<Box<RegionMap<Copies>>>,
     poison: Option<Box<RegionMap<Poison>>>,
@@ -72,7 +73,7 @@ pub(crate) struct State {
 
 impl State {
     pub fn new(memory: HostMemory) -> Self {
-        Self { memory, devices: 0, copies: None, poison: None }
+        Self { memory, devices: 0, usage: None, copies: None, poison: None }
     }
 
     pub fn visit(&self, region: Region, mut visit: impl FnMut(Region, &Copies)) {

@@ -33,6 +33,8 @@ pub(crate) mod irregular {
     pub const ON_DEVICE: u8 = 1 << 1;
     pub const POISONED: u8 = 1 << 2;
     pub const BORROWED: u8 = 1 << 3;
+    /// Placement wants to know when the host uses it.
+    pub const WATCHED: u8 = 1 << 4;
 }
 
 const REVOKED: usize = 1 << (usize::BITS - 1);

@@ -62,6 +62,7 @@ impl Runner<'_> {
         let (next, has_failed, unfinished) = (0.into(), false.into(), count.into());
         let chunks = Arc::new(Chunks { node, division, grid, next, unfinished, has_failed, entered, ending });
         let (helpers, family) = (workers.min(count) - 1, node.family().cloned());
+        node.spread_over(helpers + 1);
         let route = Route::default().with_priority(node.route().priority());
         for _ in 0..helpers {
             let mut helper = Draft::new(route);

@@ -28,6 +28,10 @@ impl Runner<'_> {
         if let Some(failure) = job.objection() {
             return self.skip(job, failure, keeps_next);
         }
+        let is_placed = node.route().has(Route::PLACEABLE) && job.ticket().is_some();
+        if is_placed {
+            job = core.confirm_on_cpu(job)?;
+        }
         let is_irregular = job.extra.as_ref().is_some_and(|extra| !extra.accesses.is_empty())
             || job.args.storages().any(|storage| storage.irregular() != 0);
         if is_irregular {
@@ -39,6 +43,9 @@ impl Runner<'_> {
         }
         if !node.route().has(Route::RECORDED) {
             node.set_worker(Some(self.worker()));
+        }
+        if is_placed {
+            core.start_booked(&mut job);
         }
         if job.args.task().is_some_and(|task| task.0.ranged) {
             return self.run_split(job, is_irregular, keeps_next);
@@ -104,6 +111,7 @@ impl Runner<'_> {
     /// A child's failure that the body did not look at is the parent's.
     fn end_family(&self, name: &str, outcome: Result<Output>) -> Result<Output> {
         let Some(family) = self.family() else { return outcome };
+        family.task.node.spread_over(self.core().cpu.seats());
         // It fails only behind a guard that the body forgot, and so will never drop.
         let children = block(&*family, None).and_then(|_| family.ledger.report());
         family.close();

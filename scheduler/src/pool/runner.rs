@@ -272,6 +272,8 @@ impl Finisher for Handover<'_> {
     fn release(&mut self, core: &Core, job: Ready) {
         if self.keeps_next && self.next.is_none() && job.node().route().is_plain() {
             self.next = Some(job);
+        } else if self.keeps_next && self.next.is_none() && job.node().route().is_plain_on_cpu() {
+            self.next = core.place_unless_on_cpu(job);
         } else {
             core.dispatch(job);
         }

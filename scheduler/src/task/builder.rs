@@ -80,6 +80,18 @@ impl TaskBuilder {
         self
     }
 
+    /// Gives the seconds that it takes on idle CPU workers, which are believed until it has been timed there.
+    pub fn cpu_hint(mut self, seconds: impl Fn(&Shapes<'_>) -> f64 + Send + Sync + 'static) -> Self {
+        self.0.cpu_hint = Some(Box::new(seconds));
+        self
+    }
+
+    /// Gives the seconds that it takes on a device, without transfers, which are believed until it has been timed there.
+    pub fn device_hint(mut self, seconds: impl Fn(&Shapes<'_>) -> f64 + Send + Sync + 'static) -> Self {
+        self.0.device_hint = Some(Box::new(seconds));
+        self
+    }
+
     /// Keeps it off devices without this feature, such as `fp64`.
     pub fn needs(mut self, feature: &'static str) -> Self {
         self.0.needs.push(feature);

@@ -69,6 +69,8 @@ pub(crate) struct Definition {
     pub range: Option<OfShapes<[usize; 3]>>,
     pub grain: Option<OfShapes<usize>>,
     pub work: Option<OfShapes<f64>>,
+    pub cpu_hint: Option<OfShapes<f64>>,
+    pub device_hint: Option<OfShapes<f64>>,
     pub needs: Vec<&'static str>,
     pub id: u64,
     pub name: String,

@@ -1,0 +1,74 @@
+//! The short cut for tasks that the CPU does in less time than a launch takes.
+
+use std::cell::Cell;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::error::contain;
+use crate::graph::node::Ready;
+use crate::graph::route::Route;
+use crate::memory::storage::irregular;
+use crate::{Shapes, Task};
+
+/// In seconds.
+pub(super) const TINY: f64 = 10e-6;
+/// One tiny task in this many goes the long way and is timed, in case its like have grown.
+const TIMED_EVERY: u32 = 1024;
+/// The most times the measured size that a measurement vouches for.
+const REACH: f64 = 4.0;
+const SLOTS: usize = 256;
+
+thread_local! {
+    static SEEN: Cell<u32> = const { Cell::new(0) };
+}
+
+/// What a task's time is taken to depend on: its `work`, or else its bytes. It is finite and at least 1.
+#[inline]
+pub(super) fn size_of(shapes: &Shapes<'_>) -> f64 {
+    let work = shapes.task.0.work.as_ref().and_then(|work| contain(|| work(shapes)).ok());
+    work.filter(|work| work.is_finite()).unwrap_or_else(|| shapes.bytes() as f64).max(1.0)
+}
+
+/// The size up to which each task is tiny, as an `f32` beside the low half of its id. Tasks may evict each other.
+pub(super) struct TinyTasks(Box<[AtomicU64; SLOTS]>);
+
+impl TinyTasks {
+    pub fn new() -> Self {
+        Self(Box::new([const { AtomicU64::new(0) }; SLOTS]))
+    }
+
+    #[inline]
+    fn limit(&self, task: &Task) -> f64 {
+        let slot = self.0[task.0.id as usize % SLOTS].load(Relaxed);
+        if (slot >> 32) as u32 == task.0.id as u32 { f32::from_bits(slot as u32).into() } else { 0.0 }
+    }
+
+    /// Whether it can go to the CPU workers with no estimate and no booking.
+    #[inline]
+    pub fn covers(&self, job: &Ready) -> bool {
+        let Some(shapes) = Shapes::of(&job.args) else { return false };
+        let is_on_host =
+            || job.args.storages().all(|storage| storage.irregular() & irregular::ON_DEVICE == 0);
+        let limit = self.limit(shapes.task);
+        limit > 0.0
+            && !job.node().route().has(Route::DEVICE)
+            && job.ticket().is_none()
+            && size_of(&shapes) <= limit
+            && is_on_host()
+            && !SEEN.replace(SEEN.get().wrapping_add(1)).is_multiple_of(TIMED_EVERY)
+    }
+
+    /// Takes a new sample into account, with the estimate that it has led to.
+    pub fn learn(&self, task: &Task, size: f64, sample: f64, estimate: f64) {
+        let (old, slowest) = (self.limit(task), sample.max(estimate));
+        let new = match slowest < TINY {
+            true => old.max(size * REACH.min(TINY / slowest)),
+            false if size <= old => 0.0,
+            false => old,
+        };
+        if new != old {
+            let slot = task.0.id << 32 | u64::from((new as f32).to_bits());
+            self.0[task.0.id as usize % SLOTS].store(slot, Relaxed);
+        }
+    }
+}
