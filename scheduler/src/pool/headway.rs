@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Instant;
 
 /// All in nanoseconds.
-const HEAD_START: u64 = 100_000;
+const HEAD_START: u64 = 200_000;
 const JUDGE_EVERY: u64 = 4_000;
 const SLOWEST_STREAM: u64 = 1_500;
 
