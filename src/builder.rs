@@ -72,6 +72,12 @@ impl Builder {
         self
     }
 
+    /// Notes what happens, for [`Scheduler::trace`] and [`Scheduler::unfinished`]. That takes a lock for each task.
+    pub fn trace(mut self, on: bool) -> Self {
+        self.settings.trace = on;
+        self
+    }
+
     /// Adds another kind of device.
     pub fn platform(mut self, platform: impl Platform) -> Self {
         self.settings.platforms.push(Box::new(platform));

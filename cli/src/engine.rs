@@ -1,12 +1,16 @@
 //! The flags that every computing command takes, and the scheduler that they describe.
 
+use std::io::{self, Write};
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::{Result, bail};
 use cerium::device::Class;
 use cerium::opencl::Devices;
-use cerium::{On, Scheduler};
+use cerium::{On, Scheduler, Trace};
+
+use crate::output::Output;
 
 /// The shared flags. A new one goes here, and takes effect in [`run`](Self::run).
 #[derive(clap::Args)]
@@ -21,6 +25,15 @@ pub struct EngineFlags {
     /// The most memory to use on each device, such as 64M or 2G
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     device_memory: Option<usize>,
+    /// Print what ran where, and why, to standard error
+    #[arg(long)]
+    stats: bool,
+    /// Write a timeline for Perfetto, as Chrome trace JSON
+    #[arg(long, value_name = "FILE.json")]
+    trace: Option<PathBuf>,
+    /// Write the task graph for Graphviz
+    #[arg(long, value_name = "FILE.dot")]
+    graph: Option<PathBuf>,
 }
 
 /// What a command computes with.
@@ -35,12 +48,36 @@ pub struct Engine {
 impl EngineFlags {
     /// Starts a scheduler, does `work` on it and shuts it down.
     pub fn run<R>(&self, work: impl FnOnce(&Engine) -> Result<R>) -> Result<R> {
-        let engine = self.start()?;
+        let [timeline, graph] =
+            [&self.trace, &self.graph].map(|path| path.as_deref().map(Output::create).transpose());
+        let (timeline, graph, engine) = (timeline?, graph?, self.start()?);
         let outcome = work(&engine);
         let shutdown = engine.scheduler.shutdown();
+        // A run that failed is the one most worth seeing.
+        let shown =
+            if self.is_traced() { self.show(&engine.scheduler.trace()?, timeline, graph) } else { Ok(()) };
         let result = outcome?;
         shutdown?;
-        Ok(result)
+        shown.map(|()| result)
+    }
+
+    fn is_traced(&self) -> bool {
+        self.stats || self.trace.is_some() || self.graph.is_some()
+    }
+
+    fn show(&self, trace: &Trace, timeline: Option<Output>, graph: Option<Output>) -> Result<()> {
+        if self.stats {
+            writeln!(io::stderr(), "{}", trace.statistics())?;
+        }
+        if let Some(mut output) = timeline {
+            trace.write_timeline(&mut output)?;
+            output.commit()?;
+        }
+        if let Some(mut output) = graph {
+            trace.write_graph(&mut output)?;
+            output.commit()?;
+        }
+        Ok(())
     }
 
     fn start(&self) -> Result<Engine> {
@@ -51,7 +88,7 @@ impl EngineFlags {
             Place::BestDevice => (Devices::Best, On::Device),
             Place::Device(index) => (Devices::Index(index), On::Device),
         };
-        let mut builder = cerium::builder().opencl(devices);
+        let mut builder = cerium::builder().opencl(devices).trace(self.is_traced());
         if let Some(threads) = self.threads {
             builder = builder.threads(threads);
         }

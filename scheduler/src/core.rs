@@ -14,6 +14,7 @@ use crate::placement::{EarliestFinish, Placement, Policy};
 use crate::pool::Pool;
 use crate::pool::runner::Runner;
 use crate::task::registry::Registry;
+use crate::trace::log::Log;
 use crate::{Error, Result};
 
 const MOST_THREADS: usize = 4096;
@@ -30,6 +31,8 @@ pub struct Settings {
     pub device_memory: Option<usize>,
     /// Where caches are kept.
     pub cache_dir: Option<PathBuf>,
+    /// Whether what happens is noted.
+    pub trace: bool,
     /// The kinds of device.
     pub platforms: Vec<Box<dyn Platform>>,
     /// What chooses between them and the CPU.
@@ -44,6 +47,7 @@ impl Default for Settings {
             task_limit: 32_768,
             device_memory: None,
             cache_dir: None,
+            trace: false,
             platforms: Vec::new(),
             policy: Box::new(EarliestFinish),
         }
@@ -58,6 +62,8 @@ pub(crate) struct Core {
     pub io: Pool,
     pub devices: Devices,
     pub placement: Placement,
+    /// `None` unless it is traced.
+    pub log: Option<Box<Log>>,
     pub ledger: Ledger,
     pub reductions: Reductions,
     pub registry: Registry,
@@ -95,6 +101,7 @@ impl Core {
             io: Pool::new("io", settings.io_threads, me.clone()),
             devices: Devices::new(settings.platforms, settings.device_memory),
             placement: Placement::new(settings.policy, threads, settings.cache_dir),
+            log: settings.trace.then(|| Box::new(Log::new())),
             ledger,
             reductions,
             registry,

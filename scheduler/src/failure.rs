@@ -37,6 +37,10 @@ impl Failure {
         self.root.as_ref().unwrap_or(self)
     }
 
+    pub fn kind(&self) -> crate::ErrorKind {
+        self.error.kind()
+    }
+
     /// Gives the error to the program, so that it is not reported again.
     pub fn look(self: &Arc<Self>) -> Error {
         let root = self.root();

@@ -92,3 +92,21 @@ fn built_kernels_are_kept_in_the_cache_folder() {
         assert!(folder.cache().join("cerium").read_dir().unwrap().next().is_some());
     }
 }
+
+#[test]
+fn a_run_can_be_traced_drawn_and_summed_up() {
+    for on in placements() {
+        let folder = Folder::new();
+        folder.write("in.npy", npy("<f4", &[8, 8], &[1.0f32; 64]));
+        let flags = ["--on", on, "--stats", "--trace", "t.json", "--graph", "g.dot"];
+        let output =
+            ends_with(0, &mut folder.command(&[&["highpass", "in.npy", "out.npy"][..], &flags].concat()));
+        assert!(output.stdout.is_empty());
+        assert_says(&String::from_utf8_lossy(&output.stderr), &["realFilter", "critical path", "cpu:0"]);
+        assert_says(&String::from_utf8_lossy(&folder.read("g.dot")), &["digraph", "realFilter", on]);
+        let trace: Value = serde_json::from_slice(&folder.read("t.json")).unwrap();
+        let mut runs = trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["cat"] == "task");
+        assert!(runs.all(|run| run["ph"] == "X" && run["args"]["worker"].as_str().unwrap().starts_with(on)));
+        assert_says(&trace.to_string(), &["realFilter"]);
+    }
+}

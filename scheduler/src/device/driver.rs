@@ -62,10 +62,11 @@ impl Driver {
     pub fn new(
         core: Arc<Core>,
         index: usize,
-        worker: Box<dyn Worker>,
+        mut worker: Box<dyn Worker>,
         info: DeviceInfo,
         status: Arc<Status>,
     ) -> Self {
+        worker.set_timed(core.log.is_some());
         let lends = worker
             .lend(HostArea { start: std::ptr::dangling_mut(), width: 0, rows: 1, stride: 0, pinned: false })
             .is_some();
@@ -172,12 +173,18 @@ impl Driver {
             let flight = &mut self.flights[(command.flight - self.published) as usize];
             if !command.fills {
                 self.meter.end_launch(&self.core, &flight.job, outcome.as_ref().ok().map(Option::as_ref));
+                if let Some(log) = &self.core.log {
+                    log.ran_on_device(flight.job.node(), self.info.id, self.computes.last_ran.clone());
+                }
             }
             flight.end_command(command, outcome.map(drop));
             progressed = true;
         }
         while let Some((store, outcome)) = self.stores.pop(&mut *self.worker) {
             self.meter.end_transfer(&self.core, self.index, Direction::Down, outcome.is_ok());
+            if let Some(log) = &self.core.log {
+                log.transferred(self.info.id, false, store.piece.bytes(), self.stores.last_ran.clone());
+            }
             self.end_store(store, outcome.map(drop));
             (progressed, self.is_full) = (true, false);
         }
@@ -187,6 +194,9 @@ impl Driver {
     fn pop_load(&mut self) -> Option<(Command, Result<Times, Fault>)> {
         let (command, outcome) = self.loads.pop(&mut *self.worker)?;
         self.meter.end_transfer(&self.core, self.index, Direction::Up, outcome.is_ok());
+        if let Some(log) = &self.core.log {
+            log.transferred(self.info.id, true, command.bytes, self.loads.last_ran.clone());
+        }
         Some((command, outcome))
     }
 

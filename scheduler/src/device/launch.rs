@@ -290,15 +290,15 @@ impl Driver {
         let span = tracing::trace_span!("task", name = shapes.task().name(), worker = %self.info.id);
         flight.is_launched = true;
         let launched = guarded(|| {
-            self.worker.set_timed(flight.job.is_timed());
+            self.worker.set_timed(flight.job.is_timed() || self.core.log.is_some());
             // SAFETY: the flight pins every block until its commands have ended.
             let launched = unsafe { self.worker.launch(&launch, &room.extra, after) };
-            self.worker.set_timed(false);
+            self.worker.set_timed(self.core.log.is_some());
             launched
         });
         // Even a launch that failed may have written part of these.
         self.mark_written(room, Mode::writes);
-        let command = Command { flight: self.next_flight(), fills: false };
+        let command = Command { flight: self.next_flight(), fills: false, bytes: 0 };
         self.computes.push(launched?, command, span);
         self.meter.start_launch(&flight.job);
         flight.unfinished += 1;

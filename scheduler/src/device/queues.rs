@@ -1,7 +1,9 @@
 //! The commands that are under way on a device's three queues.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::cache::ResidentId;
 use super::message::Waiter;
@@ -15,7 +17,7 @@ pub(super) fn guarded<R>(call: impl FnOnce() -> Result<R, Fault>) -> Result<R, F
 }
 
 /// When a timed command ran.
-pub(super) type Times = Option<std::ops::Range<std::time::Instant>>;
+pub(super) type Times = Option<Range<Instant>>;
 
 /// A command of the flight with this number.
 #[derive(Clone, Copy)]
@@ -23,6 +25,8 @@ pub(super) struct Command {
     pub flight: u64,
     /// It is a load, a copy or a clear, which later flights may rely on.
     pub fills: bool,
+    /// What it loads.
+    pub bytes: usize,
 }
 
 pub(super) struct Store {
@@ -33,20 +37,22 @@ pub(super) struct Store {
 
 /// An in-order queue.
 pub(super) struct Queue<T> {
-    commands: VecDeque<(Tag, T, tracing::Span)>,
+    commands: VecDeque<(Tag, T, Instant, tracing::Span)>,
     ended: u64,
+    /// When the command that ended last ran, by the device's clock if it was timed, and otherwise by the host's.
+    pub last_ran: Range<Instant>,
 }
 
 impl<T> Default for Queue<T> {
     fn default() -> Self {
-        Self { commands: VecDeque::new(), ended: 0 }
+        Self { commands: VecDeque::new(), ended: 0, last_ran: Instant::now()..Instant::now() }
     }
 }
 
 impl<T> Queue<T> {
     /// Returns the command's number, from 1. The span lasts until it has ended.
     pub fn push(&mut self, tag: Tag, command: T, span: tracing::Span) -> u64 {
-        self.commands.push_back((tag, command, span));
+        self.commands.push_back((tag, command, Instant::now(), span));
         self.ended + self.commands.len() as u64
     }
 
@@ -55,7 +61,7 @@ impl<T> Queue<T> {
     }
 
     pub fn last_mut(&mut self) -> Option<&mut T> {
-        self.commands.back_mut().map(|(_, command, _)| command)
+        self.commands.back_mut().map(|(_, command, ..)| command)
     }
 
     /// The tag of the command with this number, unless that has ended.
@@ -72,6 +78,9 @@ impl<T> Queue<T> {
             Err(fault) => Err(fault),
         };
         self.ended += 1;
-        self.commands.pop_front().map(|(_, command, _)| (command, outcome))
+        let (_, command, queued, _) = self.commands.pop_front()?;
+        let timed = outcome.as_ref().ok().and_then(Clone::clone);
+        self.last_ran = timed.unwrap_or_else(|| queued.max(self.last_ran.end)..Instant::now());
+        Some((command, outcome))
     }
 }

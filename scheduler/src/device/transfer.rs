@@ -111,7 +111,7 @@ impl Driver {
         source: Source,
         id: ResidentId,
     ) -> Result<(), Fault> {
-        let command = Command { flight: self.next_flight(), fills: true };
+        let command = Command { flight: self.next_flight(), fills: true, bytes: 0 };
         match source {
             Source::Host => {
                 storage.allocate().map_err(|error| Fault::OutOfMemory(error.to_string()))?;
@@ -165,7 +165,7 @@ impl Driver {
         let tag = guarded(|| unsafe { self.worker.load(from, to) })?;
         self.meter.start_transfer(Direction::Up, started, bytes, from.pinned);
         self.cache[id].last_load =
-            self.loads.push(tag, Command { flight: self.next_flight(), fills: true }, span);
+            self.loads.push(tag, Command { flight: self.next_flight(), fills: true, bytes }, span);
         flight.unfinished += 1;
         self.core.devices.tally.change(|counters| {
             counters.uploads += 1;

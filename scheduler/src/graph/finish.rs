@@ -81,6 +81,9 @@ impl Core {
             self.end_booking(&mut job, failure.is_none());
         }
         let parent = node.parent().filter(|_| route.has(Route::REPORTS));
+        if let Some(log) = &self.log {
+            log.finished(node, failure.as_ref().map(|failure| failure.kind()));
+        }
         if let Some(failure) = &failure {
             leave_failure(&job, failure);
         }

@@ -240,6 +240,10 @@ impl Core {
         if let Some(cause) = job.node().take_blame() {
             recorded.nodes.0[..recorded.templates.len()].iter().for_each(|id| id.node.blame(&cause));
         }
+        if let Some(log) = &self.log {
+            // SAFETY: it is this run's turn, and none of its nodes has been released.
+            unsafe { log.began_run(job.node().id(), &recorded.nodes.0[..recorded.templates.len()]) };
+        }
         // The token passes to `end_run` through this.
         recorded.end.set_parent(Some(job.node()));
         recorded.roots.iter().filter_map(|root| root.arrive(1)).for_each(|root| self.dispatch(root));

@@ -189,6 +189,10 @@ impl Core {
     #[inline]
     pub(crate) fn link(&self, id: NodeId, found: &[NodeId], after: &[After]) {
         let (node, count) = (id.node, (found.len() + after.len()) as u32);
+        if let Some(log) = &self.log {
+            // SAFETY: nothing can start it before it is linked.
+            unsafe { log.submitted(id, found.iter().copied().chain(after.iter().map(|edge| edge.task))) };
+        }
         node.links.expect(count);
         let mut finished = 0;
         for edge in after {
@@ -215,6 +219,10 @@ impl Core {
         let id = Draft::action(Action::Join).publish(true);
         // SAFETY: just published as held.
         let handle = unsafe { Handle::new(id, domain) };
+        if let Some(log) = &self.log {
+            // SAFETY: it has no members yet.
+            unsafe { log.submitted(id, std::iter::empty()) };
+        }
         id.node.links.expect(ARRAY_OPEN);
         let mut array = OpenArray { core: self, end: id.node, members: 0 };
         for call in calls {

@@ -81,6 +81,8 @@ impl Runner<'_> {
         // SAFETY: by the caller's promise.
         let args = unsafe { Args::new(shapes, &self.scheduler, share) };
         self.task.set(Some(node));
+        let traced = self.core().log.as_deref().map(|log| (log, self.worker()));
+        traced.inspect(|(log, worker)| log.began(node, *worker));
         let returned = contain(|| {
             let _span = tracing::level_enabled!(tracing::Level::TRACE).then(|| self.span(shapes.task.name()));
             body(&args)
@@ -99,6 +101,7 @@ impl Runner<'_> {
         } else {
             outcome
         };
+        traced.inspect(|(log, worker)| log.returned(node, *worker));
         self.task.set(None);
         outcome
     }
