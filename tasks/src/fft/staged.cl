@@ -12,13 +12,10 @@ kernel void spin_fact(SLICE(float2, w)) {
 kernel void bit_reverse(ulong n, SLICE(const float2, input), SLICE(float2, output)) {
     size_t i = get_global_id(0);
     if (i >= output_len) return;
-    uint bits = (uint)i;
-    bits = (bits & 0x55555555u) << 1 | (bits >> 1 & 0x55555555u);
-    bits = (bits & 0x33333333u) << 2 | (bits >> 2 & 0x33333333u);
-    bits = (bits & 0x0f0f0f0fu) << 4 | (bits >> 4 & 0x0f0f0f0fu);
-    bits = (bits & 0x00ff00ffu) << 8 | (bits >> 8 & 0x00ff00ffu);
-    bits = bits << 16 | bits >> 16;
-    AT(output, i) = AT(input, (i & ~(n - 1)) | (ulong)bits >> (32 - SHIFT(n)));
+    // Four bits at a time, from a table. Compilers turn the usual masks into an instruction that Oclgrind lacks.
+    uint column = i & (n - 1), bits = SHIFT(n), reversed = 0, done = 0;
+    for (; done < bits; done += 4) reversed = reversed << 4 | (0xf7b3d591e6a2c480UL >> 4 * (column >> done & 15) & 15);
+    AT(output, i) = AT(input, i - column + (reversed >> (done - bits)));
 }
 
 // One work-item for each pair of values.
