@@ -56,9 +56,19 @@ fn a_short_formula_fills_every_row_at_awkward_sizes() {
 
 #[test]
 fn more_columns_than_kernel_arguments_at_awkward_sizes() {
-    let table: Vec<_> = (0..50).map(|column| numbers([column, 1, 2])).collect();
+    let table: Vec<_> = (0..50).map(|column| numbers([column, 1, 2].into_iter().chain([0; 14]))).collect();
+    // The last two prepare column C first, which breaks a run of columns.
+    let formulas =
+        ["SUM(A2:AX2)-AX3", "SUMPRODUCT(A2:C2,B3:D3)", "SUM(C$2:C2,A$2:AX2)", "MAX(C:C)+MAX(A:AX)"];
+    let want = [[1224, 48, 100], [3, 6, 0], [1227, 1278, 1380], [51; 3]].map(numbers);
     for worker in workers() {
-        assert_eq!(worker.evaluate::<f32>(&["SUM(A2:AX2)-AX3"], &table), [numbers([1224, 48, 100])]);
+        let results = worker.evaluate::<f32>(&formulas, &table);
+        assert_eq!(
+            results.iter().map(|results| &results[..3]).collect::<Vec<_>>(),
+            want,
+            "on {:?}",
+            worker.on
+        );
     }
 }
 

@@ -134,6 +134,7 @@ macro_rules! real {
     ($type:ident, $bits:ident, $field:tt, $quiet_nan:literal, $shift:literal) => {
         const _: () = {
             // The mark is in the leading bits, so that it survives a conversion between the two types.
+            #[inline(always)]
             const fn marked(mark: u32) -> $type {
                 $type::from_bits($quiet_nan | ((0xce0 + mark) as $bits) << $shift)
             }

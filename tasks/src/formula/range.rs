@@ -46,6 +46,14 @@ pub(super) struct Terms {
     pub factors: Vec<Factor>,
 }
 
+impl Terms {
+    /// The same, with every factor one column to the right.
+    pub fn next_column(&self) -> Self {
+        let factors = self.factors.iter().map(|factor| Factor { column: factor.column + 1, ..*factor });
+        Self { fold: self.fold, factors: factors.collect() }
+    }
+}
+
 /// The terms between two rows, both included. Where just one of them is fixed, either may be the upper.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Range {

@@ -9,7 +9,12 @@ use super::plan::{GRAIN, Plan};
 use crate::api::opencl::{Kernel, Launcher};
 use crate::api::{Args, Mode, Out, Parameter, Result, Scheduler, Shapes, Split, Task, task};
 
-pub(super) fn build<T: Real>(name: &str, plan: &Arc<Plan>) -> Task {
+/// It is not generic, so that the loops are compiled once, here, and not again in every crate that calls it.
+pub(super) fn build(is_double: bool, name: &str, plan: &Arc<Plan>) -> Task {
+    if is_double { build_in::<f64>(name, plan) } else { build_in::<f32>(name, plan) }
+}
+
+fn build_in<T: Real>(name: &str, plan: &Arc<Plan>) -> Task {
     let result = plan.program.columns.len();
     let rows = move |shapes: &Shapes| shapes.shape(result).len();
     let columns =

@@ -7,6 +7,7 @@ use crate::formula::cell::Real;
 use crate::formula::functions::Errors;
 use crate::formula::program::{Node, NodeId, Part, Program};
 use crate::formula::range::{FAN, Factor, Pyramids, Range, Row, Terms};
+use crate::formula::total::Fold;
 
 impl Kernels {
     pub fn source<T: Real>(&self, program: &Program) -> Source {
@@ -37,7 +38,7 @@ impl Kernels {
     /// `ARGUMENTS`, which all kernels take, and the names of what is in them.
     fn macros(&self, program: &Program) -> String {
         let (mut arguments, column) = if self.inputs != Inputs::Separate {
-            ("SLICE(const real, table), long height, ".into(), "table + table_offset + n * height, height")
+            ("SLICE(const real, table), long height, ".into(), "table + table_offset + (n) * height, height")
         } else {
             let slices = (0..program.columns.len()).map(|index| format!("SLICE(const real, c{index}), "));
             (slices.collect::<String>(), "c##n + c##n##_offset, c##n##_len")
@@ -46,19 +47,21 @@ impl Kernels {
         if !self.pyramids.terms.is_empty() {
             arguments += "SLICE(real, summary), long extent, long pyramid_len, ";
             text += "#define FIXED ((global total *)(summary + summary_offset))\n";
-            text += &format!("#define PYRAMID(n) (FIXED + {} + n * pyramid_len)\n", self.fixed.len());
+            text += &format!("#define PYRAMID(n) (FIXED + {} + (n) * pyramid_len)\n", self.fixed.len());
         }
         text + &format!("#define ARGUMENTS {arguments}SLICE(real, result)\n")
     }
 
     fn preparations(&self) -> String {
-        let (mut lowest, mut next) = (String::new(), String::new());
-        for (index, terms) in self.pyramids.terms.iter().enumerate() {
-            lowest += &with_factors(terms, |terms| {
-                format!("PYRAMID({index})[entry] = window({terms}, entry * FAN, FAN);")
-            });
-            next += &format!("    raise_entry({:?}, PYRAMID({index}) + start, count, entry);\n", terms.fold);
-        }
+        let (all, follows) = (&self.pyramids.terms, |a: &Terms, b: &Terms| a.next_column() == *b);
+        let lowest = self.by_columns(all, follows, |index, terms, k| {
+            with_factors(terms, k, |terms| {
+                format!("PYRAMID({index}{k})[entry] = window({terms}, entry * FAN, FAN);")
+            })
+        });
+        let next = self.by_columns(all, follows, |index, Terms { fold, .. }, k| {
+            format!("    raise_entry({fold:?}, PYRAMID({index}{k}) + start, count, entry);\n")
+        });
         let entry = "    const long entry = get_global_id(0);\n";
         let mut text = format!(
             "\nkernel void lowest_level(ARGUMENTS) {{\n{entry}    if (entry >= extent / FAN) return;\n{lowest}}}\n\
@@ -67,11 +70,12 @@ impl Kernels {
         );
         if !self.fixed.is_empty() {
             text += "\nkernel void fixed_ranges(ARGUMENTS) {\n    if (get_global_id(0) > 0) return;\n";
-            for (index, range) in self.fixed.iter().enumerate() {
-                text += &with_factors(&range.terms, |terms| {
-                    format!("FIXED[{index}] = {};", self.range(range, terms))
-                });
-            }
+            let follows = |a: &Range, b: &Range| self.follows(a, b);
+            text += &self.by_columns(&self.fixed, follows, |index, range, k| {
+                with_factors(&range.terms, k, |terms| {
+                    format!("FIXED[{index}{k}] = {};", self.range(range, terms, k))
+                })
+            });
             text += "}\n";
         }
         text
@@ -128,7 +132,8 @@ impl Kernels {
                 }
                 Node::Total { fold, parts } => {
                     text += &format!("    total t{id} = single(neutral({fold:?}));\n");
-                    text.extend(parts.iter().map(|part| self.part(*id, &format!("{fold:?}"), part)));
+                    let follows = |a: &Part, b: &Part| matches!((a, b), (Part::Range(a), Part::Range(b)) if self.follows(a, b));
+                    text += &self.by_columns(parts, follows, |_, part, k| self.part(*id, *fold, part, k));
                     format!("finish(t{id})")
                 }
             };
@@ -137,23 +142,55 @@ impl Kernels {
         text + &format!("    AT(result, row - 1) = v{};\n", program.result())
     }
 
+    /// A statement for each item and its index. Where the columns are in one table, items that follow each other
+    /// share a loop, since a compiler takes minutes over a thousand copies. `statement` then gets ` + k`, to add to
+    /// each index.
+    fn by_columns<I>(
+        &self,
+        items: &[I],
+        follows: impl Fn(&I, &I) -> bool,
+        statement: impl Fn(usize, &I, &str) -> String,
+    ) -> String {
+        let (mut text, mut index) = (String::new(), 0);
+        for run in items.chunk_by(|a, b| self.inputs != Inputs::Separate && follows(a, b)) {
+            if run.len() > 1 {
+                text += &format!("    for (int k = 0; k < {}; k++)\n", run.len());
+            }
+            text += &statement(index, &run[0], if run.len() > 1 { " + k" } else { "" });
+            index += run.len();
+        }
+        text
+    }
+
+    /// Whether `b` is `a` one column on, and so is everything that is prepared for it.
+    fn follows(&self, a: &Range, b: &Range) -> bool {
+        let next = |index: Option<usize>| index.map(|index| index + 1);
+        (a.ends, &a.terms.next_column()) == (b.ends, &b.terms)
+            && next(self.pyramids.index(a)) == self.pyramids.index(b)
+            && next(self.fixed_index(a)) == self.fixed_index(b)
+    }
+
+    fn fixed_index(&self, range: &Range) -> Option<usize> {
+        self.fixed.iter().position(|fixed| fixed == range)
+    }
+
     /// The statement that merges a part into the total of node `id`.
-    fn part(&self, id: NodeId, fold: &str, part: &Part) -> String {
-        let merge = |total: String| format!("t{id} = merge({fold}, t{id}, {total});");
+    fn part(&self, id: NodeId, fold: Fold, part: &Part, k: &str) -> String {
+        let merge = |total: String| format!("t{id} = merge({fold:?}, t{id}, {total});");
         match part {
-            Part::Value(node) => format!("    {}\n", merge(format!("single(term({fold}, v{node}))"))),
-            Part::Range(range) => match self.fixed.iter().position(|fixed| fixed == range) {
-                Some(index) => format!("    {}\n", merge(format!("FIXED[{index}]"))),
-                None => with_factors(&range.terms, |terms| merge(self.range(range, terms))),
+            Part::Value(node) => format!("    {}\n", merge(format!("single(term({fold:?}, v{node}))"))),
+            Part::Range(range) => match self.fixed_index(range) {
+                Some(index) => format!("    {}\n", merge(format!("FIXED[{index}{k}]"))),
+                None => with_factors(&range.terms, k, |terms| merge(self.range(range, terms, k))),
             },
         }
     }
 
-    fn range(&self, range: &Range, terms: &str) -> String {
+    fn range(&self, range: &Range, terms: &str, k: &str) -> String {
         let [a, b] = range.ends;
         match (self.pyramids.index(range), range.height()) {
             (Some(index), _) if Pyramids::is_needed(range, HIGHEST_WITHOUT_PYRAMID) => {
-                format!("between({terms}, PYRAMID({index}), extent, {}, {})", row_of(a), row_of(b))
+                format!("between({terms}, PYRAMID({index}{k}), extent, {}, {})", row_of(a), row_of(b))
             }
             (_, height) => {
                 let height = height.expect("a range that grows has a pyramid");
@@ -164,11 +201,11 @@ impl Kernels {
 }
 
 /// A block with the factors of `terms`, around a statement made from the arguments that stand for them.
-fn with_factors(terms: &Terms, statement: impl FnOnce(&str) -> String) -> String {
+fn with_factors(terms: &Terms, k: &str, statement: impl FnOnce(&str) -> String) -> String {
     let factors = terms.factors.iter().map(|&Factor { column, shift, pinned }| match (shift, pinned) {
-        (0, false) => format!("COLUMN({column})"),
-        (_, false) => format!("shifted(COLUMN({column}), {shift})"),
-        (_, true) => format!("shifted(COLUMN({column}), {shift} - row)"),
+        (0, false) => format!("COLUMN({column}{k})"),
+        (_, false) => format!("shifted(COLUMN({column}{k}), {shift})"),
+        (_, true) => format!("shifted(COLUMN({column}{k}), {shift} - row)"),
     });
     let statement = statement(&format!("{:?}, factors, {}", terms.fold, terms.factors.len()));
     let factors = factors.collect::<Vec<_>>().join(", ");
