@@ -8,6 +8,7 @@ macro_rules! pages {
 }
 
 pages! {
+    readme: "../README.md",
     tracing: "../docs/tracing.md",
     data: "../docs/data.md",
     embedding: "../docs/embedding.md",
