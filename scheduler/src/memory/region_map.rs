@@ -4,76 +4,13 @@
 //! form bands, and each band is a list of runs, so a tile costs as much as the pieces that it touches,
 //! not as its rows. A tile of another stride is exact too, row by row.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::region::Region;
+use super::runs::Runs;
 
 /// The end of the last run, and the pitch of a buffer that has seen no tile.
 const ENDLESS: usize = usize::MAX;
-
-/// A value for every number, as runs: `start → (end, value)`.
-#[derive(Clone, PartialEq)]
-struct Runs<V>(BTreeMap<usize, (usize, V)>);
-
-impl<V: Clone + PartialEq> Runs<V> {
-    fn new(end: usize, value: V) -> Self {
-        Self(BTreeMap::from([(0, (end, value))]))
-    }
-
-    fn visit(&self, range: Range<usize>, mut visit: impl FnMut(Range<usize>, &V)) {
-        let first = self.0.range(..=range.start).next_back().map_or(0, |(start, _)| *start);
-        for (&start, (end, value)) in self.0.range(first..range.end) {
-            visit(start.max(range.start)..range.end.min(*end), value);
-        }
-    }
-
-    fn update(&mut self, range: Range<usize>, mut update: impl FnMut(Range<usize>, &mut V)) {
-        if let Some((end, value)) = self.0.get_mut(&range.start)
-            && *end == range.end
-        {
-            return update(range, value);
-        }
-        self.cut(range.start);
-        self.cut(range.end);
-        let (mut previous, mut mergeable) = (None::<&V>, false);
-        for (&start, (end, value)) in self.0.range_mut(range.clone()) {
-            update(start..*end, value);
-            mergeable |= previous == Some(value);
-            previous = Some(value);
-        }
-        if mergeable {
-            self.merge(range);
-        }
-    }
-
-    fn cut(&mut self, at: usize) {
-        if let Some((_, (end, value))) = self.0.range_mut(..at).next_back()
-            && *end > at
-        {
-            let tail = (std::mem::replace(end, at), value.clone());
-            self.0.insert(at, tail);
-        }
-    }
-
-    /// Joins equal neighbours that start in `range`.
-    fn merge(&mut self, range: Range<usize>) {
-        let mut absorbed = Vec::new();
-        let mut kept: Option<&mut (usize, V)> = None;
-        for (&start, run) in self.0.range_mut(range) {
-            match &mut kept {
-                Some(kept) if kept.1 == run.1 => {
-                    kept.0 = run.0;
-                    absorbed.push(start);
-                }
-                _ => kept = Some(run),
-            }
-        }
-        for start in absorbed {
-            self.0.remove(&start);
-        }
-    }
-}
 
 struct Grid<V> {
     pitch: usize,
@@ -147,12 +84,12 @@ impl<V: Tidy> Grid<V> {
     }
 
     fn tidy(&mut self) {
-        for (_, band) in self.bands.0.values_mut() {
-            band.0.values_mut().for_each(|(_, value)| value.tidy());
+        for band in self.bands.values_mut() {
+            band.values_mut().for_each(Tidy::tidy);
             band.merge(0..ENDLESS);
         }
         self.bands.merge(0..ENDLESS);
-        let pieces: usize = self.bands.0.values().map(|(_, band)| band.0.len()).sum();
+        let pieces: usize = self.bands.values_mut().map(|band| band.len()).sum();
         self.until_tidy = TIDY_AFTER.max(2 * pieces);
     }
 }
