@@ -271,13 +271,19 @@ fn product(scheduler: &Scheduler, on: On, a: &[f32], b: &[f32]) -> f32 {
 }
 
 #[test]
-fn long_product_has_the_same_bits_with_any_threads_or_budget() {
+fn long_product_has_the_same_bits_with_any_threads_budget_or_offset() {
     let mut random = fastrand::Rng::with_seed(3);
     let [a, b] = [(); 2].map(|()| (0..1_000_003).map(|_| random.f32() - 0.5).collect::<Vec<_>>());
     let bits = |scheduler: &Scheduler, on| product(scheduler, on, &a, &b).to_bits();
     assert_eq!([2, 3, 7].map(|threads| bits(&cpu(threads), On::Cpu)), [bits(&cpu(1), On::Cpu); 3]);
     let (Some(large), Some(small)) = (common::opencl(), small_device(1 << 20)) else { return };
     assert_eq!(bits(&large, On::Device), bits(&small, On::Device));
+
+    // The device holds all of `shifted`, so the view is not aligned there.
+    let (shifted, out) = (large.buffer([&[0.0], &a[..]].concat()), large.zeros::<f32>(1).unwrap());
+    large.prefetch(&shifted, On::Device).unwrap();
+    large.spawn(dot::product(shifted.slice(1..).unwrap(), &large.buffer(b.clone()), &out).on(On::Device)).unwrap();
+    assert_eq!(out.read().unwrap()[0].to_bits(), bits(&large, On::Device));
 }
 
 #[test]
