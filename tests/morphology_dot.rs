@@ -282,7 +282,9 @@ fn long_product_has_the_same_bits_with_any_threads_budget_or_offset() {
     // The device holds all of `shifted`, so the view is not aligned there.
     let (shifted, out) = (large.buffer([&[0.0], &a[..]].concat()), large.zeros::<f32>(1).unwrap());
     large.prefetch(&shifted, On::Device).unwrap();
-    large.spawn(dot::product(shifted.slice(1..).unwrap(), &large.buffer(b.clone()), &out).on(On::Device)).unwrap();
+    large
+        .spawn(dot::product(shifted.slice(1..).unwrap(), &large.buffer(b.clone()), &out).on(On::Device))
+        .unwrap();
     assert_eq!(out.read().unwrap()[0].to_bits(), bits(&large, On::Device));
 }
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-import cupy
+import cupy  # type: ignore[import-not-found, unused-ignore]
 from common import Arguments, probe, report, uniform
 from cupy import cublas
-from cupyx.scipy import ndimage
+from cupyx.scipy import ndimage  # type: ignore[import-not-found, unused-ignore]
 
 arguments = Arguments()
 

@@ -1,6 +1,6 @@
 """OpenCV's dilation by a square, into an output that already exists."""
 
-import cv2
+import cv2  # type: ignore[import-not-found, unused-ignore]
 import numpy
 from common import Arguments, probe, report, uniform
 
