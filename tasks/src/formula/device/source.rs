@@ -143,7 +143,7 @@ impl Kernels {
     }
 
     /// A statement for each item and its index. Where the columns are in one table, items that follow each other
-    /// share a loop, since a compiler takes minutes over a thousand copies. `statement` then gets ` + k`, to add to
+    /// share a loop, since a compiler is slow over a thousand copies. `statement` then gets ` + k`, to add to
     /// each index.
     fn by_columns<I>(
         &self,
