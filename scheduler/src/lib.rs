@@ -26,7 +26,7 @@ pub use graph::group::Group;
 pub use graph::handle::Handle;
 pub use graph::recorded::Graph;
 pub use graph::recorder::{Recorder, Step};
-pub use memory::buffer::Buffer;
+pub use memory::buffer::{Buffer, BufferId};
 pub use memory::guard::{ReadGuard, WriteGuard};
 pub use memory::lease::Lease;
 pub use memory::scope::Scope;

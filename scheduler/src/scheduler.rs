@@ -79,10 +79,10 @@ impl Scheduler {
     ///
     /// # Errors
     /// What `spawn` would refuse it for.
-    pub fn check<R>(&self, call: Call<'_, R>) -> Result<()> {
-        let (draft, domain) = (call.into_draft()?, self.core.domain_of(self.core.origin().family.as_deref()));
-        self.core.verify(&draft, &sorted_accesses(&draft), domain)?;
-        self.core.check(&draft, true).map(drop)
+    pub fn check<R>(&self, call: &Call<'_, R>) -> Result<()> {
+        let (draft, domain) = (call.draft()?, self.core.domain_of(self.core.origin().family.as_deref()));
+        self.core.verify(draft, &sorted_accesses(draft), domain)?;
+        self.core.check(draft, true).map(drop)
     }
 
     /// Submits a task array: the calls in order, with one handle that waits for, or cancels, them all.

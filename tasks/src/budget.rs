@@ -53,5 +53,5 @@ impl Budget {
 
 /// Checks a job that is about to be cut, since its pieces could each pass what it would not: an overlap, say.
 pub(crate) fn check_whole(scheduler: &Scheduler, job: Call) -> Result<()> {
-    scheduler.check(job.on(On::Cpu))
+    scheduler.check(&job.on(On::Cpu))
 }

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::ops::RangeBounds;
 
 use super::host::{CACHE_LINE, HostMemory};
-use super::storage::Owner;
+use super::storage::{Owner, Storage};
 use crate::{Data, Error, ErrorKind, Handle, ReadGuard, Result, Scheduler, TileView, View, WriteGuard};
 
 /// An array that tasks use, with a copy in each memory that has needed one. A clone is the same buffer.
@@ -15,6 +15,16 @@ pub struct Buffer<T> {
     pub(crate) owner: Owner,
     len: usize,
     element: PhantomData<fn(T) -> T>,
+}
+
+/// Tells buffers apart. Once a buffer and its clones have been dropped, another may get its id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct BufferId(usize);
+
+impl BufferId {
+    pub(crate) fn of(storage: &Storage) -> Self {
+        Self(std::ptr::from_ref(storage).addr())
+    }
 }
 
 fn bytes_of<T>(len: usize) -> Result<usize> {
@@ -71,6 +81,11 @@ impl<T: Data> Buffer<T> {
     /// Whether there are none.
     pub fn is_empty(&self) -> bool {
         self.len == 0
+    }
+
+    /// What [`Call::buffers`](crate::Call::buffers) knows it by.
+    pub fn id(&self) -> BufferId {
+        BufferId::of(&self.view().storage)
     }
 
     /// All of it.

@@ -10,7 +10,7 @@ use crate::graph::action::Action;
 use crate::graph::node::{After, Draft};
 use crate::graph::route::Route;
 use crate::memory::access::Access;
-use crate::{Buffer, Data, Error, Group, Handle, Mode, On, ParameterKind, Task, TileView, View};
+use crate::{Buffer, BufferId, Data, Error, Group, Handle, Mode, On, ParameterKind, Task, TileView, View};
 
 /// A buffer, a view or a tile, as an argument.
 pub trait BufferArgument<'a>: sealed::Argument {}
@@ -163,6 +163,18 @@ impl<'a, R> Call<'a, R> {
         self
     }
 
+    /// The name of its task.
+    pub fn name(&self) -> &str {
+        self.draft.name()
+    }
+
+    /// The buffers that its arguments lie in, in their order, and what it does with each part.
+    /// A reduction counts as [`Mode::Write`]. A call that lacks arguments, or was given a wrong one, has none.
+    pub fn buffers(&self) -> impl Iterator<Item = (BufferId, Mode)> {
+        let accesses = self.is_complete().then(|| self.draft.accesses());
+        accesses.into_iter().flatten().map(|access| (BufferId::of(&access.storage), access.mode))
+    }
+
     /// Orders it by a buffer that is not one of its arguments.
     pub(crate) fn also_accesses(&mut self, access: Access) {
         self.draft.extra_mut().accesses.push(access);
@@ -211,19 +223,31 @@ impl<'a, R> Call<'a, R> {
         self.refuse(why)
     }
 
+    #[inline]
+    fn is_complete(&self) -> bool {
+        let wanted = self.draft.args.task().map_or(0, |task| task.parameters().len());
+        self.given == wanted && self.draft.extra.as_ref().is_none_or(|extra| extra.refusal.is_none())
+    }
+
     /// The node, if every argument was given as its parameter asks.
+    pub(crate) fn draft(&self) -> Result<&Draft, Error> {
+        if self.is_complete() { Ok(&self.draft) } else { Err(self.refusal()) }
+    }
+
     #[inline]
     pub(crate) fn into_draft(self) -> Result<Draft, Error> {
-        let wanted = self.draft.args.task().map_or(0, |task| task.parameters().len());
-        if self.given == wanted && self.draft.extra.as_ref().is_none_or(|extra| extra.refusal.is_none()) {
-            return Ok(self.draft);
-        }
-        Err(self.into_refusal())
+        if self.is_complete() { Ok(self.draft) } else { Err(self.into_refusal()) }
+    }
+
+    // By value, so that a call that is spawned need not be kept in memory for this path.
+    #[cold]
+    fn into_refusal(self) -> Error {
+        self.refusal()
     }
 
     #[cold]
-    fn into_refusal(mut self) -> Error {
-        self.draft.extra_mut().refusal.take().unwrap_or_else(|| {
+    fn refusal(&self) -> Error {
+        self.draft.extra.as_ref().and_then(|extra| extra.refusal.clone()).unwrap_or_else(|| {
             let parameters = self.draft.args.task().map_or(&[][..], Task::parameters);
             let (count, missing) = (parameters.len(), &parameters[self.given]);
             let why =
