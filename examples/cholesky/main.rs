@@ -32,7 +32,9 @@ fn factorise(scheduler: &Scheduler, matrix: TileView<f64>, tile: usize, on: On) 
 
 /// An entry of a symmetric matrix whose diagonal is just heavy enough to make it positive definite.
 fn entry(side: usize, row: usize, column: usize) -> f64 {
-    let noise = fastrand::Rng::with_seed((row.max(column) * side + row.min(column)) as u64).f64() - 0.5;
+    // Neighbouring seeds give related numbers, so they are scattered first.
+    let index = (row.max(column) * side + row.min(column)) as u64;
+    let noise = fastrand::Rng::with_seed(index.wrapping_mul(0x9E37_79B9_7F4A_7C15)).f64() - 0.5;
     if row == column { noise + 2.0 * (side as f64).sqrt() } else { noise }
 }
 

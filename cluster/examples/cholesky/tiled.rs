@@ -31,7 +31,9 @@ impl Tiling {
 
     /// The diagonal is just heavy enough to make the matrix positive definite.
     fn entry(self, y: usize, x: usize) -> f64 {
-        let noise = fastrand::Rng::with_seed((y.max(x) * self.side + y.min(x)) as u64).f64() - 0.5;
+        // Neighbouring seeds give related numbers, so they are scattered first.
+        let index = (y.max(x) * self.side + y.min(x)) as u64;
+        let noise = fastrand::Rng::with_seed(index.wrapping_mul(0x9E37_79B9_7F4A_7C15)).f64() - 0.5;
         if y == x { noise + 2.0 * (self.side as f64).sqrt() } else { noise }
     }
 
