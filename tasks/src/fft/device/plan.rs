@@ -130,3 +130,39 @@ z *= du * du + dv * dv - ({integer})ring_start < ({integer})ring_width ? {} : 0.
         [reduce(low), reduce(high).saturating_sub(reduce(low))]
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn request([width, height]: [usize; 2], action: Action, real: bool, budget: Budget) -> Request {
+        Request { width, height, action, real, aligned: true, budget }
+    }
+
+    #[test]
+    fn a_gpu_filters_common_sizes_in_three_passes() {
+        let budget = Budget { work_items: 1024, local_bytes: 49_000 };
+        for size in [[64, 64], [1920, 1080], [4000, 3000], [4093, 4093], [4096, 4096], [8192, 8192]] {
+            for real in [false, true] {
+                assert_eq!(request(size, Action::Ring, real, budget).passes().len(), 3, "{size:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn every_pass_keeps_to_the_budget() {
+        let sizes = [[1, 1], [2, 3], [31, 37], [1000, 961], [8192, 4096], [7, 100_003], [1 << 30, 1]];
+        for (work_items, local_bytes) in [(1, 0), (12, 1000), (64, 16_000), (256, 32_000), (1024, 49_000)] {
+            for (size, real) in sizes.into_iter().flat_map(|size| [(size, false), (size, true)]) {
+                for action in [Action::Forward, Action::Inverse, Action::Gains] {
+                    let request = request(size, action, real, Budget { work_items, local_bytes });
+                    for pass in request.passes() {
+                        let declared = pass.source.split("local float2 shared[").nth(1).unwrap();
+                        let cells: usize = declared.split(']').next().unwrap().parse().unwrap();
+                        assert!(pass.work_items <= work_items && 8 * cells <= local_bytes + 8, "{request:?}");
+                    }
+                }
+            }
+        }
+    }
+}
