@@ -53,8 +53,9 @@ impl Layout {
         let y = (tile_height, self.band(), tile_width);
         let (along, across) = if direction == Direction::Rows { (x, y) } else { (y, x) };
         // Tile sides are powers of two. Shifts, unlike divisions, are as cheap for signed indices.
+        // There is no mask, since compilers turn some into 2-bit arithmetic, which Oclgrind gets wrong.
         let offset = |(side, between, within): (usize, usize, usize)| {
-            format!("(((p) >> {}) * {between} + ((p) & {}) * {within})", side.ilog2(), side - 1)
+            format!("(((p) >> {}) * {} + (p) * {within})", side.ilog2(), between - side * within)
         };
         format!(
             "#define {name}_ALONG(p) {}\n#define {name}_ACROSS(p) {}\n\
