@@ -1,6 +1,8 @@
 //! Devices that lack something, fail or are lost.
 
-use std::sync::mpsc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use cerium::{ErrorKind, Mode, On, Parameter, Task};
@@ -181,9 +183,15 @@ fn what_a_shutdown_cannot_write_back_is_reported_and_invalid() {
 }
 
 #[test]
-fn a_failed_load_is_not_repeated_under_a_kernel_that_relied_on_it() {
+fn a_failed_load_fails_all_that_relied_on_it_and_is_not_repeated_under_them() {
+    let misled = Arc::new(AtomicUsize::new(0));
+    let counter = misled.clone();
+    let kernel = Kernel::new(move |_, data| {
+        counter.fetch_add(usize::from(data[0][1] != 1), Relaxed);
+        Ok(())
+    });
     let look = Task::builder("look").parameter(Parameter::slice::<u32>("values", Mode::Read));
-    let look = look.implementation(Kernel::new(|_, _| Ok(()))).build().unwrap();
+    let look = look.implementation(kernel).build().unwrap();
     for seed in 0..10 {
         let mut devices = [troubled(Step::Run(Command::Load), 0, Trouble::Failure)];
         (devices[0].seed, devices[0].eagerness) = (seed, 0.2);
@@ -194,6 +202,7 @@ fn a_failed_load_is_not_repeated_under_a_kernel_that_relied_on_it() {
         let looks = Vec::from_iter((0..100).map(|_| scheduler.spawn(look.call().reads(&values)).unwrap()));
         drop(gate);
         let failures = looks.iter().filter(|look| look.join().is_err()).count();
+        assert_eq!(failures, misled.swap(0, Relaxed));
         assert!((1..100).contains(&failures) && values.read().is_ok(), "{failures}");
         end(&scheduler, &devices);
     }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use cerium::{Mode, On, WorkerId};
 
@@ -17,6 +18,7 @@ pub fn program(seed: u64) -> Program {
     generator.device_share = generator.one_of(&[0.3, 0.7, 0.95]);
     generator.failure_rate = generator.one_of(&[0.0, 0.0, 0.02, 0.08]);
     generator.wait_rate = generator.one_of(&[0.0, 0.3, 1.0]);
+    generator.reduction_rate = generator.one_of(&[0.05, 0.05, 0.15, 0.8]);
     let fault_rate = generator.one_of(&[0.0, 0.0, 0.0, 0.01, 0.03, 0.15]);
     let strands = generator.one_of(&[1, 1, 1, 1, 2, 3]);
     Program {
@@ -40,6 +42,7 @@ struct Generator {
     device_share: f32,
     failure_rate: f32,
     wait_rate: f32,
+    reduction_rate: f32,
 }
 
 /// What an operation can refer to.
@@ -134,14 +137,17 @@ impl Generator {
                 setting.arrays[index] = self.buffer();
                 Operation::Replace(index, setting.arrays[index])
             }
-            17 if waits => Operation::Join(*self.random.choice(&setting.handles)?),
-            18 if waits => Operation::WaitAll,
+            17 | 18 if waits => {
+                let timeout = self.chance(0.3).then_some(Duration::from_micros(200));
+                Operation::Join(*self.random.choice(&setting.handles)?, timeout)
+            }
+            19 if waits => Operation::WaitAll,
             _ => self.spawn(setting),
         })
     }
 
     fn terms(&mut self, setting: &mut Setting) -> Terms {
-        use Cancellation::*;
+        use {Cancellation::*, Disposal::*};
         let edges = self.one_of(&[0, 0, 0, 0, 0, 1, 1, 2]);
         let after = (0..edges).filter_map(|_| self.random.choice(&setting.handles).copied()).collect();
         let cancellation = if self.chance(self.failure_rate) {
@@ -149,8 +155,9 @@ impl Generator {
         } else {
             Never
         };
-        let terms = Terms { id: self.id(), after, cancellation, keeps_handle: self.chance(0.7) };
-        setting.handles.extend(terms.keeps_handle.then_some(terms.id));
+        let handle = self.one_of(&[Kept, Kept, Kept, Kept, Dropped, Dropped, Continued]);
+        let terms = Terms { id: self.id(), after, cancellation, handle };
+        setting.handles.extend((handle == Kept).then_some(terms.id));
         terms
     }
 
@@ -251,8 +258,13 @@ impl Generator {
         let (is_split, any) = (self.chance(0.25), [Mode::Read, Mode::Read, Mode::Write, Mode::Overwrite]);
         let uses = self.uses(setting, allowed, &any[1..], if is_split { &any[..1] } else { &any });
         let mut work = self.plain(uses, true);
-        if self.chance(0.15) {
-            let target = self.usage(setting, |array| allowed(array) && is_flat(array), false, Mode::Write);
+        if self.chance(self.reduction_rate) {
+            let mut target =
+                self.usage(setting, |array| allowed(array) && is_flat(array), false, Mode::Write);
+            // Only copies of one region form a tree.
+            if let Some(target) = target.as_mut().filter(|_| self.chance(0.7)) {
+                target.part = Part::Range(0..setting.arrays[target.array].len().min(2));
+            }
             let target = target.filter(|target| !work.uses.iter().any(|used| conflict(used, target)));
             work.reduction = target.map(|target| Reduction { target, is_ordered: self.chance(0.7) });
         }
@@ -321,7 +333,7 @@ impl Generator {
             ..Setting::default()
         };
         let (children, work) = (Arc::new(self.block(inner, 8)), Arc::new(self.plain(uses, true)));
-        let terms = Terms { keeps_handle: true, ..self.terms(setting) };
+        let terms = Terms { handle: Disposal::Kept, ..self.terms(setting) };
         Operation::Parent { work, terms, children, looks_at_failures: self.chance(0.5) }
     }
 

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use cerium::{Mode, On};
 
@@ -162,7 +163,16 @@ pub struct Terms {
     pub id: Id,
     pub after: Vec<Id>,
     pub cancellation: Cancellation,
-    pub keeps_handle: bool,
+    pub handle: Disposal,
+}
+
+/// What becomes of a handle.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Disposal {
+    Kept,
+    Dropped,
+    /// A continuation notes its outcome.
+    Continued,
 }
 
 #[derive(Debug)]
@@ -207,6 +217,6 @@ pub enum Operation {
     Prefetch(Id, Use, On),
     /// Drops a buffer, and makes another in its place.
     Replace(usize, Array),
-    Join(Id),
+    Join(Id, Option<Duration>),
     WaitAll,
 }

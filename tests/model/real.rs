@@ -118,7 +118,10 @@ impl Player<'_> {
                 };
                 self.note(*id, submitted.map(Some), 0);
             }
-            Operation::Join(id) => drop(self.journal.handle(*id).map(|handle| handle.join())),
+            Operation::Join(id, None) => drop(self.journal.handle(*id).map(|handle| handle.join())),
+            Operation::Join(id, Some(timeout)) => {
+                drop(self.journal.handle(*id).map(|handle| handle.join_timeout(*timeout)))
+            }
             Operation::WaitAll => self.journal.report(self.scheduler.wait_all()),
             Operation::Replace(..) => unreachable!("only a block's own operations replace its buffers"),
         }
@@ -144,7 +147,19 @@ impl Player<'_> {
         let (submitted, accepted) = submit(&after, group.as_ref());
         group.iter().for_each(Group::cancel);
         submitted.iter().filter(|_| terms.cancellation == Cancellation::ByHandle).for_each(Handle::cancel);
-        self.note(terms.id, submitted.map(|handle| terms.keeps_handle.then_some(handle)), accepted);
+        self.note(terms.id, submitted.map(|handle| self.dispose(handle, terms)), accepted);
+    }
+
+    fn dispose(self, handle: Handle, terms: &Terms) -> Option<Handle> {
+        if terms.handle != Disposal::Continued {
+            return (terms.handle == Disposal::Kept).then_some(handle);
+        }
+        let (id, journal) = (terms.id, self.journal.clone());
+        let note = self.scheduler.then(handle, move |_, outcome| {
+            journal.entries().outcomes.insert(id, outcome);
+            Ok(())
+        });
+        note.map(|_| None).expect("a continuation can be submitted")
     }
 
     fn spawn(self, call: Call<'_>, terms: &Terms) {
