@@ -29,6 +29,8 @@ pub fn program(seed: u64) -> Program {
         budget: generator.one_of(&[64, 160, 300, 600, 1500, 1 << 16]),
         strands: (0..strands).map(|_| generator.block(Setting::default(), 60 / strands)).collect(),
         shuts_down_first: generator.random.bool(),
+        placement: generator.one_of(&[Placement::EarliestFinish, Placement::Eager, Placement::Fickle]),
+        is_traced: generator.chance(0.2),
     }
 }
 

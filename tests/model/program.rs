@@ -19,6 +19,17 @@ pub struct Program {
     pub strands: Vec<Block>,
     /// The buffers are read for the last time after the shutdown, not before.
     pub shuts_down_first: bool,
+    pub placement: Placement,
+    pub is_traced: bool,
+}
+
+/// The policy for tasks that may run anywhere.
+#[derive(Clone, Copy, Debug)]
+pub enum Placement {
+    EarliestFinish,
+    Eager,
+    /// Each place in turn, so that asking twice gives two answers.
+    Fickle,
 }
 
 #[derive(Debug)]

@@ -1,8 +1,10 @@
 //! Runs a program on a scheduler, and keeps a journal.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use cerium::{Call, Graph, Group, Handle, Lease, Mode, Result, Scheduler, Tile, TileMut};
+use cerium::{Eager, Estimate, Policy, Shapes};
 
 use crate::calls::{Lent, Piece, Source};
 use crate::journal::{Entries, Journal};
@@ -23,11 +25,26 @@ fn device(plan: &DevicePlan, budget: usize) -> Device {
     device
 }
 
+#[derive(Default)]
+struct Fickle(AtomicUsize);
+
+impl Policy for Fickle {
+    fn place(&self, _: &Shapes<'_>, places: &[Estimate]) -> usize {
+        self.0.fetch_add(1, Ordering::Relaxed) % places.len()
+    }
+}
+
 /// Returns the journal, and whether any fault was injected.
 pub fn run(program: &Program) -> Result<(Entries, bool), String> {
     let devices = Vec::from_iter(program.devices.iter().map(|plan| device(plan, program.budget)));
     let builder = simulated::builder(&devices).threads(program.threads).io_threads(program.io_threads);
-    let scheduler = builder.task_limit(program.task_limit).start().map_err(|error| error.to_string())?;
+    let builder = match program.placement {
+        Placement::EarliestFinish => builder,
+        Placement::Eager => builder.policy(Eager),
+        Placement::Fickle => builder.policy(Fickle::default()),
+    };
+    let builder = builder.task_limit(program.task_limit).trace(program.is_traced);
+    let scheduler = builder.start().map_err(|error| error.to_string())?;
     let journal = Journal::default();
     let player = Player { scheduler: &scheduler, journal: &journal };
     let strands = std::thread::scope(|threads| {
@@ -46,6 +63,9 @@ pub fn run(program: &Program) -> Result<(Entries, bool), String> {
     drop(strands);
     journal.report(scheduler.shutdown());
     devices.iter().try_for_each(Device::verdict)?;
+    if let Some(task) = scheduler.unfinished().unwrap_or_default().first() {
+        return Err(format!("after the shutdown, {task}"));
+    }
     Ok((journal.close(), devices.iter().any(|device| device.record().troubles > 0)))
 }
 
