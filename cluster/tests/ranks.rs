@@ -265,7 +265,7 @@ fn a_rank_that_dies_ends_the_job() {
 fn a_buffer_over_two_gigabytes_arrives() {
     const LEN: usize = (1 << 31) + 12_345;
     let places = || (0..LEN).step_by(9_999_991).chain([LEN - 1]);
-    job::passes(2, SHARED_MEMORY, |cluster| {
+    on_ranks(&[2], |cluster| {
         let big = cluster.buffer(0, LEN, || {
             let mut bytes = vec![0u8; LEN];
             places().for_each(|place| bytes[place] = (place % 255 + 1) as u8);
