@@ -48,3 +48,7 @@ kernel void halve(SLICE(double, x)) {
     if (get_global_id(0) < x_len) AT(x, get_global_id(0)) /= 2;
 }
 #endif
+
+kernel void mix_in(uint step, SLICE(uint, x)) {
+    if (get_global_id(0) < x_len) AT(x, get_global_id(0)) = AT(x, get_global_id(0)) * 3 + step;
+}

@@ -23,6 +23,26 @@ fn eight_threads_launch_one_kernel_with_different_arguments() {
     });
 }
 
+#[cerium::task(over(x), unsafe(opencl = "kernels.cl"))]
+fn mix_in(step: u32, x: &mut [u32]) {
+    x.iter_mut().for_each(|x| *x = x.wrapping_mul(3).wrapping_add(step));
+}
+
+#[test]
+fn long_runs_of_tiny_kernels_keep_their_order_around_other_work() {
+    let Some(scheduler) = common::opencl() else { return };
+    let [on_cpu, on_device] = [On::Cpu, On::Device].map(|on| {
+        let x = scheduler.buffer(vec![0u32; 100_000]);
+        for step in 0..5000 {
+            let len = if step % 301 == 300 { x.len() } else { 4 };
+            let on = if step % 1000 == 999 { On::Cpu } else { on };
+            scheduler.spawn(mix_in(step, x.slice(0..len).unwrap()).on(on)).unwrap();
+        }
+        x.to_vec().unwrap()
+    });
+    assert!(on_cpu == on_device);
+}
+
 #[test]
 fn one_device_task_completes_with_no_further_call() {
     let Some(scheduler) = common::opencl() else { return };

@@ -23,7 +23,7 @@ use crate::placement::{Direction, Meter};
 use crate::{Error, ErrorKind};
 
 /// The most tasks that are queued on the device: enough to hide the host, and few enough that priorities matter.
-pub(super) const DEPTH: usize = 32;
+pub(super) const DEPTH: usize = 64;
 /// How long an idle device polls for its next task, so that one that alternates with the CPU need not be woken.
 const LINGER: Duration = Duration::from_micros(200);
 /// How long an idle device keeps memory that holds nothing of use.

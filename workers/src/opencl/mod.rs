@@ -8,6 +8,7 @@ mod clock;
 mod context;
 mod discovery;
 mod driver;
+mod feeder;
 mod helper;
 mod kernel;
 mod launcher;

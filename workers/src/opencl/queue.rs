@@ -14,14 +14,18 @@ use super::brevity::{Brevity, Load};
 use super::clock::Clock;
 use super::context::Context;
 use super::driver::{Code, Event, QueueHandle};
+use super::feeder::{Feeder, News, Report};
 use super::operation::{Operation, Watch};
 use super::staging::{Bounce, Staged, Staging};
 
-/// The most launches in a row without an event.
+/// The most launches in a row without an event. It is half of what the scheduler queues, so that the device has
+/// one half to work on while the other is replaced.
 const MAX_UNWATCHED: usize = 31;
+/// Brief launches in a row after which waking the feeder is worth the delay.
+const FEED_AFTER: usize = 64;
 
 pub(super) enum Command {
-    /// The driver has it, and may be using a staging slot for it.
+    /// The driver or the feeder has it. The driver may be using a staging slot for it.
     Started(Started, Option<Box<Bounce>>),
     /// The staging threads have it.
     Staged { staged: Arc<Staged>, timed: bool },
@@ -45,7 +49,7 @@ pub(super) struct Started {
 /// queue of the driver's. The first command after a switch waits for the last one before it.
 pub(super) struct Queue {
     context: Arc<Context>,
-    plain: QueueHandle,
+    plain: Arc<QueueHandle>,
     profiling: Option<QueueHandle>,
     /// Whether the latest command went to `profiling`. The other queue has been flushed.
     was_timed: bool,
@@ -61,13 +65,16 @@ pub(super) struct Queue {
     /// Whether the last thing that happened was a test in vain. A second one means that the caller is waiting.
     tested_in_vain: bool,
     brevity: Brevity,
+    /// How many brief launches have been queued since anything else was, or the caller last had to wait.
+    streak: usize,
+    feeder: Option<Feeder>,
 }
 
 impl Queue {
     pub(super) fn new(context: &Arc<Context>) -> Result<Self, Fault> {
         Ok(Self {
             context: Arc::clone(context),
-            plain: context.queue(false)?,
+            plain: Arc::new(context.queue(false)?),
             profiling: None,
             was_timed: false,
             unflushed: false,
@@ -77,6 +84,8 @@ impl Queue {
             unwatched: 0,
             tested_in_vain: false,
             brevity: Brevity::default(),
+            streak: 0,
+            feeder: None,
         })
     }
 
@@ -100,13 +109,24 @@ impl Queue {
     /// All its memory is in bounds, and lives until it is reported.
     pub(super) unsafe fn start(
         &mut self,
-        operation: &Operation,
+        operation: Operation,
         after: Option<cl_event>,
         timed: bool,
     ) -> Result<Started, Fault> {
         let (load, switching) = (operation.load(), timed != self.was_timed);
         let is_brief = after.is_none() && !switching && load.is_some_and(|load| self.brevity.is_brief(load));
         let mut after: SmallVec<[cl_event; 2]> = after.into_iter().collect();
+        // Timing one launch of a run does not end it.
+        if !switching {
+            self.streak = if is_brief && !timed { self.streak + 1 } else { 0 };
+        }
+        if self.streak == FEED_AFTER && self.feeder.is_none() {
+            self.feeder = Feeder::spawn(Arc::clone(&self.context), Arc::clone(&self.plain));
+        }
+        let is_fed = is_brief && self.streak >= FEED_AFTER;
+        if !is_fed {
+            self.await_feeder();
+        }
         if !is_brief {
             // The news of what came before must not wait for this.
             self.watch_latest().map_err(|code| self.context.fault("submitting commands", code))?;
@@ -126,14 +146,50 @@ impl Queue {
             }
             false => Watch::End,
         };
-        let asked = (watch != Watch::Nothing).then(Instant::now);
-        // SAFETY: the caller vouches for the memory.
-        let events = unsafe { operation.enqueue(&self.context, self.handle(timed), &after, watch) }?;
-        let end = events.last.zip(asked);
-        self.unwatched = if end.is_some() { 0 } else { self.unwatched + 1 };
-        self.unflushed |= end.is_some();
+        let (number, action) = (self.next(), operation.action());
+        let mut started = Started { end: None, start: None, timed, load, action };
+        if let Some(feeder) = self.feeder.as_mut().filter(|_| is_fed) {
+            // SAFETY: the caller vouches for the memory.
+            unsafe { feeder.give(number, operation, watch) };
+        } else {
+            let asked = (watch != Watch::Nothing).then(Instant::now);
+            // SAFETY: the caller vouches for the memory.
+            let events = unsafe { operation.enqueue(&self.context, self.handle(timed), &after, watch) }?;
+            (started.start, started.end) = (events.first, events.last.zip(asked));
+            self.unflushed |= started.end.is_some();
+        }
+        self.unwatched = if watch == Watch::Nothing { self.unwatched + 1 } else { 0 };
         (self.was_timed, self.tested_in_vain) = (timed, false);
-        Ok(Started { end, start: events.first, timed, load, action: operation.action() })
+        Ok(started)
+    }
+
+    /// Takes the feeder's news, and tells whether it still has launches to queue.
+    fn hear_feeder(&mut self) -> bool {
+        let Some(feeder) = &mut self.feeder else { return false };
+        while let Some(News { number, report }) = feeder.news() {
+            match (&mut self.commands[(number - self.first) as usize], report) {
+                (Command::Started(started, _), Report::Finished(elapsed)) => {
+                    started.load.inspect(|&load| self.brevity.observe(load, elapsed));
+                    self.finished = number + 1;
+                }
+                (Command::Started(started, _), Report::Queued(end @ Some(_))) => {
+                    (started.end, self.unflushed) = (end, true);
+                }
+                (command, Report::Failed(fault)) => {
+                    *command = Command::Failed(fault);
+                    // Those before it may have been counting on its event.
+                    self.unwatched += 1;
+                }
+                _ => {}
+            }
+        }
+        feeder.is_busy()
+    }
+
+    fn await_feeder(&mut self) {
+        while self.hear_feeder() {
+            std::thread::yield_now();
+        }
     }
 
     /// Gives the latest launch an event, if it has none.
@@ -180,7 +236,8 @@ impl Queue {
         if number < self.finished {
             return Ok(true);
         }
-        if self.tested_in_vain {
+        if self.tested_in_vain && !self.feeder.as_ref().is_some_and(Feeder::is_busy) {
+            self.streak = 0;
             self.watch_latest()?;
         }
         self.flush()?;
@@ -209,6 +266,7 @@ impl Queue {
         staging: &mut Staging,
         clock: &mut Clock,
     ) -> Result<Progress, Fault> {
+        self.hear_feeder();
         let index = number.wrapping_sub(self.first) as usize;
         let outcome = match self.commands.get(index) {
             Some(&Command::Started(Started { timed, action, .. }, _)) => match self.is_finished(number) {
@@ -218,6 +276,7 @@ impl Queue {
                 }
                 Err(code) => {
                     // The command must have stopped, even if it was only the question that failed.
+                    self.await_feeder();
                     let _ = self.handle(timed).finish();
                     Err(self.context.fault(action, code))
                 }
@@ -261,7 +320,8 @@ impl Started {
 impl Drop for Queue {
     fn drop(&mut self) {
         // Nothing may touch host memory after the worker is gone.
-        for handle in self.profiling.iter().chain([&self.plain]) {
+        self.feeder = None;
+        for handle in self.profiling.iter().chain([&*self.plain]) {
             let _ = handle.finish();
         }
     }

@@ -84,9 +84,9 @@ impl Worker {
         // SAFETY: the caller vouches for both areas until the command is reported, and a slot is kept as long.
         let command = unsafe {
             if host.pinned {
-                Command::Started(queue.start(&Operation::Transfer(transfer), None, timed)?, None)
+                Command::Started(queue.start(Operation::Transfer(transfer), None, timed)?, None)
             } else if let Some(bounce) = self.staging.bounce(transfer)? {
-                match queue.start(&Operation::Transfer(bounce.packed()), None, timed) {
+                match queue.start(Operation::Transfer(bounce.packed()), None, timed) {
                     Ok(started) => Command::Started(started, Some(Box::new(bounce))),
                     Err(fault) => {
                         self.staging.finish(bounce, false);
@@ -110,7 +110,7 @@ impl Worker {
         let number = self.queues[COMPUTE].next() + self.held.len() as u64;
         if self.held.is_empty() && self.can_start(&compute) {
             // SAFETY: the caller vouches for the memory.
-            unsafe { self.start(&compute) }?;
+            unsafe { self.start(compute) }?;
         } else {
             self.held.push_back(compute);
         }
@@ -123,10 +123,10 @@ impl Worker {
 
     /// # Safety
     /// As for [`compute`](Self::compute).
-    unsafe fn start(&mut self, compute: &Compute) -> Result<(), Fault> {
+    unsafe fn start(&mut self, compute: Compute) -> Result<(), Fault> {
         let after = compute.after.and_then(|load| self.queues[LOADS].last_event(load));
         // SAFETY: the caller vouches for the memory.
-        let started = unsafe { self.queues[COMPUTE].start(&compute.operation, after, compute.timed) }?;
+        let started = unsafe { self.queues[COMPUTE].start(compute.operation, after, compute.timed) }?;
         self.queues[COMPUTE].push(Command::Started(started, None));
         Ok(())
     }
@@ -135,7 +135,7 @@ impl Worker {
         while self.held.front().is_some_and(|compute| self.can_start(compute)) {
             let Some(compute) = self.held.pop_front() else { break };
             // SAFETY: the caller of `compute` vouched for the memory, and the tag is not done yet.
-            if let Err(fault) = unsafe { self.start(&compute) } {
+            if let Err(fault) = unsafe { self.start(compute) } {
                 self.queues[COMPUTE].push(Command::Failed(fault));
             }
             // The scheduler may be testing only loads just now.
