@@ -25,7 +25,7 @@ const TRANSFER_LATENCY: f64 = 10e-6;
 const PAGEABLE_RATE: f64 = 10e9;
 const PINNED_RATE: f64 = 25e9;
 const ROUND_TRIP: f64 = 20e-6;
-const BUILD: f64 = 0.1;
+pub(super) const BUILD: f64 = 0.1;
 /// A smaller transfer is too much latency to give a rate.
 const BULK: f64 = 1e6;
 

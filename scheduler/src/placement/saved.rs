@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use serde_json::{Map, Value, json};
 
 use super::curve::Curve;
-use super::model::{Link, MOST_TASKS, Models, Record};
+use super::model::{BUILD, Link, MOST_TASKS, Models, Record};
 use crate::disk_cache::DiskCache;
 
 /// Changes with the layout, and with what the numbers mean.
@@ -52,6 +52,11 @@ fn seconds(value: &Value) -> Option<f64> {
     value.as_f64().filter(|seconds| (0.0..1e9).contains(seconds))
 }
 
+/// A long build was a compilation, whose result is in the cache by now.
+fn build(value: &Value) -> Option<f64> {
+    seconds(value).map(|seconds| seconds.min(BUILD))
+}
+
 fn decode_curve(points: &Value) -> Option<Curve> {
     let mut curve = Curve::default();
     for point in points.as_array()? {
@@ -71,11 +76,11 @@ fn decode(saved: &Value) -> Option<Models> {
             *curve = decode_curve(&device[1][index])?;
         }
         seconds(&device[2]).into_iter().for_each(|time| link.round_trip.add(time));
-        seconds(&device[3]).into_iter().for_each(|time| link.builds.add(time));
+        build(&device[3]).into_iter().for_each(|time| link.builds.add(time));
     }
     for (name, records) in saved["tasks"].as_object()?.iter().take(MOST_TASKS) {
         let record = |it: &Value| {
-            Some(Record { times: decode_curve(&it[0])?, first_build: seconds(&it[1]), ..Record::default() })
+            Some(Record { times: decode_curve(&it[0])?, first_build: build(&it[1]), ..Record::default() })
         };
         models.task(name).records.lock().by_label =
             records.as_array()?.iter().map(record).collect::<Option<_>>()?;
@@ -91,7 +96,7 @@ mod tests {
         json!({
             "opening": 0.25,
             "devices": [["a device", [[[4096.0, 0.5, 2, 1]], [], [], []], 0.125, null]],
-            "tasks": { "a::task": [[[[8.0, 0.5, 1, 4], [64.0, 2.0, 2, 4]], null], [[], 1.5]] },
+            "tasks": { "a::task": [[[[8.0, 0.5, 1, 4], [64.0, 2.0, 2, 4]], null], [[], 0.0625]] },
         })
     }
 

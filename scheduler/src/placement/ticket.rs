@@ -124,10 +124,13 @@ impl Decision {
     fn commit(&self, model: &Arc<TaskModel>) -> bool {
         let (estimate, prospect) = (&self.estimates[self.chosen], &self.prospects[self.chosen]);
         let (run, class) = (estimate.run.unwrap_or(0.0), class_of(self.size));
+        // Tasks that run side by side delay the program once.
+        let abreast = (estimate.workers / prospect.width() as usize).clamp(1, estimate.queued + 1);
         let mut records = model.records.lock();
         records.spent += prospect.moving.inbound + run;
         for other in self.prospects.iter().filter(|other| other.label != prospect.label) {
-            records.at(other.label).classes.entry(class).or_default().neglect += estimate.transfer + run;
+            records.at(other.label).classes.entry(class).or_default().neglect +=
+                estimate.transfer + run / abreast as f64;
         }
         let record = records.at(prospect.label);
         record.verdict = Some((self.size, self.estimates.clone(), self.chosen));

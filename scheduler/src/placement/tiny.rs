@@ -26,7 +26,7 @@ thread_local! {
 #[inline]
 pub(super) fn size_of(shapes: &Shapes<'_>) -> f64 {
     let work = shapes.task.0.work.as_ref().and_then(|work| contain(|| work(shapes)).ok());
-    work.filter(|work| work.is_finite()).unwrap_or_else(|| shapes.bytes() as f64).max(1.0)
+    work.filter(|work| work.is_finite()).unwrap_or_else(|| shapes.bytes() as f64).clamp(1.0, 1e30)
 }
 
 /// The size up to which each task is tiny, as an `f32` beside the low half of its id. Tasks may evict each other.
