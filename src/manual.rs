@@ -21,5 +21,6 @@ pages! {
     fft: "../docs/fft.md",
     morphology: "../docs/morphology.md",
     formulas: "../docs/formulas.md",
+    placement: "../docs/placement.md",
     streaming: "../docs/streaming.md",
 }
