@@ -12,7 +12,7 @@ STARPU = Cpp("placement_starpu.cpp", STARPU_NEEDS, packages=("starpu-1.3",), fla
 
 
 def cases(settings: Settings) -> Iterator[Case]:
-    warm = 0.25 if settings.quick else 1.0
+    warm = 0.5 if settings.quick else 1.5
 
     def against_either(**arguments: str | float) -> tuple[Run, dict[str, Run]]:
         alone = {f"{on}-only": OURS(on=on, **arguments) for on in ("cpu", "gpu")}

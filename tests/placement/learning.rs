@@ -100,9 +100,10 @@ fn tiny_tasks_stay_on_the_cpu_until_they_grow() {
     let task = describe("task", 0.0, 0.05).cpu(|args| {
         let x = args.slice_mut::<u32>(0);
         x[0] += 1;
-        Ok(if x[0] > 5000 {
-            std::thread::sleep(ms(0.5))
-        })
+        if x[0] > 5000 {
+            std::thread::sleep(ms(0.5));
+        }
+        Ok(())
     });
     let places = crate::chain(&scheduler, [&task.build().unwrap(); 8000], 1);
     assert_eq!(count(&places[..5000], None), 5000);

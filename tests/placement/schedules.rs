@@ -97,8 +97,11 @@ fn a_stream_over_one_buffer_is_no_chain() {
 #[test]
 fn a_task_is_timed_with_its_children() {
     let parent = crate::simulated::describe("parent", 0.0, 10.0).cpu(|args| {
-        let nap = Task::builder("nap").cpu(|_| Ok(std::thread::sleep(ms(40.0)))).build()?;
-        args.scheduler().spawn(nap.call())?;
+        let nap = Task::builder("nap").cpu(|_| {
+            std::thread::sleep(ms(40.0));
+            Ok(())
+        });
+        args.scheduler().spawn(nap.build()?.call())?;
         args.slice_mut::<u32>(0)[0] += 1;
         Ok(())
     });

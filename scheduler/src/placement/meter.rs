@@ -12,6 +12,9 @@ use crate::graph::node::Ready;
 const PROMPTLY_SEEN: Duration = Duration::from_millis(2);
 /// Smaller transfers that are queued together are seen to end together.
 const SEEN_ALONE: usize = 1 << 20;
+/// Larger transfers of pageable memory are staged, and slow until this many bytes have set the staging up.
+const STAGED: usize = 256 << 10;
+const WARM_UP: usize = 160 << 20;
 
 struct Transfer {
     started: Instant,
@@ -25,6 +28,7 @@ pub(crate) struct Meter {
     /// By direction.
     under_way: [VecDeque<Transfer>; 2],
     last_end: [Option<Instant>; 2],
+    staged_bytes: usize,
     /// When the loads last ceased to be idle.
     loading_since: Option<Instant>,
     /// When each timed launch that is under way was queued.
@@ -52,7 +56,10 @@ impl Meter {
         let Some(transfer) = self.under_way[direction as usize].pop_front() else { return };
         let now = Instant::now();
         let behind = self.last_end[direction as usize].replace(now).filter(|end| *end > transfer.started);
-        let is_clear = has_succeeded && (behind.is_none() || transfer.bytes >= SEEN_ALONE);
+        let is_staged = !transfer.is_pinned && transfer.bytes > STAGED;
+        let is_warm = !is_staged || self.staged_bytes >= WARM_UP;
+        self.staged_bytes += if is_warm { 0 } else { transfer.bytes };
+        let is_clear = has_succeeded && is_warm && (behind.is_none() || transfer.bytes >= SEEN_ALONE);
         if let Some(lane) = core.lanes().get(device).filter(|_| is_clear) {
             let seconds = (now - behind.unwrap_or(transfer.started)).as_secs_f64();
             let curves = &mut lane.link.lock().transfers[direction as usize];

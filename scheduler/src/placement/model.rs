@@ -22,12 +22,10 @@ const PARAMETERS: usize = 8;
 
 /// What a GPU is taken to need until it has been measured.
 const TRANSFER_LATENCY: f64 = 10e-6;
-const PAGEABLE_RATE: f64 = 10e9;
+const PAGEABLE_RATE: f64 = 16e9;
 const PINNED_RATE: f64 = 25e9;
 const ROUND_TRIP: f64 = 20e-6;
 pub(super) const BUILD: f64 = 0.1;
-/// A smaller transfer is too much latency to give a rate.
-const BULK: f64 = 1e6;
 
 /// The way that a transfer goes.
 #[derive(Clone, Copy)]
@@ -51,12 +49,12 @@ impl Link {
     pub fn transfer(&self, direction: Direction, is_pinned: bool, bytes: usize) -> f64 {
         let (curve, size) = (&self.transfers[direction as usize][usize::from(is_pinned)], bytes as f64);
         let guess = TRANSFER_LATENCY + size / if is_pinned { PINNED_RATE } else { PAGEABLE_RATE };
-        let is_bulk_known = curve.points().last().is_some_and(|point| point.size >= BULK.min(size / 2.0));
         match curve.read(size) {
             _ if bytes == 0 => 0.0,
             Some(reading) if reading.samples > 0 => reading.seconds,
-            Some(reading) if is_bulk_known => reading.seconds.max(TRANSFER_LATENCY),
-            _ => guess,
+            // Hoping too much is soon corrected by a measurement. Fearing too much never would be.
+            Some(reading) => reading.seconds.clamp(TRANSFER_LATENCY, guess),
+            None => guess,
         }
     }
 
