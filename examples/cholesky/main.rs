@@ -1,19 +1,20 @@
 //! Tiled Cholesky factorisation: the loops of the serial algorithm, and the scheduler finds the graph.
 //!
-//! `cholesky [--on auto|cpu|gpu|opencl] [--side N] [--tile N]`
+//! `cholesky [--on auto|cpu|gpu|opencl] [--side N] [--tile N] [--trace FILE]`
 
 mod tasks;
 
+use std::fs::File;
 use std::time::Instant;
 
 use cerium::opencl::Devices;
 use cerium::{BoxError, On, Scheduler, TileView};
 use tasks::{gemm, potrf, syrk, trsm};
 
-const USAGE: &str = "usage: cholesky [--on auto|cpu|gpu|opencl] [--side N] [--tile N]";
+const USAGE: &str = "usage: cholesky [--on auto|cpu|gpu|opencl] [--side N] [--tile N] [--trace FILE]";
 
 /// Replaces the lower triangle of `matrix` with L.
-fn factorise(scheduler: &Scheduler, matrix: TileView<f64>, tile: usize, on: On) -> cerium::Result<()> {
+pub(crate) fn factorise(scheduler: &Scheduler, matrix: TileView<f64>, tile: usize, on: On) -> cerium::Result<()> {
     let count = matrix.width().div_ceil(tile);
     let tiles: Vec<_> = matrix.tiles(tile, tile)?.collect();
     let at = |row: usize, column: usize| tiles[row * count + column];
@@ -31,7 +32,7 @@ fn factorise(scheduler: &Scheduler, matrix: TileView<f64>, tile: usize, on: On) 
 }
 
 /// An entry of a symmetric matrix whose diagonal is just heavy enough to make it positive definite.
-fn entry(side: usize, row: usize, column: usize) -> f64 {
+pub(crate) fn entry(side: usize, row: usize, column: usize) -> f64 {
     // Neighbouring seeds give related numbers, so they are scattered first.
     let index = (row.max(column) * side + row.min(column)) as u64;
     let noise = fastrand::Rng::with_seed(index.wrapping_mul(0x9E37_79B9_7F4A_7C15)).f64() - 0.5;
@@ -39,7 +40,7 @@ fn entry(side: usize, row: usize, column: usize) -> f64 {
 }
 
 /// ‖A·x − L·Lᵀ·x‖ / ‖A·x‖ for a random x.
-fn residual(side: usize, l: &[f64]) -> f64 {
+pub(crate) fn residual(side: usize, l: &[f64]) -> f64 {
     let x: Vec<f64> = (0..side).map(|_| fastrand::f64() - 0.5).collect();
     let halfway: Vec<f64> = (0..side).map(|j| (j..side).map(|i| l[i * side + j] * x[i]).sum()).collect();
     let (mut error, mut size) = (0.0, 0.0);
@@ -54,6 +55,7 @@ fn residual(side: usize, l: &[f64]) -> f64 {
 
 fn main() -> Result<(), BoxError> {
     let (mut on, mut devices, mut side, mut tile) = (On::Any, Devices::Gpus, 2000, 256);
+    let mut trace = None;
     let mut words = std::env::args().skip(1);
     while let Some(flag) = words.next() {
         let value = words.next().ok_or(USAGE)?;
@@ -64,10 +66,11 @@ fn main() -> Result<(), BoxError> {
             ("--on", "opencl", _) => (on, devices) = (On::Device, Devices::Best),
             ("--side", _, Ok(number @ 1..=32_768)) => side = number,
             ("--tile", _, Ok(number @ 1..=32_768)) => tile = number,
+            ("--trace", path, _) => trace = Some(File::create(path)?),
             _ => return Err(format!("{USAGE}, with N from 1 to 32768").into()),
         }
     }
-    let scheduler = cerium::builder().opencl(devices).start()?;
+    let scheduler = cerium::builder().opencl(devices).trace(trace.is_some()).start()?;
     // The first run also opens the driver and builds the kernels, if a device takes part.
     for run in ["first", "second"] {
         let matrix = scheduler.buffer((0..side * side).map(|i| entry(side, i / side, i % side)).collect());
@@ -80,6 +83,9 @@ fn main() -> Result<(), BoxError> {
             "{run} run, {side}² in tiles of {tile}: {time:.1?}, {rate:.1} GFLOP/s, residual {residual:.1e}"
         );
         assert!(residual < 1e-13, "the factor is wrong");
+    }
+    if let Some(file) = trace {
+        scheduler.trace()?.write_timeline(file)?;
     }
     Ok(())
 }

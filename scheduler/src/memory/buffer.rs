@@ -85,7 +85,7 @@ impl<T: Data> Buffer<T> {
 
     /// What [`Call::buffers`](crate::Call::buffers) knows it by.
     pub fn id(&self) -> BufferId {
-        BufferId::of(&self.view().storage)
+        BufferId::of(self.view().storage)
     }
 
     /// All of it.
