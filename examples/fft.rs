@@ -52,7 +52,7 @@ fn measure(
     submit(&load())?.wait()?;
     let (data, start) = (load(), Instant::now());
     let last_task = submit(&data)?;
-    last_task.join()?;
+    last_task.wait()?;
     let worker = last_task.worker().ok_or("no worker ran the task")?;
     println!("{name:>10}: {:8.2} ms, finishing on {worker}", start.elapsed().as_secs_f64() * 1e3);
     Ok(data.into_vec()?)

@@ -29,7 +29,7 @@ fn main() -> Result<(), BoxError> {
     // Each of these waits for the one before, because of what it reads and writes.
     scheduler.spawn(shift(1, &secret, &text))?;
     scheduler.spawn(scheduler.call("Shout").writes(text.slice(..1)?))?;
-    let greeting = scheduler.spawn(decode(&text))?.wait()?;
+    let greeting = scheduler.spawn(decode(&text))?.join()?;
     println!("{greeting}");
     assert_eq!(greeting, "Hello, world");
 

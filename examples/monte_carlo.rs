@@ -37,7 +37,7 @@ fn main() -> Result<(), BoxError> {
     let scheduler = cerium::start()?;
     let generators = Arc::new(PerWorker::new(&scheduler, Rng::new));
     let estimating = scheduler.spawn(estimate(generators.clone()).priority(1))?;
-    let error = scheduler.then(estimating, |_, pi| Ok(pi? - std::f64::consts::PI))?.wait()?;
+    let error = scheduler.then(estimating, |_, pi| Ok(pi? - std::f64::consts::PI))?.join()?;
     println!("off by {error:+.5}, from {} generators", generators.take_all().len());
     // Ten standard deviations.
     assert!(error.abs() < 0.012);

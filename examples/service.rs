@@ -6,7 +6,7 @@ use std::f32::consts::TAU;
 use std::sync::mpsc;
 
 use cerium::fft::{Filter, Mask};
-use cerium::{BoxError, ErrorKind, On, Scheduler, overwrites};
+use cerium::{BoxError, ErrorKind, Group, On, Scheduler, overwrites};
 use tokio::task::JoinSet;
 
 const SIDE: usize = 256;
@@ -39,9 +39,10 @@ async fn serve_quitter(scheduler: Scheduler, filter: Filter) -> Result<(), BoxEr
         Ok(())
     });
     scheduler.spawn_async(receive.on(On::Io)).await?;
-    let filtering = scheduler.spawn_async(filter.apply_real_in_place(&picture)).await?;
+    let request = Group::new();
+    let filtering = scheduler.spawn_async(filter.apply_real_in_place(&picture).group(&request)).await?;
 
-    filtering.cancel();
+    request.cancel();
     connection.send(frame(0, 5.0))?;
     match filtering.await {
         Err(error) if error.kind() == ErrorKind::Cancelled => println!("the client that left: {error}"),

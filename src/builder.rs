@@ -78,7 +78,7 @@ impl Builder {
         self
     }
 
-    /// Adds another kind of device.
+    /// Adds another kind of device. An [`opencl::Platform`] takes the place of the one that the builder would make.
     pub fn platform(mut self, platform: impl Platform) -> Self {
         self.settings.platforms.push(Box::new(platform));
         self
@@ -89,8 +89,9 @@ impl Builder {
     /// # Errors
     /// If a number is 0, there are more than 4,096 workers of a kind, or the system allows no thread.
     pub fn start(mut self) -> Result<Scheduler> {
-        if self.opencl != Devices::None {
-            let mut platform = opencl::Platform::new(self.opencl);
+        let mut platform = opencl::Platform::new(self.opencl);
+        let is_replaced = self.settings.platforms.iter().any(|given| given.kind() == platform.kind());
+        if self.opencl != Devices::None && !is_replaced {
             if let Some(folder) = &self.settings.cache_dir {
                 platform = platform.cache_dir(folder);
             }

@@ -21,6 +21,8 @@
 //!
 //! Start with [`task`](macro@task), [`Scheduler`] and [`Buffer`]. The guide is in the package's `docs` folder.
 
+#![warn(missing_debug_implementations, clippy::print_stdout, clippy::print_stderr)]
+
 mod builder;
 #[cfg(doctest)]
 mod manual;

@@ -50,7 +50,7 @@ fn tall_frames_at_awkward_sizes() {
 }
 
 #[test]
-fn lines_longer_than_a_work_group_holds() {
+fn lines_longer_than_a_work_group_holds_at_awkward_sizes() {
     let Some(place) = device() else { return };
     place.check_real_transforms([3 << 14, 1], 1);
     // Squared distances here need 64 bits.

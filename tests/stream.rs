@@ -64,7 +64,7 @@ fn any_length_streams_on_the_cpu() {
 }
 
 #[test]
-fn a_stream_far_larger_than_the_device_stays_within_its_budget() {
+fn a_stream_of_awkward_sizes_stays_within_a_small_devices_budget() {
     let Some(builder) = common::opencl_builder() else { return };
     let scheduler = builder.device_memory(20_000).start().unwrap();
     assert_polynomial_streams(&scheduler, On::Device);
@@ -190,5 +190,5 @@ fn sum_of_stream(end: u32, scheduler: &Scheduler) -> Result<u32> {
 
 #[test]
 fn a_task_can_run_a_stream_on_the_only_worker() {
-    assert_eq!(cpu(1).spawn(sum_of_stream(20)).unwrap().wait().unwrap(), 190);
+    assert_eq!(cpu(1).spawn(sum_of_stream(20)).unwrap().join().unwrap(), 190);
 }

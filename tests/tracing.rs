@@ -74,8 +74,8 @@ fn names_stay_text() {
     const NAME: &str = "a\"]; evil [\\\n\u{1b}&lt;";
     let scheduler = traced();
     let x = scheduler.zeros::<u32>(1).unwrap();
-    scheduler.spawn(closure::<_, ()>(NAME, (writes(&x),), |_| Err("no".into()))).unwrap().join().unwrap_err();
-    scheduler.spawn(nap(0, &x)).unwrap().join().unwrap_err();
+    scheduler.spawn(closure::<_, ()>(NAME, (writes(&x),), |_| Err("no".into()))).unwrap().wait().unwrap_err();
+    scheduler.spawn(nap(0, &x)).unwrap().wait().unwrap_err();
     assert_eq!(of(&events(&scheduler), "name", NAME)[0]["args"]["failure"], "Failed");
 
     let (trace, mut dot) = (scheduler.trace().unwrap(), Vec::new());

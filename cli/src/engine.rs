@@ -118,7 +118,7 @@ impl Place {
     /// Refuses a device that is absent, whether or not any task would have gone there.
     fn require_device(self, scheduler: &Scheduler) -> Result<()> {
         let absent = match self {
-            Self::Gpu if scheduler.devices().iter().all(|device| device.class != Class::Gpu) => "GPU".into(),
+            Self::Gpu if scheduler.devices().iter().all(|device| device.class == Class::Cpu) => "GPU".into(),
             Self::BestDevice if scheduler.devices().is_empty() => "OpenCL device".into(),
             Self::Device(index) if scheduler.devices().is_empty() => format!("device opencl:{index}"),
             _ => return Ok(()),

@@ -14,7 +14,12 @@ use tasks::{gemm, potrf, syrk, trsm};
 const USAGE: &str = "usage: cholesky [--on auto|cpu|gpu|opencl] [--side N] [--tile N] [--trace FILE]";
 
 /// Replaces the lower triangle of `matrix` with L.
-pub(crate) fn factorise(scheduler: &Scheduler, matrix: TileView<f64>, tile: usize, on: On) -> cerium::Result<()> {
+pub(crate) fn factorise(
+    scheduler: &Scheduler,
+    matrix: TileView<f64>,
+    tile: usize,
+    on: On,
+) -> cerium::Result<()> {
     let count = matrix.width().div_ceil(tile);
     let tiles: Vec<_> = matrix.tiles(tile, tile)?.collect();
     let at = |row: usize, column: usize| tiles[row * count + column];

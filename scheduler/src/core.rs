@@ -91,7 +91,7 @@ impl Core {
             }
         }
         if settings.task_limit == 0 || settings.device_memory == Some(0) {
-            return Err(Error::invalid("the limits on tasks and on device memory must be above 0"));
+            return Err(Error::invalid("`task_limit` and `device_memory` must be above 0"));
         }
         let (domain, (ledger, reductions, registry, stopping)) = (new_domain(), Default::default());
         let core = Arc::new_cyclic(|me| Self {
@@ -125,6 +125,10 @@ impl Core {
         })
     }
 
+    pub fn is_on_own_worker(&self) -> bool {
+        Runner::with_current(|runner| runner.is_some_and(|runner| std::ptr::eq(runner.core(), self)))
+    }
+
     #[inline]
     pub fn domain_of(&self, family: Option<&Family>) -> u64 {
         family.map_or(self.domain, |family| family.domain)
@@ -136,14 +140,29 @@ thread_local! {
 }
 
 /// Does work that tasks may be waiting for, on a thread that need not be a worker. It is told how deeply nested that is.
+/// The callbacks and wakers that it calls are no part of a task that this thread may be running.
 pub(crate) fn inside<R>(work: impl FnOnce(u32) -> R) -> R {
     let depth = DEPTH.replace(DEPTH.get() + 1);
-    let result = work(depth);
+    let result = Runner::with_current(|runner| match runner {
+        Some(runner) => runner.apart(|| work(depth)),
+        None => work(depth),
+    });
     DEPTH.set(depth);
     result
+}
+
+/// Whether this thread is doing the scheduler's own work, which any task may be waiting for.
+pub(crate) fn is_between_tasks() -> bool {
+    DEPTH.get() > 0 || Runner::with_current(|runner| runner.is_some_and(|runner| runner.task().is_none()))
 }
 
 /// Whether tasks may be waiting for this thread, so that it must not wait for them all.
 pub(crate) fn is_inside() -> bool {
     DEPTH.get() > 0 || Runner::with_current(|runner| runner.is_some())
+}
+
+impl std::fmt::Debug for Settings {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Settings").field("threads", &self.threads).finish_non_exhaustive()
+    }
 }

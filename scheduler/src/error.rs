@@ -9,6 +9,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Any error that a task's body returns.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
+/// An error that tasks pass on names the first few of them and the last, so that it does not grow without end.
+const DEEPEST: usize = 8;
+
 /// What kind of thing went wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -42,6 +45,8 @@ pub enum ErrorKind {
 }
 
 /// An error, with its kind, the task that it concerns and its cause. Cheap to clone.
+///
+/// Its message is complete: it includes that of its [`source`](std::error::Error::source).
 #[derive(Clone)]
 pub struct Error(Arc<Details>);
 
@@ -51,6 +56,13 @@ struct Details {
     task: Option<String>,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
     root: Option<Error>,
+}
+
+impl Drop for Details {
+    /// The source is the user's, and the last clone may go on any of the scheduler's threads.
+    fn drop(&mut self) {
+        let _ = contain(|| drop(self.source.take()));
+    }
 }
 
 impl Error {
@@ -93,9 +105,20 @@ impl Error {
     }
 
     pub(crate) fn returned(task: &str, source: BoxError) -> Self {
-        let message = format!("task `{task}` failed: {source}");
-        let (task, source) = (Some(task.into()), Some(source.into()));
-        Self(Arc::new(Details { kind: ErrorKind::Failed, message, task, source, root: None }))
+        let mut source = Arc::<dyn std::error::Error + Send + Sync>::from(source);
+        let passed_on = source.downcast_ref::<Self>().filter(|error| error.depth() >= DEEPEST);
+        if let Some(earlier) = passed_on.and_then(|error| error.root().0.source.clone()) {
+            source = earlier;
+        }
+        let cause = contain(|| source.to_string())
+            .unwrap_or_else(|panic| format!("its error panicked while it was shown: {panic}"));
+        let (message, task) = (format!("task `{task}` failed: {cause}"), Some(task.into()));
+        Self(Arc::new(Details { kind: ErrorKind::Failed, message, task, source: Some(source), root: None }))
+    }
+
+    /// How many tasks have passed it on.
+    fn depth(&self) -> usize {
+        std::iter::successors(Some(self), |error| error.root().0.source.as_ref()?.downcast_ref()).count()
     }
 
     /// `task` is `None` when it is the host that wanted the data.

@@ -2,6 +2,8 @@
 //!
 //! Programs use it through the `cerium` library, which re-exports it.
 
+#![warn(missing_debug_implementations, clippy::print_stdout, clippy::print_stderr)]
+
 mod core;
 pub mod device;
 mod disk_cache;
@@ -58,4 +60,5 @@ pub mod __private {
     pub use crate::disk_cache::DiskCache;
     pub use crate::scheduler::start;
     pub use crate::task::registry::Registration;
+    pub use crate::task::returned::{NotResult, Returned, refuse_result_alias};
 }

@@ -108,7 +108,7 @@ impl Scheduler {
         let call = once(
             Task::builder("continuation"),
             |call| call,
-            |args| continuation(args.scheduler(), task.wait()),
+            |args| continuation(args.scheduler(), task.join()),
         );
         let mut draft = call.into_draft()?;
         draft.node().set_route(Route::default().with(Route::CONTINUATION));
@@ -140,7 +140,7 @@ impl Scheduler {
         if origin.is_worker && Runner::with_current(|runner| runner.is_some_and(is_continuation)) {
             return Err(Error::new(
                 ErrorKind::Deadlock,
-                "a continuation cannot wait for all tasks, since it is one",
+                "a continuation or a callback cannot wait for all tasks, since they wait for it",
             ));
         }
         match origin.family {
@@ -216,10 +216,8 @@ impl fmt::Debug for Scheduler {
 
 /// Whether the task that is running on this thread, or one that it descends from, has been cancelled.
 pub fn is_cancelled() -> bool {
-    Runner::with_current(|runner| runner?.task()).is_some_and(|task| {
-        let ancestors = task.family().into_iter().flat_map(|family| family.ancestry());
-        task.is_cancelled() || ancestors.into_iter().any(|family| family.task.node.is_cancelled())
-    })
+    Runner::with_current(|runner| runner?.task())
+        .is_some_and(|task| task.is_cancelled() || task.ancestors().any(|id| id.node.is_cancelled()))
 }
 
 /// The worker that this thread is, if it is one. It can change when a task waits.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::core::{Core, is_inside};
+use crate::core::{Core, is_between_tasks, is_inside};
 use crate::graph::wait::{block, is_behind};
 use crate::memory::guard;
 use crate::{Error, ErrorKind, Result};
@@ -10,7 +10,7 @@ use crate::{Error, ErrorKind, Result};
 impl Core {
     /// Whether draining needs the calling thread to go on.
     fn waits_for_caller(&self) -> bool {
-        if is_inside() {
+        if is_between_tasks() || self.is_on_own_worker() {
             return true;
         }
         // A reduction waits for a guard on its target only once it is being combined.
@@ -53,7 +53,8 @@ impl Drop for Life {
         if self.0.cpu.is_stopped() {
             return;
         }
-        if !self.0.waits_for_caller() {
+        // One of its tasks may be waiting for a task of another scheduler, which is dropping it.
+        if !is_inside() && !self.0.waits_for_caller() {
             return shut_down(&self.0);
         }
         let core = self.0.clone();

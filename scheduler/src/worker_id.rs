@@ -86,7 +86,7 @@ impl fmt::Debug for WorkerId {
 }
 
 /// Where a task may run. A task that is placed on a device never falls back to the CPU.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum On {
     /// Wherever it is expected to finish first.

@@ -47,7 +47,7 @@ impl Budget {
     pub fn too_small(self, job: &str) -> Error {
         let message =
             format!("{} bytes of device memory are too few for {job}: raise the budget", self.memory);
-        Error::new(ErrorKind::InvalidArgument, message)
+        Error::new(ErrorKind::OutOfMemory, message)
     }
 }
 

@@ -1,5 +1,7 @@
 //! The built-in tasks of Cerium. Programs use them through the `cerium` library.
 
+#![warn(missing_debug_implementations, clippy::print_stdout, clippy::print_stderr)]
+
 mod budget;
 pub mod dot;
 pub mod fft;

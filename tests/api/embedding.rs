@@ -70,7 +70,7 @@ fn the_limit_holds_a_submitter_but_not_a_guard_holder_or_a_worker() {
     (0..100).for_each(|_| drop(scheduler.spawn(increment(&x)).unwrap()));
     drop(guard);
     assert_eq!(x.to_vec().unwrap(), [104]);
-    assert_eq!(scheduler.spawn(spawn_many()).unwrap().wait().unwrap(), 100);
+    assert_eq!(scheduler.spawn(spawn_many()).unwrap().join().unwrap(), 100);
 }
 
 #[test]
@@ -87,7 +87,7 @@ fn a_continuation_gets_any_result_and_may_spawn_more() {
         Ok(result.unwrap_err().kind())
     });
     scheduler.wait_all().unwrap();
-    assert_eq!((next.unwrap().wait().unwrap(), x.to_vec().unwrap()), (ErrorKind::Panicked, vec![12]));
+    assert_eq!((next.unwrap().join().unwrap(), x.to_vec().unwrap()), (ErrorKind::Panicked, vec![12]));
 }
 
 #[test]
@@ -102,7 +102,7 @@ fn a_lease_lets_an_outside_event_end_an_access() {
     lease(Mode::Write);
     let reader = scheduler.spawn(copy(&x, &y)).unwrap();
     let mut granted = leases.recv().unwrap().unwrap();
-    assert!(!reader.join_timeout(Duration::from_millis(10)).unwrap());
+    assert!(!reader.wait_timeout(Duration::from_millis(10)).unwrap());
     granted.get_mut().unwrap()[0] += 100;
     drop(granted);
     assert_eq!(y.to_vec().unwrap(), [112]);

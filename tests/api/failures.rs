@@ -20,9 +20,9 @@ fn a_panic_skips_only_what_reads_its_output() {
     let failed = scheduler.spawn(explode(bad)).unwrap();
     let skipped = scheduler.spawn(copy(bad, &y)).unwrap();
     scheduler.spawn(increment(good)).unwrap();
-    assert_fails(failed.join(), Panicked, &["`explode`", "no fuse"]);
-    assert_eq!(skipped.join().unwrap_err().root().kind(), Panicked);
-    assert_fails(skipped.join(), Skipped, &["`copy`", "`explode`", "no fuse"]);
+    assert_fails(failed.wait(), Panicked, &["`explode`", "no fuse"]);
+    assert_eq!(skipped.wait().unwrap_err().root().kind(), Panicked);
+    assert_fails(skipped.wait(), Skipped, &["`copy`", "`explode`", "no fuse"]);
     assert_eq!(skipped.worker(), None);
     assert_fails(y.read(), Skipped, &["no fuse"]);
     assert_fails(x.write(), Skipped, &["no fuse"]);
@@ -39,7 +39,7 @@ fn an_explicit_edge_carries_a_failure_however_old() {
     let scheduler = start(2);
     let (x, failed) = (scheduler.buffer(vec![0u64]), scheduler.spawn(parse(String::from("x"))).unwrap());
     let early = scheduler.spawn(parse(String::from("1")).after(&failed)).unwrap();
-    let error = failed.join().unwrap_err();
+    let error = failed.wait().unwrap_err();
     assert_eq!((error.kind(), error.task()), (Failed, Some("parse")));
     assert!(error.source().unwrap().is::<std::num::ParseIntError>());
     scheduler.spawn_all((0..5000).map(|_| increment(&x))).unwrap().wait().unwrap();
@@ -95,7 +95,7 @@ fn a_running_body_can_ask_whether_it_was_cancelled() {
     let task = scheduler.spawn(patient).unwrap();
     assert!(!started.recv().unwrap());
     task.cancel();
-    assert_eq!(task.wait().unwrap(), "stopped");
+    assert_eq!(task.join().unwrap(), "stopped");
 }
 
 #[test]
@@ -106,7 +106,7 @@ fn a_wait_behind_ones_own_guard_is_an_error() {
     assert_eq!(*x.read().unwrap(), [1]);
     scheduler.spawn(append(2, &x)).unwrap();
     let task = scheduler.spawn(copy(&x, &y)).unwrap();
-    assert_fails(task.join(), Deadlock, &["guard"]);
+    assert_fails(task.wait(), Deadlock, &["guard"]);
     assert_fails(y.read(), Deadlock, &[]);
     assert_fails(x.overwrite(), Deadlock, &[]);
     assert_fails(scheduler.wait_all(), Deadlock, &[]);
@@ -134,4 +134,55 @@ fn a_panic_in_a_destructor_or_a_check_harms_no_worker() {
     scheduler.spawn(closure("leave", (writes(&x),), |_| Ok(Bomb))).unwrap();
     scheduler.spawn(increment(&x)).unwrap();
     assert_eq!(x.to_vec().unwrap(), [1]);
+}
+
+#[test]
+fn an_error_that_panics_when_it_is_shown_or_dropped_harms_no_worker() {
+    #[derive(Debug)]
+    struct Unspeakable;
+    impl std::fmt::Display for Unspeakable {
+        fn fmt(&self, _: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            panic!("shown")
+        }
+    }
+    impl Drop for Unspeakable {
+        fn drop(&mut self) {
+            panic!("dropped");
+        }
+    }
+    impl Error for Unspeakable {}
+    let scheduler = start(1);
+    let x = scheduler.buffer(vec![0u64]);
+    let fail = closure::<_, ()>("fail", (writes(&x),), |_| Err(Unspeakable.into()));
+    assert_fails(scheduler.spawn(fail).unwrap().wait(), Failed, &["`fail`", "panicked while it was shown"]);
+    scheduler.spawn_all([fill(1, &x), increment(&x)]).unwrap();
+    assert_eq!(x.to_vec().unwrap(), [2]);
+}
+
+#[test]
+fn an_error_that_is_passed_on_keeps_its_cause_and_stops_growing() {
+    let scheduler = start(2);
+    let first = scheduler.spawn(parse(String::from("x"))).unwrap();
+    let last = (0..100_000).fold(first, |task, _| scheduler.then(task, |_, number| Ok(number?)).unwrap());
+    let error = last.wait().unwrap_err();
+    let causes = Vec::from_iter(std::iter::successors(error.source(), |&cause| cause.source()));
+    assert!(error.to_string().len() < 500 && error.to_string().contains("`parse`"), "{error}");
+    assert!(causes.len() < 10 && causes.last().unwrap().is::<std::num::ParseIntError>());
+}
+
+#[test]
+fn a_panic_spoils_what_its_own_guard_could_write_and_nothing_else() {
+    let scheduler = start(2);
+    let (read, written) = (scheduler.buffer(vec![1u64]), scheduler.buffer(vec![1u64, 1]));
+    let panicked = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+        let (_reading, mut writing) = (read.read().unwrap(), written.write().unwrap());
+        let add_one = |lease: cerium::Result<cerium::Lease<u64>>| lease.unwrap().get_mut().unwrap()[0] += 1;
+        read.view().lease(cerium::Mode::Write, add_one).unwrap();
+        writing[0] = 2;
+        panic!("half way")
+    }));
+    assert!(panicked.is_err());
+    assert_eq!(read.to_vec().unwrap(), [2]);
+    assert_fails(written.read(), Skipped, &["guard panicked"]);
+    scheduler.wait_all().unwrap();
 }

@@ -59,5 +59,5 @@ fn a_task_may_drop_the_scheduler_but_not_wait_for_its_end() {
     let (scheduler, (send, receive)) = (start(2), mpsc::channel::<Scheduler>());
     let last = scheduler.spawn(closure("last", (), move |()| Ok(receive.recv()?.shutdown()))).unwrap();
     send.send(scheduler).unwrap();
-    assert_fails(last.wait().unwrap(), ErrorKind::Deadlock, &[]);
+    assert_fails(last.join().unwrap(), ErrorKind::Deadlock, &[]);
 }

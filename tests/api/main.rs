@@ -9,6 +9,7 @@ mod order;
 mod refusals;
 mod scopes;
 mod splitting;
+mod waits;
 
 use std::sync::mpsc;
 

@@ -20,7 +20,7 @@ fn fibonacci(n: u64, scheduler: &Scheduler) -> Result<u64> {
         return Ok(n);
     }
     let (a, b) = (scheduler.spawn(fibonacci(n - 1))?, scheduler.spawn(fibonacci(n - 2))?);
-    Ok(a.wait()? + b.wait()?)
+    Ok(a.join()? + b.join()?)
 }
 
 #[test]
@@ -30,7 +30,7 @@ fn a_thousand_levels_succeed_on_one_worker() {
         let x = scheduler.buffer(vec![0u64]);
         scheduler.spawn(descend(1000, &x)).unwrap();
         assert_eq!(x.to_vec().unwrap(), [1000]);
-        assert_eq!(scheduler.spawn(fibonacci(16)).unwrap().wait().unwrap(), 987);
+        assert_eq!(scheduler.spawn(fibonacci(16)).unwrap().join().unwrap(), 987);
     }
 }
 
@@ -63,7 +63,7 @@ fn a_buffer_that_a_task_made_is_its_own_until_it_ends() {
         (0..100).try_for_each(|_| scheduler.spawn(increment(&own)).map(drop)).map(|()| own)
     }
     let scheduler = start(2);
-    let made = scheduler.spawn(make(scheduler.buffer(vec![0]))).unwrap().wait().unwrap();
+    let made = scheduler.spawn(make(scheduler.buffer(vec![0]))).unwrap().join().unwrap();
     scheduler.spawn(increment(&made)).unwrap();
     assert_eq!(made.to_vec().unwrap(), [101]);
 }
@@ -87,9 +87,9 @@ fn a_wait_for_another_task_gives_the_one_seat_away() {
     let scheduler = start(1);
     let (send, receive) = std::sync::mpsc::channel::<Handle<u64>>();
     let waiter =
-        scheduler.spawn(closure("waiter", (), move |()| Ok(receive.recv()?.wait()?)).priority(1)).unwrap();
+        scheduler.spawn(closure("waiter", (), move |()| Ok(receive.recv()?.join()?)).priority(1)).unwrap();
     send.send(scheduler.spawn(fibonacci(10)).unwrap()).unwrap();
-    assert_eq!(waiter.wait().unwrap(), 55);
+    assert_eq!(waiter.join().unwrap(), 55);
 }
 
 #[test]
@@ -97,10 +97,10 @@ fn a_task_that_waits_for_its_own_successor_gets_an_error() {
     let scheduler = start(2);
     let (send, receive) = std::sync::mpsc::channel::<Arc<Handle<u64>>>();
     let waiter = scheduler
-        .spawn(closure("waiter", (), move |()| Ok(receive.recv()?.join().map_err(|it| it.kind()))))
+        .spawn(closure("waiter", (), move |()| Ok(receive.recv()?.wait().map_err(|it| it.kind()))))
         .unwrap();
     send.send(Arc::new(scheduler.spawn(fibonacci(1).after(&waiter)).unwrap())).unwrap();
-    assert_eq!(waiter.wait().unwrap(), Err(ErrorKind::Deadlock));
+    assert_eq!(waiter.join().unwrap(), Err(ErrorKind::Deadlock));
 }
 
 #[test]

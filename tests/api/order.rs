@@ -46,9 +46,9 @@ fn an_explicit_edge_holds_whether_or_not_its_task_has_finished() {
     let (x, (gate, call)) = (scheduler.buffer(vec![0u64]), gate());
     let first = scheduler.spawn(call).unwrap();
     let second = scheduler.spawn(increment(&x).after(&first)).unwrap();
-    assert!(!second.join_timeout(std::time::Duration::from_millis(20)).unwrap());
+    assert!(!second.wait_timeout(std::time::Duration::from_millis(20)).unwrap());
     drop(gate);
-    second.join().unwrap();
+    second.wait().unwrap();
     scheduler.spawn(increment(&x).after(&first).after(&second)).unwrap();
     assert_eq!(x.to_vec().unwrap(), [2]);
 }
@@ -61,8 +61,8 @@ fn a_task_runs_on_the_worker_that_it_is_pinned_to() {
         let task = scheduler
             .spawn(closure("where", (), |()| Ok(cerium::current_worker())).on(On::Worker(worker)))
             .unwrap();
-        task.join().unwrap();
-        assert_eq!((task.worker(), task.wait().unwrap()), (Some(worker), Some(worker)));
+        task.wait().unwrap();
+        assert_eq!((task.worker(), task.join().unwrap()), (Some(worker), Some(worker)));
     }
 }
 

@@ -44,11 +44,11 @@ fn names_are_qualified_and_the_users_wins() {
     let scheduler = start(1);
     assert_fails(scheduler.spawn(scheduler.call("twin")), UnknownTask, &["left::twin", "right::twin"]);
     assert_eq!(
-        scheduler.spawn(scheduler.call("right::twin").returning::<&str>()).unwrap().wait().unwrap(),
+        scheduler.spawn(scheduler.call("right::twin").returning::<&str>()).unwrap().join().unwrap(),
         "right"
     );
     assert_fails(
-        scheduler.spawn(scheduler.call("left::twin").returning::<u8>()).unwrap().wait(),
+        scheduler.spawn(scheduler.call("left::twin").returning::<u8>()).unwrap().join(),
         InvalidArgument,
         &["u8"],
     );

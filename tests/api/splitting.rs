@@ -175,3 +175,17 @@ fn copies_are_combined_in_order_between_other_accesses() {
     scheduler.spawn_all([digit(1, &number), digit(10, &number), digit(1, &number)]).unwrap();
     assert_fails(number.read(), ErrorKind::Skipped, &["no digit"]);
 }
+
+#[test]
+fn reductions_into_many_views_of_one_buffer() {
+    #[cerium::task]
+    fn add_to(value: u64, mut sum: cerium::Reduce<u64, cerium::Sum>) {
+        sum[0] += value;
+    }
+    let scheduler = start(2);
+    let sums = scheduler.zeros::<u64>(20_000).unwrap();
+    for _ in 0..2 {
+        scheduler.spawn_all((0..).zip(sums.chunks(1).unwrap()).map(|(row, sum)| add_to(row, sum))).unwrap();
+    }
+    assert!(sums.to_vec().unwrap().into_iter().eq((0..20_000).map(|row| 2 * row)));
+}

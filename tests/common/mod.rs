@@ -26,7 +26,7 @@ pub fn opencl_builder() -> Option<Builder> {
 /// [`opencl`], with the device treated as having no fp64.
 pub fn opencl_without_fp64() -> Option<Scheduler> {
     let platform = Platform::new(Devices::Best).without_fp64();
-    Some(opencl_builder()?.opencl(Devices::None).platform(platform).start().unwrap())
+    Some(opencl_builder()?.platform(platform).start().unwrap())
 }
 
 /// Says that this test is skipped, or fails it if `CERIUM_REQUIRE_OPENCL` is 1.

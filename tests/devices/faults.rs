@@ -76,7 +76,7 @@ fn a_task_that_needs_fp64_goes_only_where_there_is_some() {
         assert!(error.kind() == ErrorKind::NoWorker && error.to_string().contains("has no fp64"), "{error}");
         let place = if runner == "cpu" { On::Any } else { On::Device };
         let task = scheduler.spawn(precise.call().writes(&values).on(place)).unwrap();
-        task.join().unwrap();
+        task.wait().unwrap();
         assert!(task.worker().is_some_and(|worker| worker.kind() == runner && worker != simulated::id(0)));
         assert_eq!(values.read().unwrap()[10], 22);
         end(&scheduler, devices);
@@ -101,10 +101,10 @@ fn after_a_loss_work_goes_to_the_cpu_and_what_lived_only_there_is_reported() {
         let chain =
             Vec::from_iter((0..5).map(|_| scheduler.spawn(increment(&doomed).on(On::Device)).unwrap()));
         drop(gate);
-        assert!(chain.iter().all(|task| task.join().is_err()), "{step:?}");
+        assert!(chain.iter().all(|task| task.wait().is_err()), "{step:?}");
 
         let later = scheduler.spawn(increment(&saved)).unwrap();
-        later.join().unwrap();
+        later.wait().unwrap();
         assert_eq!((later.worker().unwrap().kind(), saved.read().unwrap()[0]), ("cpu", 2));
         let error = stranded.read().unwrap_err();
         assert_eq!(error.root().kind(), ErrorKind::Device);
@@ -130,10 +130,10 @@ fn what_was_queued_behind_a_prefetch_ends_after_it_though_the_device_is_lost() {
     let prefetch = scheduler.prefetch(&values, On::Device).unwrap();
     let writer = scheduler.spawn(increment(&values).on(On::Device)).unwrap();
     drop(gate);
-    let has_writer_ended = writer.join_timeout(Duration::from_secs(1)).is_err();
+    let has_writer_ended = writer.wait_timeout(Duration::from_secs(1)).is_err();
     let is_in_order = !has_writer_ended || prefetch.is_finished();
     drop(release);
-    assert!(is_in_order && prefetch.join().is_err() && writer.join().is_err());
+    assert!(is_in_order && prefetch.wait().is_err() && writer.wait().is_err());
     end(&scheduler, &devices);
 }
 
@@ -201,7 +201,7 @@ fn a_failed_load_fails_all_that_relied_on_it_and_is_not_repeated_under_them() {
         let gate = values.write().unwrap();
         let looks = Vec::from_iter((0..100).map(|_| scheduler.spawn(look.call().reads(&values)).unwrap()));
         drop(gate);
-        let failures = looks.iter().filter(|look| look.join().is_err()).count();
+        let failures = looks.iter().filter(|look| look.wait().is_err()).count();
         assert_eq!(failures, misled.swap(0, Relaxed));
         assert!((1..100).contains(&failures) && values.read().is_ok(), "{failures}");
         end(&scheduler, &devices);

@@ -1,8 +1,8 @@
 //! A device's memory as a cache.
 
-use cerium::{ErrorKind, Mode, On};
+use cerium::{ErrorKind, Mode, On, Parameter, Task};
 
-use crate::simulated::{self, Command, Device, Step};
+use crate::simulated::{self, Command, Device, Kernel, Step};
 use crate::{AMPLE, await_empty, counting, end, increment, mapping, on, sevens, start};
 
 #[test]
@@ -49,7 +49,7 @@ fn a_task_too_big_for_the_device_runs_on_the_cpu_or_fails_with_both_sizes() {
     // With most of its data there, the device is the first choice.
     scheduler.spawn(increment(values.slice(..700).unwrap()).on(On::Device)).unwrap();
     let anywhere = scheduler.spawn(increment(&values)).unwrap();
-    anywhere.join().unwrap();
+    anywhere.wait().unwrap();
     assert_eq!(anywhere.worker().unwrap().kind(), "cpu");
     assert_eq!(values.to_vec().unwrap(), Vec::from_iter((2..702).chain(701..1001)));
 
@@ -164,7 +164,7 @@ fn a_worker_that_lends_host_memory_copies_nothing_and_shares_data_with_one_that_
     let scheduler = start(&devices);
     let values = counting(&scheduler, 100);
     let lent = scheduler.spawn(increment(&values).on(on(0))).unwrap();
-    lent.join().unwrap();
+    lent.wait().unwrap();
     assert_eq!((lent.worker(), values.read().unwrap()[0]), (Some(simulated::id(0)), 1));
     assert_eq!(scheduler.counters(), cerium::device::Counters::default());
     for device in [1, 0, 1, 0] {
@@ -173,5 +173,51 @@ fn a_worker_that_lends_host_memory_copies_nothing_and_shares_data_with_one_that_
     assert_eq!(values.to_vec().unwrap(), Vec::from_iter(5..105));
     let transfers = [Step::Allocate, Step::Start(Command::Load), Step::Start(Command::Store)];
     assert!(transfers.iter().all(|step| !devices[0].record().steps.contains_key(step)));
+    end(&scheduler, &devices);
+}
+
+#[test]
+fn a_task_too_big_for_one_device_goes_to_another() {
+    let mut devices = [Device::new(AMPLE), Device::new(AMPLE)];
+    devices[0].memory = 3000;
+    let scheduler = start(&devices);
+    // Too big by its arguments, and then by a temporary that only the device knows of.
+    for (name, len, temporary) in [("wide", 1000, 4), ("greedy", 10, 4000)] {
+        let mut kernel = Kernel::new(|_, data| {
+            data[0][0] += 1;
+            Ok(())
+        });
+        kernel.temporaries.push(temporary);
+        let task = Task::builder(name).parameter(Parameter::slice::<u32>("values", Mode::Write));
+        let task = task.implementation(kernel).build().unwrap();
+        for _ in 0..10 {
+            let values = counting(&scheduler, len);
+            scheduler.spawn(task.call().writes(&values)).unwrap();
+            assert_eq!(values.read().unwrap()[0], 1);
+        }
+    }
+    end(&scheduler, &devices);
+}
+
+#[test]
+fn tables_that_were_dropped_do_not_pile_up() {
+    let devices = [Device::new(AMPLE)];
+    let scheduler = start(&devices);
+    let values = counting(&scheduler, 1);
+    for round in 0..100 {
+        let mut kernel = Kernel::new(|_, data| {
+            data[0][0] += data[1][0];
+            Ok(())
+        });
+        kernel.tables.push(cerium::device::Table::new(vec![round as u32; 1000]));
+        let task = Task::builder("look_up").parameter(Parameter::slice::<u32>("values", Mode::Write));
+        scheduler
+            .spawn(task.implementation(kernel).build().unwrap().call().writes(&values))
+            .unwrap()
+            .wait()
+            .unwrap();
+    }
+    assert_eq!(values.to_vec().unwrap(), [4950]);
+    assert!(scheduler.counters().peak_device_bytes < 5 * 4000, "{:?}", scheduler.counters());
     end(&scheduler, &devices);
 }

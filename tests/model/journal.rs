@@ -54,7 +54,7 @@ impl Journal {
     pub fn close(&self) -> Entries {
         let mut entries = std::mem::take(&mut *self.entries());
         entries.lease_holders.drain(..).for_each(|holder| holder.join().expect("it does not panic"));
-        entries.outcomes.extend(entries.handles.drain().map(|(id, handle)| (id, handle.join())));
+        entries.outcomes.extend(entries.handles.drain().map(|(id, handle)| (id, handle.wait())));
         entries
     }
 }

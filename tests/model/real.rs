@@ -138,9 +138,9 @@ impl Player<'_> {
                 };
                 self.note(*id, submitted.map(Some), 0);
             }
-            Operation::Join(id, None) => drop(self.journal.handle(*id).map(|handle| handle.join())),
+            Operation::Join(id, None) => drop(self.journal.handle(*id).map(|handle| handle.wait())),
             Operation::Join(id, Some(timeout)) => {
-                drop(self.journal.handle(*id).map(|handle| handle.join_timeout(*timeout)))
+                drop(self.journal.handle(*id).map(|handle| handle.wait_timeout(*timeout)))
             }
             Operation::WaitAll => self.journal.report(self.scheduler.wait_all()),
             Operation::Replace(..) => unreachable!("only a block's own operations replace its buffers"),

@@ -135,3 +135,20 @@ fn parameters_are_checked_for_a_cached_binary_too() {
         assert_eq!(builds.take(), [cached]);
     }
 }
+
+#[test]
+fn a_changed_header_is_not_hidden_by_the_cache() {
+    // PoCL has a cache of its own.
+    if common::opencl_builder().is_none() || !common::in_own_process(&[("POCL_KERNEL_CACHE", "0")]) {
+        return;
+    }
+    let dir = tempfile::tempdir().unwrap();
+    let header = dir.path().join("value.h");
+    let source = format!("#include \"{}\"\n{}", header.display(), SEVEN.replace('7', "VALUE"));
+    for value in [1, 2] {
+        fs::write(&header, format!("#define VALUE {value}\n")).unwrap();
+        let scheduler =
+            common::opencl_builder().unwrap().cache_dir(dir.path().join("cache")).start().unwrap();
+        assert_eq!(result_of(&scheduler, &simple(source.clone()), 1).unwrap(), [value]);
+    }
+}

@@ -111,7 +111,7 @@ fn a_device_runs_what_it_is_given_and_the_cpu_agrees() {
     let [on_cpu, on_device] = [(On::Cpu, "cpu"), (On::Device, "opencl")].map(|(on, kind)| {
         let x = scheduler.buffer(vec![0u32; 40 * 30]);
         let handle = scheduler.spawn(stamp(x.matrix(40).unwrap()).on(on)).unwrap();
-        handle.join().unwrap();
+        handle.wait().unwrap();
         assert_eq!(handle.worker().unwrap().kind(), kind);
         x.to_vec().unwrap()
     });

@@ -84,6 +84,7 @@ fn halve(x: &mut [f64]) {
 #[test]
 fn without_fp64_only_the_tasks_that_need_it_stay_on_the_cpu() {
     let Some(scheduler) = common::opencl_without_fp64() else { return };
+    assert_eq!(scheduler.devices().len(), 1, "the platform that was given is the only one");
     let (wide, narrow) = (scheduler.buffer(vec![3.0f64]), scheduler.buffer(vec![3u32]));
     assert_says(on_device(&scheduler, halve(&wide)), &["halve", "no fp64"]);
     scheduler.prefetch(&wide, On::Device).unwrap();
@@ -91,6 +92,22 @@ fn without_fp64_only_the_tasks_that_need_it_stay_on_the_cpu() {
     // Its kernel is in the same file.
     on_device(&scheduler, add(1, &narrow)).unwrap();
     assert_eq!((wide.to_vec().unwrap(), narrow.to_vec().unwrap()), (vec![1.5], vec![4]));
-    handle.join().unwrap();
+    handle.wait().unwrap();
     assert_eq!(handle.worker().unwrap().kind(), "cpu");
+}
+
+#[test]
+fn without_the_library_the_cpu_does_the_work_and_the_error_says_what_to_install() {
+    // An empty file that is found first fails to load, as a missing one does.
+    let hiding = tempfile::tempdir().unwrap();
+    std::fs::write(hiding.path().join("libOpenCL.so.1"), []).unwrap();
+    let variables = [("LD_LIBRARY_PATH", hiding.path().to_str().unwrap()), ("OPENCL_DYLIB_PATH", "none")];
+    if !cfg!(target_os = "linux") || !common::in_own_process(&variables) {
+        return;
+    }
+    let scheduler = cerium::start().unwrap();
+    let x = scheduler.buffer(vec![1u32]);
+    scheduler.spawn(add(2, &x)).unwrap();
+    assert_eq!(x.to_vec().unwrap(), [3]);
+    assert_says(on_device(&scheduler, add(2, &x)), &["the OpenCL library was not found", "install"]);
 }

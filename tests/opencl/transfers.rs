@@ -91,3 +91,20 @@ fn pinned_memory_outlives_its_scheduler() {
     drop(scheduler);
     assert_holds(&x, |i| i + 1);
 }
+
+#[test]
+fn tiles_of_a_matrix_that_starts_inside_its_buffer_move_at_awkward_sizes() {
+    let Some(scheduler) = common::opencl() else { return };
+    // Counted from the start of the block, each row of the tile crosses a multiple of the matrix's width.
+    let (start, width, height, left) = (30, 50, 40, 7);
+    for pinned in [false, true] {
+        let x = counting(&scheduler, start + width * height, pinned);
+        let tile = x.slice(start..).unwrap().matrix(width).unwrap().tile(left..width, 0..height).unwrap();
+        on_device(&scheduler, add(0, &x)).unwrap();
+        scheduler.spawn_all([On::Cpu, On::Device].map(|on| stamp(tile).on(on))).unwrap();
+        assert_holds(&x, |i| match i.checked_sub(start).map(|i| (i % width, i / width)) {
+            Some((x, y)) if x >= left => i + 2 * (y * 10_000 + x),
+            _ => i,
+        });
+    }
+}

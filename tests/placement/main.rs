@@ -19,7 +19,7 @@ fn opened(builder: Builder) -> Scheduler {
 }
 
 fn place(handle: &Handle) -> Place {
-    handle.join().unwrap();
+    handle.wait().unwrap();
     handle.worker().filter(|worker| worker.kind() != "cpu").map(|worker| worker.index())
 }
 

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use cerium::opencl::Devices;
-use cerium::{Mode, Parameter, ParameterKind, Task};
+use cerium::{Parameter, Task};
 
 use crate::output::Output;
 
@@ -21,7 +21,7 @@ impl Tasks {
         let width = tasks.iter().map(|task| task.name().len()).max().unwrap_or_default();
         let mut output = Output::stdout();
         for task in &tasks {
-            let parameters: Vec<String> = task.parameters().iter().map(declaration).collect();
+            let parameters: Vec<String> = task.parameters().iter().map(Parameter::to_string).collect();
             writeln!(output, "{:width$}  {:11}  ({})", task.name(), workers(task), parameters.join(", "))?;
         }
         output.commit()
@@ -30,24 +30,4 @@ impl Tasks {
 
 fn workers(task: &Task) -> String {
     task.has_cpu_body().then_some("cpu").into_iter().chain(task.kinds()).collect::<Vec<_>>().join(", ")
-}
-
-/// A parameter as a task's Rust signature has it.
-fn declaration(parameter: &Parameter) -> String {
-    let (open, close) = match parameter.kind() {
-        ParameterKind::Value => ("&", ""),
-        ParameterKind::Slice(Mode::Read) => ("&[", "]"),
-        ParameterKind::Slice(Mode::Write) => ("&mut [", "]"),
-        ParameterKind::Slice(_) => ("Out<", ">"),
-        ParameterKind::Tile(Mode::Read) => ("Tile<", ">"),
-        ParameterKind::Tile(Mode::Write) => ("TileMut<", ">"),
-        ParameterKind::Tile(_) => ("TileOut<", ">"),
-        ParameterKind::Scratch => ("Scratch<", ">"),
-        ParameterKind::Reduce => ("Reduce<", ">"),
-        _ => ("", ""),
-    };
-    // Each word of the type, without its path.
-    let words = parameter.element().name.split_inclusive(['<', '[', '(', ' ']);
-    let element: String = words.filter_map(|word| word.rsplit("::").next()).collect();
-    format!("{}: {open}{element}{close}", parameter.name())
 }

@@ -160,7 +160,7 @@ impl Table {
                 );
             }
             let Some(oldest) = running.pop_front() else { return Ok(()) };
-            take(oldest.wait()??)?;
+            take(oldest.join()??)?;
         }
     }
 

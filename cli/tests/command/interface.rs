@@ -102,11 +102,11 @@ fn a_run_can_be_traced_drawn_and_summed_up() {
         let output =
             ends_with(0, &mut folder.command(&[&["highpass", "in.npy", "out.npy"][..], &flags].concat()));
         assert!(output.stdout.is_empty());
-        assert_says(&String::from_utf8_lossy(&output.stderr), &["realFilter", "critical path", "cpu:0"]);
-        assert_says(&String::from_utf8_lossy(&folder.read("g.dot")), &["digraph", "realFilter", on]);
+        assert_says(&String::from_utf8_lossy(&output.stderr), &["real_filter", "critical path", "cpu:0"]);
+        assert_says(&String::from_utf8_lossy(&folder.read("g.dot")), &["digraph", "real_filter", on]);
         let trace: Value = serde_json::from_slice(&folder.read("t.json")).unwrap();
         let mut runs = trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["cat"] == "task");
         assert!(runs.all(|run| run["ph"] == "X" && run["args"]["worker"].as_str().unwrap().starts_with(on)));
-        assert_says(&trace.to_string(), &["realFilter"]);
+        assert_says(&trace.to_string(), &["real_filter"]);
     }
 }

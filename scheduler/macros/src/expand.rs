@@ -94,6 +94,13 @@ impl<'a> Task<'a> {
                 "a task that is split or has a kernel cannot return a value; write to a buffer",
             );
         }
+        let is_mutable = |parameter: &&Parameter| {
+            matches!(parameter.form, Form::Reduce(_))
+                || parameter.mode().is_some_and(|mode| mode != Mode::Read)
+        };
+        if let Some(excess) = task.parameters.iter().filter(is_mutable).nth(64) {
+            return refuse(&excess.name, "a task has at most 64 mutable parameters");
+        }
         for (_, parameter) in task.arguments().filter(|_| !options.over.is_empty()) {
             let (name, mut entries) =
                 (&parameter.name, options.over.iter().filter(|it| it.argument == parameter.name));
@@ -245,11 +252,19 @@ impl<'a> Task<'a> {
             }
         });
         let (call, value) = (quote!(#body(#(#lent),*)), own("value"));
-        match self.output().1 {
-            true => {
-                quote_spanned!(self.signature.output.span()=> .cpu(|#args| ::core::result::Result::map_err(#call, ::core::convert::Into::into)))
+        let (library, span) = (&self.library, self.signature.output.span());
+        match self.output() {
+            (output, true) => {
+                quote_spanned!(span=> .cpu::<#output>(|#args| ::core::result::Result::map_err(#call, ::core::convert::Into::into)))
             }
-            false => quote!(.cpu(|#args| { let #value = #call; ::core::result::Result::Ok(#value) })),
+            (output, false) => {
+                let refuse_alias = quote_spanned!(span=> const _: () = #library::__private::refuse_result_alias({
+                    #[allow(unused_imports)]
+                    use #library::__private::NotResult as _;
+                    <#library::__private::Returned<#output>>::IS_RESULT
+                }););
+                quote!(.cpu(|#args| { #refuse_alias let #value = #call; ::core::result::Result::Ok(#value) }))
+            }
         }
     }
 

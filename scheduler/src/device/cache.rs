@@ -78,6 +78,7 @@ pub(super) struct Cache {
     next_id: ResidentId,
     by_key: FxHashMap<Key, ResidentId>,
     by_storage: FxHashMap<StorageRef, FxHashSet<ResidentId>>,
+    tables: FxHashSet<ResidentId>,
     unpinned: BTreeMap<u64, ResidentId>,
     clock: u64,
     /// Blocks that hold nothing, by size.
@@ -99,8 +100,10 @@ impl Cache {
         let id = self.next_id;
         self.next_id = id.wrapping_add(1);
         self.by_key.insert(content.key(), id);
-        if let Key::Data(storage, _) = content.key() {
-            self.by_storage.entry(storage).or_default().insert(id);
+        match content.key() {
+            Key::Data(storage, _) => self.by_storage.entry(storage).or_default().extend([id]),
+            Key::Table(_) => self.tables.extend([id]),
+            Key::Temporary(..) => {}
         }
         self.residents
             .insert(id, Resident { block, content, is_filled: false, last_load: 0, pins: 1, idle_since: 0 });
@@ -145,12 +148,20 @@ impl Cache {
             self.unpinned.remove(&resident.idle_since);
         }
         self.by_key.remove(&resident.content.key());
+        self.tables.remove(&id);
         if let Key::Data(storage, _) = resident.content.key()
             && self.by_storage.get_mut(&storage).is_some_and(|ids| ids.remove(&id) && ids.is_empty())
         {
             self.by_storage.remove(&storage);
         }
         self.spare.entry(resident.content.bytes()).or_default().push(resident.block);
+    }
+
+    /// Removes the tables that no task can ask for again.
+    pub fn remove_dropped_tables(&mut self) {
+        let is_dropped = |id: &ResidentId| matches!(&self[*id], Resident { content: Content::Table(table), pins: 0, .. } if Arc::strong_count(&table.0) == 1);
+        let dropped = Vec::from_iter(self.tables.iter().copied().filter(is_dropped));
+        dropped.into_iter().for_each(|id| self.remove(id));
     }
 
     /// A spare block of this size, or with `None` the largest.

@@ -24,6 +24,7 @@ pub trait Platform: Send + Sync + 'static {
 
 /// How far a command has come.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Progress {
     /// Queued or running.
     Pending,

@@ -233,17 +233,19 @@ impl Driver {
                 Obstacle::Fetch(fetches) => self.core.fetch(fetches, job, Some(self.index)),
                 Obstacle::Skip(failure) => self.fail_unstarted(job, Some(failure)),
                 Obstacle::TooBig(_) if job.args.task().is_none() => self.fail_unstarted(job, None),
-                Obstacle::TooBig(_) if !job.node().route().has(Route::DEVICE) => {
-                    self.core.place_oversized(job)
+                Obstacle::TooBig(error) => {
+                    self.core.place_oversized(job).into_iter().for_each(|job| self.refuse(job, &error));
                 }
-                Obstacle::TooBig(error) | Obstacle::Fail(error) => {
-                    let failure = self.core.record_failure(job.node(), error.for_task(job.name()));
-                    self.fail_unstarted(job, Some(failure));
-                }
+                Obstacle::Fail(error) => self.refuse(job, &error),
                 Obstacle::Lost | Obstacle::Full => self.core.place(job),
             }
         }
         progressed
+    }
+
+    fn refuse(&self, job: Ready, error: &Error) {
+        let failure = self.core.record_failure(job.node(), error.for_task(job.name()));
+        self.fail_unstarted(job, Some(failure));
     }
 
     fn fail_unstarted(&self, job: Ready, failure: Option<Arc<crate::failure::Failure>>) {
@@ -294,13 +296,10 @@ impl Driver {
     }
 
     fn trim(&mut self) {
-        let is_useless = |id: &_| match &self.cache[*id].content {
-            Content::Data(..) => false,
-            Content::Table(table) => Arc::strong_count(&table.0) == 1,
-            Content::Temporary { .. } => true,
-        };
-        let useless = Vec::from_iter(self.cache.evictable().filter(is_useless));
-        useless.into_iter().for_each(|id| self.cache.remove(id));
+        let is_temporary = |id: &_| matches!(self.cache[*id].content, Content::Temporary { .. });
+        let temporaries = Vec::from_iter(self.cache.evictable().filter(is_temporary));
+        temporaries.into_iter().for_each(|id| self.cache.remove(id));
+        self.cache.remove_dropped_tables();
         while self.release_spare() {}
     }
 

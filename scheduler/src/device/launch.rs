@@ -181,10 +181,14 @@ impl Driver {
         let (id, budget, largest) = (self.info.id, self.info.memory, self.info.max_allocation);
         let message = match room.bytes {
             total if total > budget => {
-                format!("it needs {total} bytes of memory or more, and {id} may use {budget}")
+                format!(
+                    "it needs {total} bytes of memory or more, and {id} may use {budget}: use smaller views"
+                )
             }
             _ if bytes > largest => {
-                format!("it needs {bytes} bytes of memory in one piece, and {id} allows {largest}")
+                format!(
+                    "it needs {bytes} bytes of memory in one piece, and {id} allows {largest}: use smaller views"
+                )
             }
             _ => return Ok(()),
         };
@@ -235,6 +239,9 @@ impl Driver {
                 id
             }
             None => {
+                if let Content::Table(_) = content {
+                    self.cache.remove_dropped_tables();
+                }
                 let block = self.allocate(content.bytes())?;
                 self.cache.insert(block, content)
             }

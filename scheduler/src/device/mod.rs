@@ -17,5 +17,6 @@ mod types;
 pub use contract::{Dma, PinnedAllocator, PinnedMemory, Platform, Progress, Worker};
 pub use counters::Counters;
 pub use host_dma::HostDma;
+#[doc(hidden)]
 pub use pace::Pace;
 pub use types::{Area, Block, Class, DeviceInfo, Fault, HostArea, Launch, Needs, Table, Tag};

@@ -121,6 +121,7 @@ impl DeviceInfo {
 }
 
 /// A task with its arguments in a device's memory.
+#[derive(Debug)]
 pub struct Launch<'a> {
     pub(crate) shapes: Shapes<'a>,
     pub(crate) range: [usize; 3],
@@ -146,7 +147,7 @@ impl<'a> Launch<'a> {
 }
 
 /// Memory that a launch needs besides its arguments. It counts against the device's budget.
-#[derive(Default)]
+#[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Needs {
     /// Bytes of each block that only this launch uses. Their contents start unspecified.
@@ -188,5 +189,11 @@ impl Table {
     /// Whether there are no values.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
+    }
+}
+
+impl std::fmt::Debug for Table {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Table").field("bytes", &self.0.len()).finish_non_exhaustive()
     }
 }

@@ -50,7 +50,8 @@ impl Action {
 impl Core {
     pub(crate) fn act_soon(&self, job: Ready) {
         // Once the pool has stopped there are only guards, and those do not chain.
-        if inside(|depth| depth > DEEPEST) && !self.cpu.is_stopped() {
+        // A lease that was granted and dropped on a thread that is unwinding would take that panic for its holder's.
+        if (inside(|depth| depth > DEEPEST) || std::thread::panicking()) && !self.cpu.is_stopped() {
             self.cpu.push(job)
         } else {
             self.act(job)

@@ -7,10 +7,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::task::Waker;
+use std::time::{Duration, Instant};
 
 use super::node::{Node, NodeId};
-use super::wait::{Goal, Waiters};
+use super::wait::{Goal, Waiters, behind, block};
+use crate::Result;
 use crate::failure::Ledger;
+use crate::memory::guard;
 use crate::memory::storage::Storage;
 
 /// A number that no other scheduler or family in the process has.
@@ -53,8 +56,37 @@ impl Family {
         }
     }
 
+    /// Fails if children are behind a guard that the parent forgot. Those cannot start while this thread is here.
+    pub fn wait_for_all_that_can_run(&self) -> Result<()> {
+        let Err(error) = block(self, None) else { return Ok(()) };
+        let stuck = || behind(&guard::held()).filter(|id| self.needs(*id)).count();
+        // In this order, since a child that runs can add one that is stuck.
+        while stuck() < self.unfinished.load(Acquire) {
+            let _ = block(self, Some(Instant::now() + Duration::from_millis(5)));
+        }
+        Err(error)
+    }
+
     pub fn close(&self) {
         self.open.store(false, Release);
+    }
+}
+
+impl Drop for Family {
+    /// In a loop, since nesting can be deeper than a stack.
+    fn drop(&mut self) {
+        let mut outer = self.outer.take();
+        while let Some(mut last) = outer.and_then(Arc::into_inner) {
+            outer = last.outer.take();
+        }
+    }
+}
+
+impl Node {
+    /// The running tasks that it descends from, and that so cannot finish before it.
+    pub fn ancestors(&self) -> impl Iterator<Item = NodeId> {
+        let families = self.family().into_iter().flat_map(|family| family.ancestry());
+        families.take_while(|family| family.open.load(Acquire)).map(|family| family.task)
     }
 }
 

@@ -49,12 +49,12 @@ impl<R> Handle<R> {
     ///
     /// # Errors
     /// Why the task did not succeed, or that it waits for a guard that this thread holds.
-    pub fn join(&self) -> Result<()> {
+    pub fn wait(&self) -> Result<()> {
         block(&Finished(self), None).and_then(|_| self.outcome())
     }
 
-    /// Like [`join`](Self::join), but gives `false` if the task has not finished in time.
-    pub fn join_timeout(&self, timeout: Duration) -> Result<bool> {
+    /// Like [`wait`](Self::wait), but gives `false` if the task has not finished in time.
+    pub fn wait_timeout(&self, timeout: Duration) -> Result<bool> {
         let finished = block(&Finished(self), Instant::now().checked_add(timeout))?;
         if finished { self.outcome().map(|()| true) } else { Ok(false) }
     }
@@ -79,17 +79,20 @@ impl<R: 'static> Handle<R> {
     /// Waits for the task, and gives what it returned.
     ///
     /// # Errors
-    /// As [`join`](Self::join).
-    pub fn wait(mut self) -> Result<R> {
-        self.join().and_then(|()| self.take_value())
+    /// As [`wait`](Self::wait).
+    pub fn join(mut self) -> Result<R> {
+        self.wait().and_then(|()| self.take_value())
     }
 
     fn take_value(&mut self) -> Result<R> {
         let unit: Box<dyn Any + Send> = Box::new(());
         let value = unit.downcast().ok().or_else(|| self.hold.take_output()?.downcast().ok());
-        value
-            .map(|value| *value)
-            .ok_or_else(|| Error::invalid(format!("the task left no `{}`", type_name::<R>())))
+        value.map(|value| *value).ok_or_else(|| {
+            Error::invalid(format!(
+                "the task does not return a `{}`: name its type in `returning`",
+                type_name::<R>()
+            ))
+        })
     }
 }
 

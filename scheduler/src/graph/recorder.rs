@@ -23,7 +23,7 @@ const FAN_OUT: usize = 64;
 const NAMED: usize = 12;
 
 /// A call that was recorded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Step {
     pub(super) graph: u64,
     /// The node that holds its arguments.

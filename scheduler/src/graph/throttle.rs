@@ -97,7 +97,7 @@ impl Throttle {
             } else if admission == Admission::Refuse {
                 return Err(Error::new(
                     ErrorKind::Full,
-                    format!("{} tasks are unfinished, which is the limit", self.limit),
+                    format!("{} tasks are unfinished: wait for some, or raise `task_limit`", self.limit),
                 ));
             }
             // Waking for every task would cost more than the tasks.

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::node::NodeId;
+use crate::core::is_between_tasks;
 use crate::memory::guard;
 use crate::pool::runner::Runner;
 use crate::{Error, ErrorKind, Result};
@@ -87,16 +88,31 @@ impl Wake for Unpark {
     }
 }
 
+thread_local! {
+    /// One for all of a thread's waits, so that those that time out do not add up in a list of waiters.
+    static UNPARK: Waker = unpark_this_thread();
+}
+
+fn unpark_this_thread() -> Waker {
+    Waker::from(Arc::new(Unpark(thread::current())))
+}
+
 /// Waits, and tells whether the goal was reached by the deadline.
 /// A worker meanwhile runs its task's descendants, or gives its seat to another thread.
 pub(crate) fn block(goal: &impl Goal, deadline: Option<Instant>) -> Result<bool> {
     if goal.is_reached() {
         return Ok(true);
     }
+    if deadline.is_none() && is_between_tasks() {
+        let message = "a destructor or a callback that the scheduler runs cannot wait: spawn a task for that";
+        return Err(Error::new(ErrorKind::Deadlock, message));
+    }
+    // A task that ran on this stack could need one of its guards.
+    let may_help = deadline.is_none() && !guard::any_held();
     Runner::with_current(|runner| {
         let mut spin_until = Instant::now() + SPIN;
         while !goal.is_reached() {
-            if deadline.is_none() && runner.is_some_and(Runner::help) {
+            if may_help && runner.is_some_and(Runner::help) {
                 spin_until = Instant::now() + SPIN;
             } else if Instant::now() < deadline.map_or(spin_until, |deadline| deadline.min(spin_until)) {
                 thread::yield_now();
@@ -112,7 +128,7 @@ pub(crate) fn block(goal: &impl Goal, deadline: Option<Instant>) -> Result<bool>
 
 /// `stuck` are the tasks that cannot finish while this thread waits.
 fn sleep(goal: &impl Goal, deadline: Option<Instant>, mut stuck: Vec<NodeId>) -> Result<bool> {
-    let waker = Waker::from(Arc::new(Unpark(thread::current())));
+    let waker = UNPARK.try_with(Waker::clone).unwrap_or_else(|_| unpark_this_thread());
     stuck.extend(guard::held());
     let (mut interval, mut search_at) = (FIRST_SEARCH, Instant::now() + FIRST_SEARCH);
     loop {
@@ -127,7 +143,7 @@ fn sleep(goal: &impl Goal, deadline: Option<Instant>, mut stuck: Vec<NodeId>) ->
             None if stuck.is_empty() => thread::park(),
             None if now < search_at => thread::park_timeout(search_at - now),
             None if is_behind(goal, &stuck) => {
-                let message = "this wait would never end: it needs a guard that this thread holds, or the task that is waiting";
+                let message = "this wait would never end: it needs the task that is waiting, or a guard that this thread should drop first";
                 return Err(Error::new(ErrorKind::Deadlock, message));
             }
             None => {
@@ -138,18 +154,18 @@ fn sleep(goal: &impl Goal, deadline: Option<Instant>, mut stuck: Vec<NodeId>) ->
     }
 }
 
-/// Whether the goal needs any of `stuck`, or a node that waits for one. Those nodes cannot change meanwhile.
+/// Whether the goal needs any of `stuck`, or a node that waits for one.
 pub(crate) fn is_behind(goal: &impl Goal, stuck: &[NodeId]) -> bool {
+    behind(stuck).any(|id| goal.needs(id))
+}
+
+/// `stuck`, and each node that waits for one of them. Those nodes cannot change meanwhile.
+pub(crate) fn behind(stuck: &[NodeId]) -> impl Iterator<Item = NodeId> {
     let (mut seen, mut next, mut edges) = (HashSet::new(), stuck.to_vec(), Vec::new());
-    while let Some(id) = next.pop() {
-        if !seen.insert(id) {
-            continue;
-        }
-        if goal.needs(id) {
-            return true;
-        }
+    std::iter::from_fn(move || {
+        let id = std::iter::from_fn(|| next.pop()).find(|id| seen.insert(*id))?;
         id.peek(0, usize::MAX, &mut edges);
         next.extend(edges.drain(..).map(|edge| edge.target()).chain(id.node.parent()).map(|node| node.id()));
-    }
-    false
+        Some(id)
+    })
 }

@@ -100,6 +100,12 @@ impl Core {
             let failure = job.skipped(&cause);
             return OnHost::Failed(job, failure);
         }
+        // First, since making way forgets a device's copy.
+        let allocated = job.accesses().try_for_each(|access| access.storage.allocate());
+        if let Err(error) = allocated {
+            let failure = self.record_failure(job.node(), error.for_task(job.name()));
+            return OnHost::Failed(job, failure);
+        }
         let fetches = job.make_way(None);
         if !fetches.is_empty() {
             self.fetch(fetches, job, None);
@@ -110,8 +116,7 @@ impl Core {
             let failure = job.skipped(&cause);
             return OnHost::Failed(job, failure);
         }
-        let allocated = job.accesses().try_for_each(|access| access.storage.allocate());
-        match allocated.map_err(|error| error.for_task(job.name())).and_then(|()| job.enter()) {
+        match job.enter() {
             Ok(()) => {
                 job.heal_overwrites();
                 OnHost::Ready(job)

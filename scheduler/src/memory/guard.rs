@@ -59,6 +59,8 @@ impl Goal for Turn<'_> {
 pub(super) struct Guard {
     grant: Grant,
     id: NodeId,
+    /// Whether a destructor took it during a panic, which is then no sign of unfinished work.
+    began_unwinding: bool,
     not_send: PhantomData<*const ()>,
 }
 
@@ -81,7 +83,7 @@ impl Guard {
         block(&Turn(&slot, id, domain), None).inspect_err(|_| id.node.links.cancel())?;
         let grant = slot.grant.lock().take().expect("the signal follows the grant")?;
         let _ = HELD.try_with(|held| held.borrow_mut().push_back(id));
-        Ok(Self { grant, id, not_send: PhantomData })
+        Ok(Self { grant, id, began_unwinding: std::thread::panicking(), not_send: PhantomData })
     }
 
     pub fn rows(&self) -> impl Iterator<Item = &[u8]> {
@@ -96,6 +98,9 @@ impl Guard {
 
 impl Drop for Guard {
     fn drop(&mut self) {
+        if std::thread::panicking() && !self.began_unwinding {
+            self.grant.abandon();
+        }
         let _ = HELD.try_with(|held| {
             let mut held = held.borrow_mut();
             // Guards are mostly dropped in order or in reverse, and this finds either at once.
@@ -113,6 +118,7 @@ impl Drop for Guard {
 pub struct ReadGuard<'a, T>(Guard, View<'a, T>);
 
 /// The values of a view, on the host, to be changed. Tasks that use them wait until it is dropped.
+/// A panic that drops it leaves them invalid.
 pub struct WriteGuard<'a, T>(Guard, View<'a, T>);
 
 impl<'a, T: Data> View<'a, T> {

@@ -34,6 +34,14 @@ impl Grant {
         draft
     }
 
+    /// Leaves what it could write invalid, since that may be half done.
+    pub fn abandon(&mut self) {
+        if self.access.mode.writes() {
+            let error = Error::new(ErrorKind::Panicked, "the holder of a guard panicked");
+            self.failure = Some(Failure::quiet(error));
+        }
+    }
+
     /// One of the rows of its region.
     pub fn row<T>(&self, row: Region, len: usize) -> *mut [T] {
         let start = if row.is_empty() {

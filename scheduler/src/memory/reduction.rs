@@ -19,6 +19,9 @@ use crate::graph::route::Route;
 use crate::task::packed::Span;
 use crate::task::reduce::Combiner;
 
+/// Regions of one buffer whose copies may be pending, since each new copy searches them all.
+const MOST_TREES: usize = 64;
+
 /// A task's private copy of part of a buffer.
 pub(crate) struct PrivateCopy {
     pub copy: Owner,
@@ -95,8 +98,9 @@ impl Core {
         for new in &copies {
             let differs =
                 |first: &PrivateCopy| first.region() != new.region() || first.combiner.id != new.combiner.id;
+            let is_crowded = targets.get(&new.target.storage).is_some_and(|it| it.trees.len() >= MOST_TREES);
             self.combine_where(&mut targets, new.target.storage, |first| {
-                differs(first) && first.region().intersects(&new.region())
+                differs(first) && (is_crowded || first.region().intersects(&new.region()))
             });
         }
         // From here on, other users of the targets wait for the lock, and so come after this task.

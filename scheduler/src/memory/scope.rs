@@ -90,7 +90,8 @@ impl<'scope> Scope<'scope, '_> {
         self.matrix(tile.0, false)
     }
 
-    /// Like [`closure`](fn@crate::closure), for a closure that borrows.
+    /// Like [`closure`](fn@crate::closure), for a closure that borrows. The scope does not know what that is, so
+    /// it is the handle that says whether the closure ran.
     pub fn closure<'a, A: Arguments<'a>, R: Send + 'static>(
         &'scope self,
         name: &str,
@@ -171,11 +172,17 @@ impl<'scope> Scope<'scope, '_> {
             unsafe { Handle::<()>::new(self.core.submit_own(settle, true), owner.current_domain()) }
         }));
         for (owner, settling) in borrowed.iter().zip(settling) {
-            let settled = settling.join();
+            let settled = settling.wait();
             owner.revoke();
             let valid = owner.poison_in(owner.whole()).map_or(Ok(()), |failure| Err(failure.look()));
             outcome = outcome.and(settled).and(valid);
         }
         outcome
+    }
+}
+
+impl std::fmt::Debug for Scope<'_, '_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Scope").finish_non_exhaustive()
     }
 }

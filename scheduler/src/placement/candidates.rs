@@ -42,7 +42,7 @@ impl Core {
             Vec::from_iter((0..opened.infos.len()).filter_map(|index| self.objection(index, body, place)));
         reasons.extend(opened.problems.iter().cloned());
         let why = if reasons.is_empty() {
-            "the scheduler was started without any".into()
+            "the scheduler was started without any: see `Builder::opencl`".into()
         } else {
             reasons.join("; ")
         };

@@ -190,7 +190,14 @@ impl Core {
         Some(decision)
     }
 
-    /// Lists the places. It drops from `devices` those that are too small, if the CPU can step in.
+    /// Whether the arguments are within the device's budget, and smaller than any for which it had no room.
+    pub(super) fn may_fit(&self, shapes: &Shapes<'_>, device: usize, records: &mut Records) -> bool {
+        let memory = self.devices.opened().map_or(0, |opened| opened.infos[device].memory);
+        let oversized = records.at(self.lane(Some(device)).label).oversized;
+        shapes.bytes() <= memory && oversized.is_none_or(|oversized| shapes.bytes() < oversized)
+    }
+
+    /// Lists the places. It drops from `devices` those that are too small, if another place is left.
     fn estimate_runs(
         &self,
         decision: &mut Decision,
@@ -202,11 +209,9 @@ impl Core {
         let hints = shapes.map(|it| [hint(&it.task.0.cpu_hint, &it), hint(&it.task.0.device_hint, &it)]);
         let (mut guard, mut none) = (decision.model.as_ref().map(|it| it.records.lock()), Records::default());
         let (records, class) = (guard.as_deref_mut().unwrap_or(&mut none), class_of(decision.size));
-        if let (Some(shapes), true) = (shapes, has_cpu) {
-            devices.retain(|&mut device| {
-                let oversized = records.at(self.lane(Some(device)).label).oversized;
-                shapes.bytes() < oversized.unwrap_or(infos[device].memory.saturating_add(1))
-            });
+        let mut fits = |device| shapes.is_none_or(|shapes| self.may_fit(&shapes, device, records));
+        if has_cpu || devices.len() > 1 && devices.iter().any(|&device| fits(device)) {
+            devices.retain(|&mut device| fits(device));
         }
         for device in has_cpu.then_some(None).into_iter().chain(devices.iter().copied().map(Some)) {
             let (lane, spent) = (self.lane(device), records.spent);

@@ -21,6 +21,7 @@ use std::sync::{Arc, OnceLock};
 
 use crossbeam_utils::CachePadded;
 
+use crate::Shapes;
 use crate::core::Core;
 use crate::device::message::Message;
 use crate::disk_cache::DiskCache;
@@ -139,13 +140,27 @@ impl Core {
         if is_provisional { self.place_by_estimates(job, false) } else { Some(job) }
     }
 
-    /// Sends a task that a device has no room for to the CPU workers, and keeps its like from trying again.
-    pub(crate) fn place_oversized(&self, mut job: Ready) {
+    /// Sends a task that a device has no room for elsewhere, and keeps its like from trying again.
+    /// Returns it if there is nowhere else.
+    pub(crate) fn place_oversized(&self, mut job: Ready) -> Option<Ready> {
         if let Some(ticket) = job.ticket() {
             ticket.note_oversized(&job);
         }
-        self.cancel_booking(&mut job);
-        self.dispatch_on_host(job);
+        if !job.node().route().has(Route::DEVICE) {
+            self.cancel_booking(&mut job);
+            self.dispatch_on_host(job);
+            return None;
+        }
+        let has_other = Shapes::of(&job.args).zip(job.ticket()).is_some_and(|(shapes, _)| {
+            let model = self.placement.models().task(shapes.task.qualified_name());
+            let candidates = Vec::from_iter(self.candidates(&job, job.node().place()));
+            candidates.into_iter().any(|device| self.may_fit(&shapes, device, &mut model.records.lock()))
+        });
+        if !has_other {
+            return Some(job);
+        }
+        self.place(job);
+        None
     }
 
     /// Ends the opening of devices, if that is under way, and saves the models. No task is left.

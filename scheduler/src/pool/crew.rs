@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, JoinHandle, Thread};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -30,6 +31,15 @@ impl Berth {
     fn deliver(&self, seat: Option<Seat>) {
         *self.mail.lock() = Some(seat);
         self.thread.unpark();
+    }
+
+    pub fn has_mail_within(&self, patience: Duration) -> bool {
+        let deadline = Instant::now() + patience;
+        while self.mail.lock().is_none() {
+            let Some(left) = deadline.checked_duration_since(Instant::now()) else { return false };
+            thread::park_timeout(left);
+        }
+        true
     }
 
     pub fn receive(&self) -> Option<Seat> {
@@ -104,6 +114,15 @@ impl Crew {
         let mut roster = self.roster.lock();
         roster.returning.push_back(berth.clone());
         self.returning.store(roster.returning.len(), Relaxed);
+    }
+
+    /// False if a seat is on its way already.
+    pub fn leave_queue(&self, berth: &Arc<Berth>) -> bool {
+        let mut roster = self.roster.lock();
+        let place = roster.returning.iter().position(|queued| Arc::ptr_eq(queued, berth));
+        let left = place.and_then(|place| roster.returning.remove(place));
+        self.returning.store(roster.returning.len(), Relaxed);
+        left.is_some()
     }
 
     #[inline]

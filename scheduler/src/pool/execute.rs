@@ -9,7 +9,6 @@ use crate::failure::Failure;
 use crate::graph::action::Action;
 use crate::graph::node::{Node, Ready};
 use crate::graph::route::Route;
-use crate::graph::wait::block;
 use crate::memory::access::OnHost;
 use crate::task::Output;
 use crate::task::args::Share;
@@ -103,6 +102,7 @@ impl Runner<'_> {
         };
         traced.inspect(|(log, worker)| log.returned(node, *worker));
         self.task.set(None);
+        self.insist_on_seat();
         outcome
     }
 
@@ -115,8 +115,7 @@ impl Runner<'_> {
     fn end_family(&self, name: &str, outcome: Result<Output>) -> Result<Output> {
         let Some(family) = self.family() else { return outcome };
         family.task.node.spread_over(self.core().cpu.seats());
-        // It fails only behind a guard that the body forgot, and so will never drop.
-        let children = block(&*family, None).and_then(|_| family.ledger.report());
+        let children = family.wait_for_all_that_can_run().and_then(|()| family.ledger.report());
         family.close();
         self.children.take();
         match (outcome, children) {

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Pool;
 use super::crew::Berth;
@@ -21,6 +22,8 @@ const LOOKS: u32 = 4;
 const SPINS: u32 = 12;
 /// The most tasks that are nested on one stack.
 const DEEPEST: u32 = 64;
+/// How long a body whose wait is over queues for a seat. Those who have them may be waiting for it, unknown to us.
+const PATIENCE: Duration = Duration::from_millis(250);
 
 thread_local! {
     static CURRENT: Cell<*const Runner<'static>> = const { Cell::new(std::ptr::null()) };
@@ -29,7 +32,7 @@ thread_local! {
 pub(crate) struct Runner<'a> {
     pub(super) scheduler: Scheduler,
     pub(super) pool: &'a Pool,
-    /// `None` while its task waits.
+    /// `None` while its task waits, and for the rest of a body that then found no seat.
     seat: RefCell<Option<Seat>>,
     pub(super) index: Cell<usize>,
     berth: Arc<Berth>,
@@ -197,13 +200,21 @@ impl<'a> Runner<'a> {
             }
         });
         let Some(job) = job else { return false };
+        self.apart(|| {
+            self.run(job, false);
+            self.flush();
+        });
+        true
+    }
+
+    /// Does work that is no part of the running task.
+    pub fn apart<R>(&self, work: impl FnOnce() -> R) -> R {
         let waiting = (self.task.take(), self.children.take(), self.depth.replace(self.depth.get() + 1));
-        self.run(job, false);
-        self.flush();
+        let result = work();
         self.task.set(waiting.0);
         self.children.replace(waiting.1);
         self.depth.set(waiting.2);
-        true
+        result
     }
 
     /// The running task and its ancestors, which cannot finish while it waits for something in `domain`.
@@ -211,17 +222,41 @@ impl<'a> Runner<'a> {
     pub fn waiting_tasks(&self, domain: u64) -> Vec<NodeId> {
         let for_children = self.children.borrow().as_ref().is_some_and(|family| family.domain == domain);
         let Some(task) = self.task.get().filter(|_| !for_children) else { return Vec::new() };
-        let ancestors =
-            task.family().into_iter().flat_map(|family| family.ancestry()).map(|family| family.task);
-        ancestors.chain([task.id()]).collect()
+        task.ancestors().chain([task.id()]).collect()
     }
 
     /// Lets another thread have the seat until the result is dropped.
     pub fn step_away(&self) -> Away<'_> {
         self.flush();
-        self.pool.sleep.start_searching();
-        self.vacate();
+        if self.seat.borrow().is_some() {
+            self.pool.sleep.start_searching();
+            self.vacate();
+        }
         Away(self)
+    }
+
+    /// A body may go on without a seat, but what follows it needs one.
+    #[inline]
+    pub(super) fn insist_on_seat(&self) {
+        if self.seat.borrow().is_none() {
+            self.come_back(None);
+        }
+    }
+
+    #[cold]
+    fn come_back(&self, patience: Option<Duration>) {
+        let Runner { pool, berth, .. } = self;
+        let seat = pool.sleep.wake_seat(|_| true).or_else(|| {
+            pool.crew.queue_for_seat(berth);
+            pool.notify();
+            let gives_up =
+                patience.is_some_and(|it| !berth.has_mail_within(it) && pool.crew.leave_queue(berth));
+            if gives_up { None } else { berth.receive() }
+        });
+        if let Some(seat) = seat {
+            self.sit(seat);
+            pool.stop_searching();
+        }
     }
 
     /// Passes on the arrivals that are held back, unless they are for `parent`, whose next task is about to run.
@@ -247,16 +282,7 @@ pub(crate) struct Away<'a>(&'a Runner<'a>);
 
 impl Drop for Away<'_> {
     fn drop(&mut self) {
-        let Runner { pool, berth, .. } = self.0;
-        let seat = pool.sleep.wake_seat(|_| true).or_else(|| {
-            pool.crew.queue_for_seat(berth);
-            pool.notify();
-            berth.receive()
-        });
-        if let Some(seat) = seat {
-            self.0.sit(seat);
-            pool.stop_searching();
-        }
+        self.0.come_back(self.0.task.get().map(|_| PATIENCE));
     }
 }
 

@@ -190,3 +190,9 @@ impl Share<'_> {
         }
     }
 }
+
+impl std::fmt::Debug for Args<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Args").field("task", &self.shapes.task.name()).finish_non_exhaustive()
+    }
+}

@@ -204,3 +204,9 @@ impl TaskBuilder {
 fn is_mutable(parameter: &Parameter) -> bool {
     parameter.kind.mode().is_some_and(|mode| mode.writes())
 }
+
+impl std::fmt::Debug for TaskBuilder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("TaskBuilder").field("name", &self.0.qualified_name).finish_non_exhaustive()
+    }
+}

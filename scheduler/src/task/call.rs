@@ -12,14 +12,16 @@ use crate::graph::route::Route;
 use crate::memory::access::Access;
 use crate::{Buffer, BufferId, Data, Error, Group, Handle, Mode, On, ParameterKind, Task, TileView, View};
 
-/// A buffer, a view or a tile, as an argument.
+/// A buffer, a view or a tile, as an argument. It is sealed.
 pub trait BufferArgument<'a>: sealed::Argument {}
 
 pub(crate) mod sealed {
     pub trait Argument: Copy {
         type Element: crate::Data;
+        #[doc(hidden)]
         const IS_TILE: bool;
 
+        #[doc(hidden)]
         fn rectangle(self) -> super::Rectangle;
     }
 }

@@ -14,10 +14,14 @@ pub struct Uses<A, M>(A, PhantomData<M>);
 mod sealed {
     use super::*;
 
+    #[derive(Debug)]
     pub struct Reads;
+    #[derive(Debug)]
     pub struct Writes;
+    #[derive(Debug)]
     pub struct Overwrites;
 
+    #[doc(hidden)]
     pub trait One<'a> {
         type Lent<'x>;
 
@@ -26,6 +30,7 @@ mod sealed {
         fn lend<'x>(args: &'x Args<'_>, index: usize) -> Self::Lent<'x>;
     }
 
+    #[doc(hidden)]
     pub trait All<'a> {
         type Lent<'x>;
 

@@ -8,6 +8,7 @@ pub(crate) mod packed;
 pub(crate) mod parameter;
 pub(crate) mod reduce;
 pub(crate) mod registry;
+pub(crate) mod returned;
 pub(crate) mod scratch;
 pub(crate) mod shapes;
 pub(crate) mod split;

@@ -287,3 +287,9 @@ impl Drop for Packed {
         self.clear();
     }
 }
+
+impl std::fmt::Debug for Rectangle {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Rectangle").finish_non_exhaustive()
+    }
+}

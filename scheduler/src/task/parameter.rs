@@ -11,7 +11,7 @@ pub trait Data: bytemuck::Pod + Send + Sync {}
 impl<T: bytemuck::Pod + Send + Sync> Data for T {}
 
 /// How data is used.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Mode {
     /// It is only read.

@@ -16,15 +16,15 @@ pub trait Reduction<T>: 'static {
 }
 
 /// Adds. Integers wrap.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Sum;
 
 /// Keeps the least.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Min;
 
 /// Keeps the greatest.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Max;
 
 macro_rules! reductions {

@@ -8,6 +8,7 @@ use parking_lot::RwLock;
 use crate::{Error, ErrorKind, Result, Task};
 
 /// A task that the macro declared, in any crate of the program.
+#[derive(Debug)]
 pub struct Registration(pub fn() -> &'static Task);
 
 inventory::collect!(Registration);

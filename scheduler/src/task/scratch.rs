@@ -49,3 +49,9 @@ impl<T> Drop for Scratch<'_, T> {
         let _ = SPARE.try_with(|spare| spare.borrow_mut().push(std::mem::take(&mut self.memory)));
     }
 }
+
+impl<T> std::fmt::Debug for Scratch<'_, T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Scratch").field("bytes", &self.bytes).finish_non_exhaustive()
+    }
+}

@@ -126,3 +126,9 @@ impl<'a> Shapes<'a> {
 fn mistaken(parameter: &Parameter, wanted: &str, element: &str) -> ! {
     panic!("`{parameter}` was asked for as a {wanted} of {element}")
 }
+
+impl std::fmt::Debug for Shapes<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Shapes").field("task", &self.task.name()).finish_non_exhaustive()
+    }
+}

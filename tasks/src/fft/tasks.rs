@@ -9,10 +9,9 @@ use crate::api::opencl::Launcher;
 use crate::api::{Out, Result, Scheduler, task};
 
 macro_rules! planned_task {
-    ($name:literal, $function:ident, $plan:ident, $operation:ident, $from:ident => $to:ident) => {
+    ($function:ident, $plan:ident, $operation:ident, $from:ident => $to:ident) => {
         #[task(
             crate = crate::api,
-            name = $name,
             check(plan.planned(Operation::$operation).check(input.len(), output.len())),
             work = plan.planned(Operation::$operation).work(input.len()),
             unsafe(opencl = |launcher: &mut Launcher| {
@@ -23,10 +22,9 @@ macro_rules! planned_task {
             plan.planned(Operation::$operation).run(scheduler, Some(cast_slice(input)), cast_slice_mut(&mut output))
         }
     };
-    ($name:literal, $function:ident, $plan:ident, $operation:ident, $element:ident) => {
+    ($function:ident, $plan:ident, $operation:ident, $element:ident) => {
         #[task(
             crate = crate::api,
-            name = $name,
             check(plan.planned(Operation::$operation).check(data.len(), data.len())),
             work = plan.planned(Operation::$operation).work(data.len()),
             unsafe(opencl = |launcher: &mut Launcher| {
@@ -39,13 +37,13 @@ macro_rules! planned_task {
     };
 }
 
-planned_task!("fft", fft, Transform, Forward, Complex32 => Complex32);
-planned_task!("fftInPlace", fft_in_place, Transform, Forward, Complex32);
-planned_task!("inverseFft", inverse_fft, Transform, Inverse, Complex32 => Complex32);
-planned_task!("inverseFftInPlace", inverse_fft_in_place, Transform, Inverse, Complex32);
-planned_task!("realFft", real_fft, Transform, RealForward, f32 => Complex32);
-planned_task!("inverseRealFft", inverse_real_fft, Transform, RealInverse, Complex32 => f32);
-planned_task!("filter", filter, Filter, Filter, Complex32 => Complex32);
-planned_task!("filterInPlace", filter_in_place, Filter, Filter, Complex32);
-planned_task!("realFilter", real_filter, Filter, RealFilter, f32 => f32);
-planned_task!("realFilterInPlace", real_filter_in_place, Filter, RealFilter, f32);
+planned_task!(fft, Transform, Forward, Complex32 => Complex32);
+planned_task!(fft_in_place, Transform, Forward, Complex32);
+planned_task!(inverse_fft, Transform, Inverse, Complex32 => Complex32);
+planned_task!(inverse_fft_in_place, Transform, Inverse, Complex32);
+planned_task!(real_fft, Transform, RealForward, f32 => Complex32);
+planned_task!(inverse_real_fft, Transform, RealInverse, Complex32 => f32);
+planned_task!(filter, Filter, Filter, Complex32 => Complex32);
+planned_task!(filter_in_place, Filter, Filter, Complex32);
+planned_task!(real_filter, Filter, RealFilter, f32 => f32);
+planned_task!(real_filter_in_place, Filter, RealFilter, f32);

@@ -80,6 +80,7 @@ pub trait Real: Encoding + From<Cell> + Into<Cell> {}
 
 /// The arithmetic of cells. Hardware does not keep a NaN's bits through an operation, so marks are only ever
 /// copied. `device/cells.cl` is the same for kernels.
+#[doc(hidden)]
 pub trait Encoding:
     bytemuck::Pod
     + Send

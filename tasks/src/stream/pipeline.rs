@@ -108,7 +108,7 @@ impl<I: Data, O: Data> Pipeline<'_, I, O> {
             while let Some((_, written)) = self.writing.front()
                 && (written.is_finished() || self.writing.len() == self.stream.depth)
             {
-                written.join()?;
+                written.wait()?;
                 self.idle.extend(self.writing.pop_front().map(|(slot, _)| slot));
             }
             while self.reading.len() < READ_AHEAD.min(self.stream.depth - self.writing.len()) {
@@ -117,7 +117,7 @@ impl<I: Data, O: Data> Pipeline<'_, I, O> {
                 self.reading.push_back((slot, filled));
             }
             let (slot, filled) = self.reading.pop_front().expect("a slot was free, so one is being read");
-            let len = filled.wait()?;
+            let len = filled.join()?;
             if len == 0 {
                 return Ok(());
             }
@@ -147,14 +147,14 @@ impl<I: Data, O: Data> Pipeline<'_, I, O> {
         self.reading.iter().for_each(|(_, filled)| filled.cancel());
         let mut first = Ok(());
         for (slot, written) in self.writing.drain(..) {
-            let written = written.join();
+            let written = written.wait();
             if written.is_err() {
                 let _ = slot.output.read();
             }
             first = first.and(written);
         }
         for (_, filled) in self.reading.drain(..) {
-            let _ = filled.join();
+            let _ = filled.wait();
         }
         first.and(outcome)
     }

@@ -61,6 +61,7 @@ impl std::fmt::Debug for Helper {
 }
 
 /// A helper that kernels can ask for by name.
+#[derive(Debug)]
 pub struct Registered(pub &'static Helper);
 
 inventory::collect!(Registered);

@@ -33,7 +33,8 @@ impl Kernel {
     ///
     /// # Safety
     /// For every argument list that the task's check accepts, each kernel stays within the memory passed to it,
-    /// writes only mutable arguments and temporaries, and has no data race.
+    /// writes only mutable arguments and temporaries, and has no data race. That holds whatever the memory contains,
+    /// tables included, since a kernel may be queued behind a load that then fails.
     pub unsafe fn described(
         describe: impl Fn(&mut Launcher<'_>) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
@@ -72,5 +73,11 @@ impl Kernel {
 impl Implementation for Kernel {
     fn kind(&self) -> &'static str {
         KIND
+    }
+}
+
+impl std::fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Kernel").field("local_size", &self.local_size).finish_non_exhaustive()
     }
 }

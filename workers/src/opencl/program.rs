@@ -19,7 +19,7 @@ use super::step::Bound;
 const CACHE_FORMAT: &str = "opencl program 1";
 
 /// A program built for one device, from [`Launcher::program`](super::Launcher::program).
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Program(pub(super) Arc<[Entry]>);
 
 /// One kernel function of a [`Program`], from [`Launcher::entry`](super::Launcher::entry).
@@ -79,6 +79,11 @@ impl Program {
         options.extend(limits.fp64.then_some(" -DCERIUM_FP64=1"));
         options.extend(limits.fp16.then_some(" -DCERIUM_FP16=1"));
         let key = [CACHE_FORMAT, &info.name, &info.driver, &options, source].join("\0");
+        // The key would not change with a file that is included.
+        let includes = |line: &str| {
+            line.trim_start().strip_prefix('#').is_some_and(|it| it.trim_start().starts_with("include"))
+        };
+        let cache = cache.filter(|_| !source.lines().any(includes));
 
         let cached = cache.and_then(|cache| Self::decode(context, &cache.get(key.as_bytes())?, &options));
         span.record("cached", cached.is_some());
@@ -152,4 +157,10 @@ fn kernel(program: &ProgramHandle, name: &str) -> Result<KernelHandle, Code> {
     let raw = clk::create_kernel(program.raw(), &c_string(name)?)?;
     // SAFETY: the kernel was just created.
     Ok(unsafe { KernelHandle::own(raw) })
+}
+
+impl std::fmt::Debug for Entry {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Entry").field("name", &self.0.name).finish_non_exhaustive()
+    }
 }

@@ -178,7 +178,7 @@ impl Staging {
         let pieces =
             cut(transfer, (transfer.bytes() / (2 * threads)).next_multiple_of(4096).clamp(SLOT, CHUNK));
         let (sender, receiver) = self.pieces.get_or_insert_with(crossbeam_channel::unbounded);
-        while self.threads.len() < pieces.len().min(threads) {
+        while self.threads.len() < pieces.len().min(threads).min(self.max_threads) {
             match Copier::spawn(&self.context, &self.queues, receiver.clone()) {
                 Ok(thread) => self.threads.push(thread),
                 Err(fault) if self.threads.is_empty() => return Err(fault),

@@ -93,6 +93,6 @@ pub fn start_once(arguments: &Arguments) -> Outcome {
     let threads = arguments.threads();
     let start = Instant::now();
     let scheduler = cerium::builder().threads(threads).start()?;
-    println!("{}", (scheduler.spawn(tell_time())?.wait()? - start).as_secs_f64());
+    println!("{}", (scheduler.spawn(tell_time())?.join()? - start).as_secs_f64());
     Ok(())
 }

@@ -292,7 +292,7 @@ fn multiply<L: Lanes>(lanes: L, cells: &mut [Cell<L>], gains: &[Cell<L>]) {
 
 impl Pass for Bands {
     fn name(&self) -> &'static str {
-        "filterBands"
+        "filter_bands"
     }
 
     fn cuts(&self) -> [Cut; 2] {

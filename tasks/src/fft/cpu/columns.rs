@@ -201,7 +201,7 @@ struct ColumnPass {
 
 impl Pass for ColumnPass {
     fn name(&self) -> &'static str {
-        if self.inverse { "inverseFftColumns" } else { "fftColumns" }
+        if self.inverse { "inverse_fft_columns" } else { "fft_columns" }
     }
 
     fn lead(&self, output: &[f32]) -> usize {

@@ -18,7 +18,7 @@ pub struct ComplexRows {
 
 impl Pass for ComplexRows {
     fn name(&self) -> &'static str {
-        "fftRows"
+        "fft_rows"
     }
 
     fn cuts(&self) -> [Cut; 2] {
@@ -47,7 +47,7 @@ pub struct RealRows(pub Arc<dyn RealToComplex<f32>>);
 
 impl Pass for RealRows {
     fn name(&self) -> &'static str {
-        "realFftRows"
+        "real_fft_rows"
     }
 
     fn cuts(&self) -> [Cut; 2] {
@@ -75,7 +75,7 @@ pub struct InverseRealRows {
 
 impl Pass for InverseRealRows {
     fn name(&self) -> &'static str {
-        "inverseRealFftRows"
+        "inverse_real_fft_rows"
     }
 
     fn cuts(&self) -> [Cut; 2] {
