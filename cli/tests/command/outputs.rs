@@ -68,14 +68,19 @@ fn an_output_that_cannot_be_made_is_named() {
 fn a_full_disk_leaves_the_old_output_and_no_litter() {
     let folder = Folder::new();
     folder.write("in.npy", npy("<f4", &[300, 300], &vec![1f32; 90_000]));
-    for (verb, name) in
-        [("box-min", "out.pgm"), ("highpass", "out.tif"), ("fft", "out.npy"), ("polynomial", "out")]
-    {
+    folder.write("in.csv", "1\n".repeat(90_000));
+    for (start, name) in [
+        (&["box-min", "in.npy"][..], "out.pgm"),
+        (&["highpass", "in.npy"], "out.tif"),
+        (&["fft", "in.npy"], "out.npy"),
+        (&["polynomial", "in.npy"], "out"),
+        (&["calc", "in.csv", "A2", "--output"], "out.csv"),
+    ] {
         folder.write(name, OLD);
         let names = folder.names();
         // Past this limit a write fails, as on a full disk.
         let mut command =
-            folder.command_after("trap '' XFSZ; ulimit -f 16", &[verb, "in.npy", name, "--on", "cpu"]);
+            folder.command_after("trap '' XFSZ; ulimit -f 16", &[start, &[name, "--on", "cpu"]].concat());
         assert_says(&error_of(1, &mut command), &["cannot write", name, "too large"]);
         assert_eq!((folder.read(name), folder.names()), (OLD.into(), names));
     }
@@ -107,10 +112,15 @@ fn an_interruption_leaves_the_old_output_and_no_litter() {
 fn a_closed_pipe_ends_the_command_quietly() {
     let folder = Folder::new();
     folder.write("in.npy", npy("<f4", &[50_000, 2], &vec![1f32; 100_000]));
-    let endless = ["polynomial", "/dev/zero", "/dev/stdout"];
-    for arguments in
-        [&["tasks"][..], &["devices"], &["completions", "bash"], &["dot", "in.npy", "in.npy"], &endless]
-    {
+    folder.write("in.csv", "x\n1\n");
+    for arguments in [
+        &["tasks"][..],
+        &["devices"],
+        &["completions", "bash"],
+        &["dot", "in.npy", "in.npy"],
+        &["calc", "in.csv", "A2"],
+        &["polynomial", "/dev/zero", "/dev/stdout"],
+    ] {
         let (_, closed) = std::io::pipe().unwrap();
         assert_eq!(error_of(0, folder.command(arguments).stdout(closed)), "");
     }
