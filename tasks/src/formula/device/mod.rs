@@ -37,8 +37,8 @@ pub(super) struct Kernels {
     /// Long ranges that are the same for every row.
     fixed: Vec<Range>,
     inputs: Inputs,
-    /// A short formula waits for memory, and a second row gives it more loads to wait for at once.
-    rows_per_item: usize,
+    /// It has no ranges, and so few steps that several copies of them compile quickly.
+    is_short: bool,
 }
 
 impl Kernels {
@@ -62,7 +62,12 @@ impl Kernels {
         }
         let pyramids = Pyramids::new(program.ranges(), HIGHEST_WITHOUT_PYRAMID);
         let is_short = program.steps.len() <= MOST_STEPS_OF_SHORT && program.ranges().next().is_none();
-        Self { pyramids, fixed, inputs, rows_per_item: if is_short { 2 } else { 1 } }
+        Self { pyramids, fixed, inputs, is_short }
+    }
+
+    /// A short formula waits for memory, and a second row gives it more loads to wait for at once.
+    fn rows_per_item(&self) -> usize {
+        if self.is_short { 2 } else { 1 }
     }
 
     /// `key` tells this program from others that the same task runs.
@@ -123,6 +128,6 @@ impl Kernels {
             launcher.entry(&built, "formula")?.max_work_group().min(launcher.limits().max_work_items[0]);
         let group = WORK_GROUP.min(most);
         begin("formula")?
-            .run([len(result).div_ceil(group * self.rows_per_item) * group, 1, 1], Some([group, 1, 1]))
+            .run([len(result).div_ceil(group * self.rows_per_item()) * group, 1, 1], Some([group, 1, 1]))
     }
 }

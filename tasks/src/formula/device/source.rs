@@ -92,9 +92,9 @@ impl Kernels {
         let mut text = format!(
             "\nkernel void formula(ARGUMENTS) {{\n    \
              const long first = get_group_id(0) * get_local_size(0) * {} + get_local_id(0) + 1;\n    long row;\n",
-            self.rows_per_item
+            self.rows_per_item()
         );
-        for turn in 0..self.rows_per_item {
+        for turn in 0..self.rows_per_item() {
             text += &format!("    row = min(first + {turn} * (long)get_local_size(0), (long)result_len);\n");
             text.extend(cells().map(|(id, column, row)| match row {
                 // The task's check has made sure that this row exists.
@@ -104,25 +104,41 @@ impl Kernels {
                 _ => format!("    const real x{id}_{turn} = cell(COLUMN({column}), {});\n", row_of(row)),
             }));
         }
-        for turn in 0..self.rows_per_item {
+        for turn in 0..self.rows_per_item() {
             text +=
                 &format!("    row = first + {turn} * get_local_size(0);\n    if (row <= result_len) {{\n");
-            text.extend(self.row::<T>(program, turn).lines().map(|line| format!("    {line}\n")));
+            text += &indented(&self.row::<T>(program, turn));
             text += "    }\n";
         }
         text + "}\n"
     }
 
+    /// Checks take a third of a short formula's instructions, and change nothing where every value is finite. So it
+    /// runs without them first, and the sum of its values tells whether that was so.
     fn row<T: Real>(&self, program: &Program, turn: usize) -> String {
+        let store = format!("    AT(result, row - 1) = v{};\n", program.result());
+        let checked = self.values::<T>(program, turn, true) + &store;
+        if !self.is_short {
+            return checked;
+        }
+        let sum = Vec::from_iter(program.steps.iter().map(|(id, _)| format!("v{id}"))).join(" + ");
+        let (unchecked, store, checked) =
+            (self.values::<T>(program, turn, false), indented(&store), indented(&checked));
+        format!("{unchecked}    if (isfinite({sum})) {{\n{store}    }} else {{\n{checked}    }}\n")
+    }
+
+    fn values<T: Real>(&self, program: &Program, turn: usize, is_checked: bool) -> String {
         let mut text = String::new();
         for (id, node) in &program.steps {
             let value = match node {
                 Node::Constant(constant) => literal::<T>(constant.get()),
+                Node::Cell { .. } if !is_checked => format!("x{id}_{turn}"),
                 Node::Cell { .. } => format!("alone(x{id}_{turn})"),
                 Node::Apply { function, operands } => {
                     let names: Vec<_> = operands.iter().map(|operand| format!("v{operand}")).collect();
                     let call = format!("calc_{}({})", function.name, names.join(", "));
                     match function.errors {
+                        _ if !is_checked => call,
                         Errors::Handled => call,
                         Errors::Dividing => format!("checked_division({call}, {})", names.join(", ")),
                         Errors::Checked => {
@@ -139,7 +155,7 @@ impl Kernels {
             };
             text += &format!("    const real v{id} = {value};\n");
         }
-        text + &format!("    AT(result, row - 1) = v{};\n", program.result())
+        text
     }
 
     /// A statement for each item and its index. Where the columns are in one table, items that follow each other
@@ -210,6 +226,10 @@ fn with_factors(terms: &Terms, k: &str, statement: impl FnOnce(&str) -> String) 
     let statement = statement(&format!("{:?}, factors, {}", terms.fold, terms.factors.len()));
     let factors = factors.collect::<Vec<_>>().join(", ");
     format!("    {{\n        const column factors[] = {{{factors}}};\n        {statement}\n    }}\n")
+}
+
+fn indented(text: &str) -> String {
+    text.lines().map(|line| format!("    {line}\n")).collect()
 }
 
 fn row_of(row: Row) -> String {
