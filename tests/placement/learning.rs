@@ -37,6 +37,20 @@ fn one_run_500_times_too_long_does_not_starve_the_cpu() {
 }
 
 #[test]
+fn a_brief_kernel_is_timed_again_only_where_there_is_a_choice() {
+    let timings = |slowness: &[f64], milliseconds| {
+        let (machine, task) = (Machine::new(slowness), task("task", 0.0, milliseconds));
+        let scheduler = opened(machine.builder(1));
+        let data = scheduler.buffer(vec![0u32]);
+        scheduler.spawn_all((0..1000).map(|_| task.call().writes(&data).on(On::Device))).unwrap();
+        assert_eq!(data.read().unwrap()[0], 1000);
+        machine.timings.load(Relaxed)
+    };
+    assert_eq!(timings(&[1.0], 0.09), 5);
+    assert!(timings(&[1.0], 0.2) > 30 && timings(&[1.0, 1.0], 0.09) > 20);
+}
+
+#[test]
 fn a_place_that_lost_is_tried_again() {
     let slowness = Arc::new(AtomicU32::new(0));
     let shared = slowness.clone();

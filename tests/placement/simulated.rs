@@ -50,6 +50,8 @@ pub struct Machine {
     /// The timed launch, from 0, that is said to have taken 500 times as long.
     pub spike: Option<usize>,
     pub is_clockless: bool,
+    /// The timed launches of all its devices.
+    pub timings: Arc<AtomicUsize>,
     /// 1 once the opening has begun, and 2 once it has ended.
     pub progress: Arc<AtomicUsize>,
 }
@@ -106,6 +108,7 @@ impl Device {
         *free = start + takes;
         let reported = if self.machine.spike == Some(self.timed) { 500 * takes } else { takes };
         self.timed += usize::from(self.is_timed);
+        self.machine.timings.fetch_add(usize::from(self.is_timed), Relaxed);
         let times = (self.is_timed && !self.machine.is_clockless).then_some(start..start + reported);
         self.commands.push((*free, Progress::Done(times)));
         Ok(Tag(self.commands.len() as u64 - 1))

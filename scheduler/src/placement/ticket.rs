@@ -19,6 +19,8 @@ use crate::graph::node::{Body, Node, Ready};
 /// The seconds of work between two samples of a known time. Timing a launch makes it dearer.
 const CPU_SAMPLE_EVERY: f64 = 1e-3;
 const DEVICE_SAMPLE_EVERY: f64 = 5e-3;
+/// Timing one of a run of launches that are shorter than this, in seconds, slows the run by a third.
+const BRIEF_LAUNCH: f64 = 100e-6;
 /// Bookings are in nanoseconds, and capped so that their sum cannot wrap.
 const LONGEST: f64 = 1e4;
 
@@ -139,9 +141,10 @@ impl Decision {
             (sampling.trials, sampling.hope) = (SERIES, sampling.hope.map(|hope| 2.0 * hope));
         }
         let (is_cpu, untimed) = (prospect.device.is_none(), sampling.untimed + run);
+        let is_worth_timing = self.prospects.len() > 1 || is_cpu || run >= BRIEF_LAUNCH;
         let is_timed = sampling.trials > 0
             || prospect.samples() + sampling.pending < WINDOW
-            || untimed >= if is_cpu { CPU_SAMPLE_EVERY } else { DEVICE_SAMPLE_EVERY }
+            || is_worth_timing && untimed >= if is_cpu { CPU_SAMPLE_EVERY } else { DEVICE_SAMPLE_EVERY }
             || is_cpu && prospect.sampling.hope.is_some_and(|hope| hope < TINY);
         sampling.untimed = if is_timed { 0.0 } else { untimed };
         sampling.pending += u32::from(is_timed);
