@@ -41,7 +41,11 @@ impl Trace {
         for ((worker, queue), slices) in self.lanes() {
             for (depth, row) in into_rows(slices).into_iter().enumerate() {
                 rows += 1;
-                let name = format!("{worker}{queue}{}", if depth > 0 { " (while a task waits)" } else { "" });
+                let name = match depth {
+                    0 => format!("{worker}{queue}"),
+                    _ if queue.is_empty() => format!("{worker} (while a task waits)"),
+                    _ => format!("{worker}{queue} (overlapping)"),
+                };
                 emit(
                     json!({ "ph": "M", "pid": 1, "tid": rows, "name": "thread_name", "args": { "name": name } }),
                 )?;
