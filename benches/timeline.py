@@ -5,7 +5,7 @@ import sys
 from html import escape
 from pathlib import Path
 
-WIDTH, MARGIN, ROW = 960, 120, 16
+WIDTH, MARGIN, ROW = 960, 200, 16
 COLOURS = ("#4c78a8", "#f58518", "#54a24b", "#e45756", "#b279a2", "#72b7b2", "#9d755d", "#eeca3b")
 
 
