@@ -11,11 +11,14 @@ pub fn block(index: usize, count: usize, ranks: usize) -> usize {
 
 /// The owner of a tile, when a matrix is covered with copies of the squarest grid of ranks.
 ///
+/// The grid is at least as wide as it is high, since a factorisation's work is more even over columns than over rows.
+///
 /// # Panics
 /// If `ranks` is 0.
 pub fn block_cyclic(row: usize, column: usize, ranks: usize) -> usize {
-    let columns = (1..=ranks.isqrt()).rfind(|&side| ranks.is_multiple_of(side)).expect("there are no ranks");
-    row % (ranks / columns) * columns + column % columns
+    let rows = (1..=ranks.isqrt()).rfind(|&side| ranks.is_multiple_of(side)).expect("there are no ranks");
+    let columns = ranks / rows;
+    row % rows * columns + column % columns
 }
 
 #[cfg(test)]
@@ -29,8 +32,8 @@ mod tests {
     }
 
     #[test]
-    fn six_ranks_make_a_grid_of_three_by_two() {
-        let owners = [0, 1, 2, 3].map(|row| [0, 1, 2].map(|column| block_cyclic(row, column, 6)));
-        assert_eq!(owners, [[0, 1, 0], [2, 3, 2], [4, 5, 4], [0, 1, 0]]);
+    fn six_ranks_make_a_grid_of_two_by_three() {
+        let owners = [0, 1, 2].map(|row| [0, 1, 2, 3].map(|column| block_cyclic(row, column, 6)));
+        assert_eq!(owners, [[0, 1, 2, 0], [3, 4, 5, 3], [0, 1, 2, 0]]);
     }
 }

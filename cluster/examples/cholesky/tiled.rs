@@ -41,14 +41,15 @@ impl Tiling {
     pub fn factorise(self, tiles: &[TileView<f64>], spawn: impl Fn(Call) -> Result<()>) -> Result<()> {
         let count = self.side.div_ceil(self.tile);
         let at = |row: usize, column: usize| tiles[row * (row + 1) / 2 + column];
+        // Other ranks will wait for the leftmost column first.
+        let urgency = |column: usize| (i8::MAX as usize * (count - column) / count) as i8;
         for k in 0..count {
-            // What other ranks will wait for goes first.
-            spawn(potrf(at(k, k)).priority(2))?;
+            spawn(potrf(at(k, k)).priority(urgency(k)))?;
             for i in k + 1..count {
-                spawn(trsm(at(k, k), at(i, k)).priority(2))?;
-                spawn(syrk(at(i, k), at(i, i)).priority((i == k + 1).into()))?;
+                spawn(trsm(at(k, k), at(i, k)).priority(urgency(k)))?;
+                spawn(syrk(at(i, k), at(i, i)).priority(urgency(i)))?;
                 for j in k + 1..i {
-                    spawn(gemm(at(i, k), at(j, k), at(i, j)).priority((j == k + 1).into()))?;
+                    spawn(gemm(at(i, k), at(j, k), at(i, j)).priority(urgency(j)))?;
                 }
             }
         }
