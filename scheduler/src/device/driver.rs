@@ -15,7 +15,7 @@ use super::flight::{Behind, Flight};
 use super::launch::Obstacle;
 use super::message::Message;
 use super::queues::{Command, Queue, Store, Times, guarded};
-use super::{DeviceInfo, Fault, HostArea, Pace, Worker};
+use super::{Class, DeviceInfo, Fault, HostArea, Pace, Vigil, Worker};
 use crate::core::{Core, inside};
 use crate::graph::node::{NodeId, Ready};
 use crate::graph::route::Route;
@@ -108,7 +108,7 @@ impl Driver {
 
     /// Keeps the device going until a message comes. `None` for the last.
     fn next_message(&mut self, inbox: &Receiver<Message>) -> Option<Message> {
-        let mut pace = Pace::new();
+        let (mut pace, mut vigil) = (Pace::new(), None);
         let message = loop {
             if let Ok(message) = inbox.try_recv() {
                 break message;
@@ -119,6 +119,9 @@ impl Driver {
             }
             let nap =
                 if self.is_idle() { (pace.waited() > LINGER).then_some(TRIM_AFTER) } else { pace.nap() };
+            let has_spare_cores = self.info.class != Class::Cpu && self.core.cpu.is_idle();
+            vigil = (nap.is_none() && !self.is_idle() && has_spare_cores)
+                .then(|| vigil.take().unwrap_or_else(Vigil::begin));
             match nap.map(|nap| inbox.recv_timeout(nap)) {
                 None => std::thread::yield_now(),
                 Some(Ok(message)) => break message,

@@ -19,4 +19,5 @@ pub use counters::Counters;
 pub use host_dma::HostDma;
 #[doc(hidden)]
 pub use pace::Pace;
+pub(crate) use pace::Vigil;
 pub use types::{Area, Block, Class, DeviceInfo, Fault, HostArea, Launch, Needs, Table, Tag};

@@ -1,5 +1,7 @@
 //! How often to poll.
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 /// Shorter commands are seen to end at once. A sleep would overshoot them by much of their length.
@@ -29,5 +31,29 @@ impl Pace {
 
     pub(crate) fn waited(&mut self) -> Duration {
         self.0.get_or_insert_with(Instant::now).elapsed()
+    }
+}
+
+/// The vigils that are being kept, by any scheduler: a thread that waits does not know whose task it waits for.
+static VIGILS: AtomicUsize = AtomicUsize::new(0);
+
+/// Lives while a GPU is polled busily and the cores have nothing to do. A thread that waits then stays awake too,
+/// since waking it would add a tenth to a kernel of half a millisecond.
+pub(crate) struct Vigil(());
+
+impl Vigil {
+    pub(super) fn begin() -> Self {
+        VIGILS.fetch_add(1, Relaxed);
+        Self(())
+    }
+
+    pub fn is_worth_joining(wait_began: Instant) -> bool {
+        VIGILS.load(Relaxed) > 0 && wait_began.elapsed() < SPIN
+    }
+}
+
+impl Drop for Vigil {
+    fn drop(&mut self) {
+        VIGILS.fetch_sub(1, Relaxed);
     }
 }

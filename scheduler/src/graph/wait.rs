@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 
 use super::node::NodeId;
 use crate::core::is_between_tasks;
+use crate::device::Vigil;
 use crate::memory::guard;
 use crate::pool::runner::Runner;
 use crate::{Error, ErrorKind, Result};
@@ -110,8 +111,12 @@ pub(crate) fn block(goal: &impl Goal, deadline: Option<Instant>) -> Result<bool>
     // A task that ran on this stack could need one of its guards.
     let may_help = deadline.is_none() && !guard::any_held();
     Runner::with_current(|runner| {
-        let mut spin_until = Instant::now() + SPIN;
+        let began = Instant::now();
+        let mut spin_until = began + SPIN;
         while !goal.is_reached() {
+            if Vigil::is_worth_joining(began) {
+                spin_until = Instant::now() + SPIN;
+            }
             if may_help && runner.is_some_and(Runner::help) {
                 spin_until = Instant::now() + SPIN;
             } else if Instant::now() < deadline.map_or(spin_until, |deadline| deadline.min(spin_until)) {

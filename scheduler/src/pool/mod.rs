@@ -54,6 +54,10 @@ impl Pool {
         self.queues.seats()
     }
 
+    pub fn is_idle(&self) -> bool {
+        self.sleep.idle_seats() == self.seats()
+    }
+
     /// Starts one thread now, so that a system that allows none is an error at the start.
     pub fn start(&self) -> Result<()> {
         let started = self.sleep.wake_one().map_or(Ok(()), |seat| self.try_fill(seat));
@@ -108,7 +112,7 @@ impl Pool {
             if self.sleep.idle_seats() + 1 < self.seats() && !self.queues.has_mail(unfilled.index) {
                 let index = unfilled.index;
                 self.sleep.vacate(unfilled);
-                let is_needed = self.sleep.idle_seats() == self.seats() || self.queues.has_mail(index);
+                let is_needed = self.is_idle() || self.queues.has_mail(index);
                 let Some(again) = self.sleep.wake_seat(|seat| is_needed && seat.index == index) else {
                     return;
                 };
