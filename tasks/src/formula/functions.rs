@@ -32,6 +32,17 @@ pub(super) enum Errors {
     Handled,
 }
 
+impl Function {
+    /// How many of its first operands are sure to make the result not finite, if one of them is not.
+    pub fn telling_operands(&self) -> usize {
+        if [&ADD, &SUBTRACT, &MULTIPLY, &NEGATE].contains(&self) {
+            self.arity
+        } else {
+            usize::from(*self == DIVIDE)
+        }
+    }
+}
+
 impl PartialEq for Function {
     fn eq(&self, other: &Self) -> bool {
         self.name == other.name

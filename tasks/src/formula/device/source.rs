@@ -114,14 +114,14 @@ impl Kernels {
     }
 
     /// Checks take a third of a short formula's instructions, and change nothing where every value is finite. So it
-    /// runs without them first, and the sum of its values tells whether that was so.
+    /// runs without them first, and the sum of a few values tells whether that was so.
     fn row<T: Real>(&self, program: &Program, turn: usize) -> String {
         let store = format!("    AT(result, row - 1) = v{};\n", program.result());
         let checked = self.values::<T>(program, turn, true) + &store;
         if !self.is_short {
             return checked;
         }
-        let sum = Vec::from_iter(program.steps.iter().map(|(id, _)| format!("v{id}"))).join(" + ");
+        let sum = Vec::from_iter(witnesses(program).map(|id| format!("v{id}"))).join(" + ");
         let (unchecked, store, checked) =
             (self.values::<T>(program, turn, false), indented(&store), indented(&checked));
         format!("{unchecked}    if (isfinite({sum})) {{\n{store}    }} else {{\n{checked}    }}\n")
@@ -214,6 +214,16 @@ impl Kernels {
             }
         }
     }
+}
+
+/// Steps that are all finite only if every step is.
+fn witnesses(program: &Program) -> impl Iterator<Item = NodeId> {
+    let is_told = |id| {
+        program.steps.iter().any(|(_, node)| {
+            matches!(node, Node::Apply { function, operands } if operands[..function.telling_operands()].contains(&id))
+        })
+    };
+    program.steps.iter().map(|&(id, _)| id).filter(move |&id| !is_told(id))
 }
 
 /// A block with the factors of `terms`, around a statement made from the arguments that stand for them.
