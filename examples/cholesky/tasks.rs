@@ -68,8 +68,8 @@ pub fn gemm(a: Tile<f64>, b: Tile<f64>, mut c: TileMut<f64>) {
 }
 
 /// The CPU bodies make ROWS × LANES dot products at a time, which stay in registers.
-const ROWS: usize = 4;
-const LANES: usize = 12;
+const ROWS: usize = 6;
+const LANES: usize = 8;
 
 /// One column of up to LANES rows. A panel, a run of them, holds those rows transposed.
 type Lanes = [f64; LANES];
@@ -132,9 +132,10 @@ fn products(rows: [&[f64]; ROWS], panel: &[Lanes]) -> [Lanes; ROWS] {
 #[inline(always)]
 fn accumulate(rows: [&[f64]; ROWS], panel: &[Lanes], add: impl Fn(f64, f64, f64) -> f64) -> [Lanes; ROWS] {
     let mut sums = [[0.0; LANES]; ROWS];
-    let [a, b, c, d] = rows;
-    for (column, (((a, b), c), d)) in panel.iter().zip(a.iter().zip(b).zip(c).zip(d)) {
-        for (sums, &factor) in sums.iter_mut().zip([a, b, c, d]) {
+    let [a, b, c, d, e, f] = rows;
+    for (column, (((((a, b), c), d), e), f)) in panel.iter().zip(a.iter().zip(b).zip(c).zip(d).zip(e).zip(f))
+    {
+        for (sums, &factor) in sums.iter_mut().zip([a, b, c, d, e, f]) {
             for (sum, &value) in sums.iter_mut().zip(column) {
                 *sum = add(factor, value, *sum);
             }
