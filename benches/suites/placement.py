@@ -14,15 +14,16 @@ STARPU = Cpp("placement_starpu.cpp", STARPU_NEEDS, packages=("starpu-1.3",), fla
 def cases(settings: Settings) -> Iterator[Case]:
     warm = 0.5 if settings.quick else 1.5
 
-    def against_either(**arguments: str | float) -> tuple[Run, dict[str, Run]]:
+    def against_either(learning: float = warm, /, **arguments: str | float) -> tuple[Run, dict[str, Run]]:
         alone = {f"{on}-only": OURS(on=on, **arguments) for on in ("cpu", "gpu")}
-        return OURS(on="auto", warm=warm, **arguments), alone
+        return OURS(on="auto", warm=learning, **arguments), alone
 
-    # One start of the program measures every side.
-    sides = ["64", "512", "4096"] if settings.quick else [str(64 << step) for step in range(8)]
-    ours, peers = against_either(measure="filter", sides=",".join(sides))
-    for side in sides:
-        yield Case(f"filter/{side}", "ms", ours, peers, metric=side, gpu=True, tolerance=1e-4)
+    # One start of the program measures a group of sides. The small ones learn quickly, and need many rounds.
+    groups = [("64,128,256,512,1024", warm / 10), ("2048,4096,8192", warm)]
+    for sides, learning in [("64,512,4096", warm)] if settings.quick else groups:
+        ours, peers = against_either(learning, measure="filter", sides=sides)
+        for side in sides.split(","):
+            yield Case(f"filter/{side}", "ms", ours, peers, metric=side, gpu=True, tolerance=1e-4)
 
     for size, tile in [(4096, 256)] if settings.quick else [(1024, 128), (4096, 256), (8192, 512)]:
         ours, peers = against_either(measure="cholesky", side=size, tile=tile)

@@ -16,9 +16,9 @@ use crate::Shapes;
 use crate::core::Core;
 use crate::graph::node::{Body, Node, Ready};
 
-/// The seconds of work between two samples of a known time. Timing a launch makes it dearer.
+/// The seconds of work between two samples of a known time. Timing a launch stalls its device for some 100 µs.
 const CPU_SAMPLE_EVERY: f64 = 1e-3;
-const DEVICE_SAMPLE_EVERY: f64 = 5e-3;
+const DEVICE_SAMPLE_EVERY: f64 = 40e-3;
 /// Timing one of a run of launches that are shorter than this, in seconds, slows the run by a third.
 const BRIEF_LAUNCH: f64 = 100e-6;
 /// Bookings are in nanoseconds, and capped so that their sum cannot wrap.

@@ -21,7 +21,7 @@ use super::staging::{Bounce, Staged, Staging};
 /// The most launches in a row without an event. It is half of what the scheduler queues, so that the device has
 /// one half to work on while the other is replaced.
 const MAX_UNWATCHED: usize = 31;
-/// Brief launches in a row after which waking the feeder is worth the delay.
+/// Brief launches in a row after which waking the feeder is worth the delay. With fewer, it keeps running dry.
 const FEED_AFTER: usize = 64;
 
 pub(super) enum Command {
