@@ -9,7 +9,7 @@ use super::curve::{Reading, class_of};
 use super::model::{CPU, Label, Record, Records, Sampling, TaskModel};
 use super::residence::{Moving, Survey};
 use super::ticket::Lane;
-use super::tiny::{TINY, size_of};
+use super::tiny::{self, TINY, size_of};
 use crate::core::Core;
 use crate::error::contain;
 use crate::graph::node::Ready;
@@ -82,6 +82,15 @@ impl Decision {
         };
         let devices = self.estimates.iter().zip(&self.prospects).skip(1);
         devices.map(at_best).reduce(f64::min).map(|device| cpu - device)
+    }
+
+    /// The time on the CPU under which its like need no estimates. A kernel that is not measured may take no time.
+    pub fn tiny_threshold(&self) -> f64 {
+        let devices = self.estimates.iter().zip(&self.prospects).skip(1);
+        let rates =
+            devices.map(|(it, prospect)| it.run.filter(|_| prospect.samples() >= BELIEVED).map(f64::recip));
+        let rate = rates.sum::<Option<f64>>().filter(|&rate| rate > 0.0);
+        tiny::threshold(rate.map_or(0.0, f64::recip), self.estimates[0].workers)
     }
 
     /// Marks the places that are worth a trial.

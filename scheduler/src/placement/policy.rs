@@ -14,7 +14,7 @@ pub trait Policy: Send + Sync + 'static {
     /// After a panic, or an index out of bounds, the task goes to the first.
     fn place(&self, task: &Shapes<'_>, places: &[Estimate]) -> usize;
 
-    /// Whether the scheduler may leave small work on the CPU without asking: tasks that take less than a launch,
+    /// Whether the scheduler may leave small work on the CPU without asking: tasks that take less than their launch,
     /// and all tasks until they have cost as much as opening the devices. It is asked once, at the start.
     fn skips_small_work(&self) -> bool {
         false

@@ -64,6 +64,7 @@ pub(crate) struct Ticket {
     size: f64,
     /// The estimate of its run, in seconds.
     run: f64,
+    tiny_threshold: f64,
     width: u32,
     nanoseconds: u64,
     /// It is to be placed again when a CPU worker takes it.
@@ -145,7 +146,7 @@ impl Decision {
         let is_timed = sampling.trials > 0
             || prospect.samples() + sampling.pending < WINDOW
             || is_worth_timing && untimed >= if is_cpu { CPU_SAMPLE_EVERY } else { DEVICE_SAMPLE_EVERY }
-            || is_cpu && prospect.sampling.hope.is_some_and(|hope| hope < TINY);
+            || is_cpu && prospect.sampling.hope.is_some_and(|hope| hope < self.tiny_threshold());
         sampling.untimed = if is_timed { 0.0 } else { untimed };
         sampling.pending += u32::from(is_timed);
         (sampling.trials, sampling.neglect) = (sampling.trials.saturating_sub(1), 0.0);
@@ -200,6 +201,7 @@ impl Core {
             label: prospect.label,
             size: decision.size,
             run: estimate.run.unwrap_or(0.0),
+            tiny_threshold: decision.tiny_threshold(),
             width,
             nanoseconds,
             is_provisional,
@@ -248,7 +250,9 @@ impl Core {
             }
             if let Some(task) = job.args.task().filter(|_| ticket.is_timed && has_succeeded) {
                 let estimate = ticket.record(seconds, width).filter(|_| placement.skips_small_work);
-                estimate.inspect(|&estimate| placement.tiny.learn(task, ticket.size, seconds, estimate));
+                estimate.inspect(|&estimate| {
+                    placement.tiny.learn(task, ticket.size, seconds, estimate, ticket.tiny_threshold)
+                });
                 placement.models().note_change();
             }
         }

@@ -1,4 +1,4 @@
-//! The short cut for tasks that the CPU does in less time than a launch takes.
+//! The short cut for tasks that the CPU does in less time than a launch takes, or than their own kernels do.
 
 use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
@@ -12,6 +12,10 @@ use crate::{Shapes, Task};
 
 /// In seconds.
 pub(super) const TINY: f64 = 10e-6;
+/// Estimating a longer task than this adds little to it.
+const LONGEST_TINY: f64 = 50e-6;
+/// Beside this many CPU workers, a device that is slower than one of them adds little.
+const MANY_WORKERS: f64 = 20.0;
 /// One tiny task in this many goes the long way and is timed, in case its like have grown.
 const TIMED_EVERY: u32 = 1024;
 /// The most times the measured size that a measurement vouches for.
@@ -27,6 +31,11 @@ thread_local! {
 pub(super) fn size_of(shapes: &Shapes<'_>) -> f64 {
     let work = shapes.task.0.work.as_ref().and_then(|work| contain(|| work(shapes)).ok());
     work.filter(|work| work.is_finite()).unwrap_or_else(|| shapes.bytes() as f64).clamp(1.0, 1e30)
+}
+
+/// The time under which a task is tiny, if the devices together finish one such every `on_devices` seconds.
+pub(super) fn threshold(on_devices: f64, cpu_workers: usize) -> f64 {
+    (on_devices * (cpu_workers as f64 / MANY_WORKERS).min(1.0)).clamp(TINY, LONGEST_TINY)
 }
 
 /// The size up to which each task is tiny, as an `f32` beside the low half of its id. Tasks may evict each other.
@@ -59,10 +68,10 @@ impl TinyTasks {
     }
 
     /// Takes a new sample into account, with the estimate that it has led to.
-    pub fn learn(&self, task: &Task, size: f64, sample: f64, estimate: f64) {
+    pub fn learn(&self, task: &Task, size: f64, sample: f64, estimate: f64, threshold: f64) {
         let (old, slowest) = (self.limit(task), sample.max(estimate));
-        let new = match slowest < TINY {
-            true => old.max(size * REACH.min(TINY / slowest)),
+        let new = match slowest < threshold {
+            true => old.max(size * REACH.min(threshold / slowest)),
             false if size <= old => 0.0,
             false => old,
         };
@@ -70,5 +79,17 @@ impl TinyTasks {
             let slot = task.0.id << 32 | u64::from((new as f32).to_bits());
             self.0[task.0.id as usize % SLOTS].store(slot, Relaxed);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slow_kernel_raises_the_threshold_only_beside_many_workers_and_not_far() {
+        let cases = [(0.0, 64), (40e-6, 2), (40e-6, 10), (40e-6, 64), (1.0, 64)];
+        let micros = cases.map(|(on_devices, workers)| (1e6 * threshold(on_devices, workers)).round());
+        assert_eq!(micros, [10.0, 10.0, 20.0, 40.0, 50.0]);
     }
 }
