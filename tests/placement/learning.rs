@@ -42,8 +42,8 @@ fn a_brief_kernel_is_timed_again_only_where_there_is_a_choice() {
         let (machine, task) = (Machine::new(slowness), task("task", 0.0, milliseconds));
         let scheduler = opened(machine.builder(1));
         let data = scheduler.buffer(vec![0u32]);
-        scheduler.spawn_all((0..1000).map(|_| task.call().writes(&data).on(On::Device))).unwrap();
-        assert_eq!(data.read().unwrap()[0], 1000);
+        scheduler.spawn_all((0..8000).map(|_| task.call().writes(&data).on(On::Device))).unwrap();
+        assert_eq!(data.read().unwrap()[0], 8000);
         machine.timings.load(Relaxed)
     };
     assert_eq!(timings(&[1.0], 0.09), 5);
