@@ -12,9 +12,9 @@ use parking_lot::Mutex;
 
 use super::access::Access;
 use super::lease::Grant;
-use crate::graph::node::{Hold, NodeId};
+use crate::graph::node::{Draft, Hold, NodeId};
 use crate::graph::wait::{Goal, Signal, block};
-use crate::{Data, Mode, Result, View};
+use crate::{Data, ErrorKind, Mode, Result, View};
 
 thread_local! {
     static HELD: RefCell<VecDeque<NodeId>> = const { RefCell::new(VecDeque::new()) };
@@ -33,6 +33,30 @@ pub(crate) fn any_held() -> bool {
 struct Slot {
     grant: Mutex<Option<Result<Grant>>>,
     filled: Signal,
+}
+
+impl Slot {
+    /// An empty one, and the node that fills it.
+    fn asking_for(access: Access) -> (Arc<Self>, Draft) {
+        let slot = Arc::<Self>::default();
+        let shared = slot.clone();
+        let fill = move |grant| {
+            *shared.grant.lock() = Some(grant);
+            shared.filled.fire();
+        };
+        (slot, Grant::draft(access, Box::new(fill)))
+    }
+}
+
+impl Drop for Slot {
+    /// An overwrite that was granted just as its waiter gave up has already let go of the old values.
+    fn drop(&mut self) {
+        if let Some(Ok(grant)) = self.grant.get_mut()
+            && grant.access.mode == Mode::Overwrite
+        {
+            grant.abandon(ErrorKind::Deadlock, "an overwrite of it was begun by code that cannot wait");
+        }
+    }
 }
 
 struct Turn<'a>(&'a Slot, NodeId, u64);
@@ -66,15 +90,7 @@ pub(super) struct Guard {
 
 impl Guard {
     pub fn wait_for(access: Access) -> Result<Self> {
-        let (slot, core) = (Arc::<Slot>::default(), &access.storage.core);
-        let shared = slot.clone();
-        let draft = Grant::draft(
-            access,
-            Box::new(move |grant| {
-                *shared.grant.lock() = Some(grant);
-                shared.filled.fire();
-            }),
-        );
+        let ((slot, draft), core) = (Slot::asking_for(access), &access.storage.core);
         let domain = core.domain_of(core.origin().family.as_deref());
         core.verify(&draft, &[access], domain)?;
         let id = core.submit_own(draft, true);
@@ -99,7 +115,7 @@ impl Guard {
 impl Drop for Guard {
     fn drop(&mut self) {
         if std::thread::panicking() && !self.began_unwinding {
-            self.grant.abandon();
+            self.grant.abandon(ErrorKind::Panicked, "the holder of a guard panicked");
         }
         let _ = HELD.try_with(|held| {
             let mut held = held.borrow_mut();
@@ -172,5 +188,27 @@ impl<T: Data> DerefMut for WriteGuard<'_, T> {
     fn deref_mut(&mut self) -> &mut [T] {
         // SAFETY: a grant to write is the view's only user.
         unsafe { &mut *self.0.values(self.1.len()) }
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_grant_that_comes_as_its_waiter_gives_up_never_makes_invalid_data_valid() {
+        let scheduler = crate::scheduler::start(Default::default()).unwrap();
+        let x = scheduler.buffer(vec![1u32]);
+        let abandon = |mode| {
+            let (slot, draft) = Slot::asking_for(x.view().access(mode));
+            scheduler.core.submit_own(draft, false);
+            assert!(slot.filled.has_fired());
+        };
+        abandon(Mode::Write);
+        assert_eq!(x.to_vec().unwrap(), [1]);
+
+        x.view().lease(Mode::Write, |lease| lease.unwrap().fail("writer", "half done")).unwrap();
+        abandon(Mode::Overwrite);
+        assert_eq!(x.to_vec().unwrap_err().kind(), ErrorKind::Skipped);
     }
 }

@@ -35,10 +35,9 @@ impl Grant {
     }
 
     /// Leaves what it could write invalid, since that may be half done.
-    pub fn abandon(&mut self) {
+    pub fn abandon(&mut self, kind: ErrorKind, why: &str) {
         if self.access.mode.writes() {
-            let error = Error::new(ErrorKind::Panicked, "the holder of a guard panicked");
-            self.failure = Some(Failure::quiet(error));
+            self.failure = Some(Failure::quiet(Error::new(kind, why)));
         }
     }
 
