@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use super::access::{Access, Accesses};
 use super::region::Region;
@@ -76,6 +77,9 @@ struct Target {
     trees: Vec<Tree>,
 }
 
+/// Copies to drop once the lock is released: one may hold the last reference to a user's error.
+type Spent = SmallVec<[PrivateCopy; 4]>;
+
 #[derive(Default)]
 pub(crate) struct Reductions(Mutex<HashMap<StorageRef, Target>>);
 
@@ -89,9 +93,10 @@ impl Core {
         accesses: &Accesses,
         copies: Vec<PrivateCopy>,
     ) -> Predecessors {
+        let mut spent = Spent::new();
         let mut targets = self.reductions.0.lock();
         for access in accesses {
-            self.combine_where(&mut targets, access.storage, |first| {
+            self.combine_where(&mut targets, &mut spent, access.storage, |first| {
                 first.region().intersects(&access.region) || access.region.width == access.storage.bytes
             });
         }
@@ -99,7 +104,7 @@ impl Core {
             let differs =
                 |first: &PrivateCopy| first.region() != new.region() || first.combiner.id != new.combiner.id;
             let is_crowded = targets.get(&new.target.storage).is_some_and(|it| it.trees.len() >= MOST_TREES);
-            self.combine_where(&mut targets, new.target.storage, |first| {
+            self.combine_where(&mut targets, &mut spent, new.target.storage, |first| {
                 differs(first) && (is_crowded || first.region().intersects(&new.region()))
             });
         }
@@ -127,22 +132,27 @@ impl Core {
             {
                 *earlier_height += 1;
                 self.combine(&tree.combine, earlier.span(), later.span());
-                tree.copies.pop();
+                spent.extend(tree.copies.pop().map(|(_, copy)| copy));
             }
         }
+        drop(targets);
         found
     }
 
     /// Combines all that is pending, for shutdown.
     pub(crate) fn combine_all(&self) {
-        let mut targets = self.reductions.0.lock();
+        let (mut spent, mut targets) = (Spent::new(), self.reductions.0.lock());
         let storages = Vec::from_iter(targets.values().map(|target| target.storage.clone()));
-        storages.iter().for_each(|storage| self.combine_where(&mut targets, (&**storage).into(), |_| true));
+        for storage in &storages {
+            self.combine_where(&mut targets, &mut spent, (&**storage).into(), |_| true);
+        }
+        drop(targets);
     }
 
     fn combine_where(
         &self,
         targets: &mut HashMap<StorageRef, Target>,
+        spent: &mut Spent,
         storage: StorageRef,
         chosen: impl Fn(&PrivateCopy) -> bool,
     ) {
@@ -151,6 +161,7 @@ impl Core {
             while let Some((_, later)) = tree.copies.pop() {
                 let earlier = tree.copies.last().map_or(later.target, |(_, earlier)| earlier.span());
                 self.combine(&tree.combine, earlier, later.span());
+                spent.push(later);
             }
         }
         if target.trees.is_empty() {
