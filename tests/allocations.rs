@@ -1,12 +1,15 @@
-//! What allocates nothing for each task. This is a program of its own, since it counts the process's allocations.
+//! What takes no memory for each task. This is a program of its own, since it counts the process's allocations.
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use cerium::opencl::Devices;
 
 static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
+static LIVE_BYTES: AtomicUsize = AtomicUsize::new(0);
+static ONE_TEST_AT_A_TIME: Mutex<()> = Mutex::new(());
 
 struct Counting;
 
@@ -14,11 +17,13 @@ struct Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.fetch_add(1, Relaxed);
+        LIVE_BYTES.fetch_add(layout.size(), Relaxed);
         // SAFETY: by the caller's promise.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
+        LIVE_BYTES.fetch_sub(layout.size(), Relaxed);
         // SAFETY: by the caller's promise.
         unsafe { System.dealloc(memory, layout) }
     }
@@ -35,6 +40,7 @@ fn add(from: &[u64], to: &mut [u64]) {
 #[test]
 fn a_run_of_a_recorded_graph() -> cerium::Result<()> {
     const TASKS: usize = 20_000;
+    let _alone = ONE_TEST_AT_A_TIME.lock();
     let scheduler = cerium::builder().threads(2).opencl(Devices::None).start()?;
     let (one, sums) = (scheduler.buffer(vec![1]), [0; 8].map(|sum| scheduler.buffer(vec![sum])));
     let mut recorder = scheduler.record();
@@ -49,5 +55,31 @@ fn a_run_of_a_recorded_graph() -> cerium::Result<()> {
     let allocations = ALLOCATIONS.load(Relaxed) - before;
     assert!(allocations < 100, "{allocations} allocations for {TASKS} tasks");
     assert_eq!(sums[7].to_vec()?, [2 * TASKS as u64 / 8]);
+    Ok(())
+}
+
+#[test]
+fn a_chain_of_split_tasks_that_no_other_worker_joins() -> Result<(), cerium::BoxError> {
+    #[cerium::task(over(x), grain = 1)]
+    fn increment(x: &mut [u64]) {
+        x.iter_mut().for_each(|x| *x += 1);
+    }
+    const TASKS: u64 = 20_000;
+    let _alone = ONE_TEST_AT_A_TIME.lock();
+    let scheduler = cerium::builder().threads(2).opencl(Devices::None).start()?;
+    let ((start, started), (_open, opened)) = (std::sync::mpsc::channel(), std::sync::mpsc::channel::<()>());
+    scheduler.spawn(cerium::closure("busy", (), move |()| Ok((start.send(())?, opened.recv()))))?;
+    started.recv()?;
+
+    // The guard holds the chain back until it is whole, and its last task looks before the worker is free.
+    let x = scheduler.buffer(vec![0; 2]);
+    let guard = x.write()?;
+    (0..TASKS).try_for_each(|_| scheduler.spawn(increment(&x)).map(drop))?;
+    let look = cerium::closure("look", (cerium::reads(&x),), |_| Ok(LIVE_BYTES.load(Relaxed)));
+    let (after, before) = (scheduler.spawn(look)?, LIVE_BYTES.load(Relaxed));
+    drop(guard);
+    let grown = after.join()?.saturating_sub(before);
+    assert!(grown < 200_000, "{grown} bytes more after {TASKS} tasks");
+    assert_eq!(x.to_vec()?, [TASKS; 2]);
     Ok(())
 }

@@ -3,6 +3,8 @@
 mod common;
 
 use std::collections::HashSet;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
@@ -154,29 +156,60 @@ fn a_device_has_a_lane_for_each_queue_and_says_why_it_was_chosen() {
     );
 }
 
-/// The names of the `tracing` spans that the process has made.
-struct Spans(Arc<Mutex<HashSet<&'static str>>>);
+/// Hears the name of each `tracing` span and event, and an empty one for every other call.
+struct Listener<F>(F);
 
-impl tracing::Subscriber for Spans {
+impl<F: Fn(&'static str) + 'static> tracing::Subscriber for Listener<F> {
     fn enabled(&self, _: &tracing::Metadata<'_>) -> bool {
         true
     }
     fn new_span(&self, span: &tracing::span::Attributes<'_>) -> tracing::Id {
-        self.0.lock().unwrap().insert(span.metadata().name());
+        self.0(span.metadata().name());
         tracing::Id::from_u64(1)
     }
     fn record(&self, _: &tracing::Id, _: &tracing::span::Record<'_>) {}
     fn record_follows_from(&self, _: &tracing::Id, _: &tracing::Id) {}
-    fn event(&self, _: &tracing::Event<'_>) {}
+    fn event(&self, event: &tracing::Event<'_>) {
+        self.0(event.metadata().name());
+    }
     fn enter(&self, _: &tracing::Id) {}
     fn exit(&self, _: &tracing::Id) {}
+    fn try_close(&self, _: tracing::Id) -> bool {
+        self.0("");
+        true
+    }
 }
 
 #[test]
 fn tasks_transfers_and_builds_are_spans() {
-    let (names, Some(scheduler)) = (Arc::default(), common::opencl()) else { return };
-    tracing::subscriber::set_global_default(Spans(Arc::clone(&names))).unwrap();
+    static NAMES: Mutex<Vec<&str>> = Mutex::new(Vec::new());
+    let Some(scheduler) = common::opencl() else { return };
+    tracing::subscriber::set_global_default(Listener(|name| NAMES.lock().unwrap().push(name))).unwrap();
     let (x, y) = (scheduler.buffer(vec![1.0]), scheduler.zeros(1).unwrap());
     scheduler.spawn(polynomial(&x, &y).on(On::Device)).unwrap().wait().unwrap();
-    assert!(names.lock().unwrap().is_superset(&["task", "transfer", "build"].into()));
+    let names = NAMES.lock().unwrap().clone();
+    assert!(["task", "transfer", "build"].iter().all(|name| names.contains(name)));
+}
+
+#[test]
+fn a_subscriber_that_panics_changes_no_result() {
+    static CALLS: AtomicUsize = AtomicUsize::new(0);
+    if !common::in_own_process(&[]) {
+        return;
+    }
+    // Some spans are refused, and others fail when they end.
+    let broken = |name: &str| {
+        assert!(!name.starts_with("event") && !name.is_empty() && CALLS.fetch_add(1, Relaxed) % 2 == 0)
+    };
+    tracing::subscriber::set_global_default(Listener(broken)).unwrap();
+    let (scheduler, place) = common::opencl().map_or_else(|| (traced(), On::Cpu), |it| (it, On::Device));
+    let (x, y) = (scheduler.buffer(vec![1.0]), scheduler.zeros(1).unwrap());
+    for place in [place, On::Cpu, place, place, On::Cpu, On::Cpu] {
+        scheduler.spawn(polynomial(&x, &y).on(place)).unwrap();
+        assert_eq!(y.to_vec().unwrap(), [10.0]);
+    }
+    let failed = scheduler.spawn(closure("fails", (), |()| Err::<(), _>("its own cause".into()))).unwrap();
+    assert!(failed.wait().unwrap_err().to_string().contains("its own cause"));
+    scheduler.shutdown().unwrap();
+    assert!(CALLS.load(Relaxed) >= 6);
 }

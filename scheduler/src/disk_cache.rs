@@ -9,6 +9,8 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::SystemTime;
 
+use crate::trace::subscriber::tell;
+
 /// Starts every entry, and changes whenever their layout does.
 const FORMAT: &[u8] = b"cerium cache 1\n";
 /// Ends the name of every file of ours, finished or not. No other file in the folder is ever removed.
@@ -58,7 +60,7 @@ impl DiskCache {
     /// Keeps a value, if it can.
     pub fn put(&self, key: &[u8], value: &[u8]) {
         if let Err(error) = self.write(key, value).and_then(|()| self.trim()) {
-            tracing::debug!(%error, dir = %self.dir.display(), "the cache could not be written");
+            tell(|| tracing::debug!(%error, dir = %self.dir.display(), "the cache could not be written"));
         }
     }
 

@@ -57,8 +57,10 @@ pub mod __private {
     pub use inventory;
 
     pub use crate::core::Settings;
+    pub use crate::device::pace::Pace;
     pub use crate::disk_cache::DiskCache;
     pub use crate::scheduler::start;
     pub use crate::task::registry::Registration;
     pub use crate::task::returned::{NotResult, Returned, refuse_result_alias};
+    pub use crate::trace::subscriber::{Span, tell};
 }

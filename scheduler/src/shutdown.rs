@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::core::{Core, is_between_tasks, is_inside};
 use crate::graph::wait::{block, is_behind};
 use crate::memory::guard;
+use crate::trace::subscriber::tell;
 use crate::{Error, ErrorKind, Result};
 
 impl Core {
@@ -36,6 +37,7 @@ impl Core {
         self.io.stop();
         self.cpu.stop();
         drop(stopping);
+        self.act_on_leftovers();
         self.ledger.report()
     }
 }
@@ -47,7 +49,7 @@ impl Drop for Life {
     fn drop(&mut self) {
         let shut_down = |core: &Core| {
             if let Err(error) = core.shut_down() {
-                tracing::warn!(%error, "a scheduler was dropped");
+                tell(|| tracing::warn!(%error, "a scheduler was dropped"));
             }
         };
         if self.0.cpu.is_stopped() {
@@ -61,7 +63,7 @@ impl Drop for Life {
         if let Err(error) =
             std::thread::Builder::new().name("cerium-shutdown".into()).spawn(move || shut_down(&core))
         {
-            tracing::warn!(%error, "cannot start the thread that would end a dropped scheduler");
+            tell(|| tracing::warn!(%error, "cannot start the thread that would end a dropped scheduler"));
         }
     }
 }

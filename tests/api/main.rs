@@ -6,6 +6,7 @@ mod graphs;
 mod lifecycle;
 mod nesting;
 mod order;
+mod races;
 mod refusals;
 mod scopes;
 mod splitting;

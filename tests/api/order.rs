@@ -1,8 +1,10 @@
 //! Inferred and explicit dependencies, placement and priorities.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Barrier, Mutex};
 
-use cerium::{On, PerWorker, WorkerId, closure, reads, writes};
+use cerium::{On, PerWorker, Scheduler, WorkerId, closure, reads, writes};
 
 use crate::{append, copy, gate, increment, occupy, start};
 
@@ -91,6 +93,42 @@ fn ready_tasks_start_by_priority() {
     drop(busy);
     scheduler.wait_all().unwrap();
     assert_eq!(*log.lock().unwrap(), [127, 5, 1, 0, -1, -3, -128]);
+}
+
+#[test]
+fn work_that_renews_itself_lets_other_work_run() {
+    fn until(stop: Arc<AtomicBool>, scheduler: &Scheduler) -> cerium::Result<()> {
+        if !stop.load(SeqCst) {
+            let step = scheduler.spawn(closure("step", (), |()| Ok(())))?;
+            scheduler.then(step, move |scheduler, _| Ok(until(stop, scheduler)?))?;
+        }
+        Ok(())
+    }
+    let stopper = |stop: &Arc<AtomicBool>| {
+        let stop = stop.clone();
+        closure("stop", (), move |()| {
+            stop.store(true, SeqCst);
+            Ok(())
+        })
+    };
+    for threads in [1, 2] {
+        // It waits first among the submitted tasks, and then at the far end of a worker's own.
+        let (scheduler, stops) = (start(threads), [(); 2].map(|()| Arc::new(AtomicBool::new(false))));
+        let inner = stopper(&stops[1]);
+        for _ in 0..threads {
+            until(stops[0].clone(), &scheduler).unwrap();
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
+        let first = scheduler.spawn(stopper(&stops[0])).unwrap();
+        let stop = stops[1].clone();
+        let renew = move |scheduler: &Scheduler, _| {
+            scheduler.spawn(inner)?;
+            Ok(until(stop, scheduler)?)
+        };
+        scheduler.then(first, renew).unwrap();
+        scheduler.wait_all().unwrap();
+        assert!(stops.iter().all(|stop| stop.load(SeqCst)));
+    }
 }
 
 #[test]

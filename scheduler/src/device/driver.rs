@@ -20,6 +20,7 @@ use crate::core::{Core, inside};
 use crate::graph::node::{NodeId, Ready};
 use crate::graph::route::Route;
 use crate::placement::{Direction, Meter};
+use crate::trace::subscriber::tell;
 use crate::{Error, ErrorKind};
 
 /// The most tasks that are queued on the device: enough to hide the host, and few enough that priorities matter.
@@ -206,7 +207,7 @@ impl Driver {
     /// Notices the loss of the device.
     pub fn note<R>(&mut self, outcome: &Result<R, Fault>) {
         if let (Err(fault @ Fault::Lost(_)), None) = (outcome, &self.lost) {
-            tracing::warn!(device = %self.info.id, %fault);
+            tell(|| tracing::warn!(device = %self.info.id, %fault));
             self.lost = Some(fault.clone());
             self.status.set_lost();
         }

@@ -15,6 +15,7 @@ use crate::failure::Failure;
 use crate::graph::node::Ready;
 use crate::memory::access::Access;
 use crate::placement::Meter;
+use crate::trace::subscriber::Span;
 use crate::{Error, ErrorKind, Mode, ParameterKind, Shapes};
 
 /// A buffer gets one block for all its views if that takes no more than this part of the budget.
@@ -294,7 +295,8 @@ impl Driver {
             return Ok(());
         };
         let (launch, after) = (Launch { shapes, range, areas: &room.areas }, self.latest_load(flight));
-        let span = tracing::trace_span!("task", name = shapes.task().name(), worker = %self.info.id);
+        let span =
+            Span::new(|| tracing::trace_span!("task", name = shapes.task().name(), worker = %self.info.id));
         flight.is_launched = true;
         let launched = guarded(|| {
             self.worker.set_timed(flight.job.is_timed() || self.core.log.is_some());

@@ -9,7 +9,7 @@ mod flight;
 mod host_dma;
 mod launch;
 pub(crate) mod message;
-mod pace;
+pub(crate) mod pace;
 mod queues;
 mod transfer;
 mod types;
@@ -17,7 +17,5 @@ mod types;
 pub use contract::{Dma, PinnedAllocator, PinnedMemory, Platform, Progress, Worker};
 pub use counters::Counters;
 pub use host_dma::HostDma;
-#[doc(hidden)]
-pub use pace::Pace;
-pub(crate) use pace::Vigil;
+pub(crate) use pace::{Pace, Vigil};
 pub use types::{Area, Block, Class, DeviceInfo, Fault, HostArea, Launch, Needs, Table, Tag};

@@ -10,6 +10,7 @@ use super::message::Waiter;
 use super::{Fault, Progress, Tag, Worker};
 use crate::error::contain;
 use crate::memory::region::Region;
+use crate::trace::subscriber::Span;
 
 /// Calls a worker. One that panics is in no known state, so it counts as lost.
 pub(super) fn guarded<R>(call: impl FnOnce() -> Result<R, Fault>) -> Result<R, Fault> {
@@ -37,7 +38,7 @@ pub(super) struct Store {
 
 /// An in-order queue.
 pub(super) struct Queue<T> {
-    commands: VecDeque<(Tag, T, Instant, tracing::Span)>,
+    commands: VecDeque<(Tag, T, Instant, Span)>,
     ended: u64,
     /// When the command that ended last ran, by the device's clock if it was timed, and otherwise by the host's.
     pub last_ran: Range<Instant>,
@@ -51,7 +52,7 @@ impl<T> Default for Queue<T> {
 
 impl<T> Queue<T> {
     /// Returns the command's number, from 1. The span lasts until it has ended.
-    pub fn push(&mut self, tag: Tag, command: T, span: tracing::Span) -> u64 {
+    pub fn push(&mut self, tag: Tag, command: T, span: Span) -> u64 {
         self.commands.push_back((tag, command, Instant::now(), span));
         self.ended + self.commands.len() as u64
     }

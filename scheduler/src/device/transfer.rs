@@ -16,6 +16,7 @@ use crate::memory::host::HostMemory;
 use crate::memory::region::Region;
 use crate::memory::storage::Storage;
 use crate::placement::Direction;
+use crate::trace::subscriber::Span;
 
 /// Pieces of a buffer, each with where it comes from. Neighbours from one source become one transfer.
 struct Pieces<S>(Vec<(Region, S)>);
@@ -124,7 +125,7 @@ impl Driver {
                     let to = Area { width: piece.bytes(), rows: 1, stride: piece.bytes(), ..to };
                     // SAFETY: it lies within a block that the flight pins.
                     let tag = guarded(|| unsafe { self.worker.clear(to) })?;
-                    self.computes.push(tag, command, tracing::Span::none());
+                    self.computes.push(tag, command, Span::NONE);
                     flight.unfinished += 1;
                 }
             }
@@ -135,7 +136,7 @@ impl Driver {
                     let after = self.latest_load(flight);
                     // SAFETY: they lie within blocks that the flight pins.
                     let tag = guarded(|| unsafe { self.worker.copy(from, to, after) })?;
-                    self.computes.push(tag, command, tracing::Span::none());
+                    self.computes.push(tag, command, Span::NONE);
                     flight.unfinished += 1;
                 }
             }
@@ -160,7 +161,9 @@ impl Driver {
 
     fn load(&mut self, flight: &mut Flight, from: HostArea, to: Area, id: ResidentId) -> Result<(), Fault> {
         let (bytes, started) = (from.width * from.rows, Instant::now());
-        let span = tracing::trace_span!("transfer", direction = "upload", bytes, worker = %self.info.id);
+        let span = Span::new(
+            || tracing::trace_span!("transfer", direction = "upload", bytes, worker = %self.info.id),
+        );
         // SAFETY: the flight pins the block, and no writer's turn comes before the flight is published.
         let tag = guarded(|| unsafe { self.worker.load(from, to) })?;
         self.meter.start_transfer(Direction::Up, started, bytes, from.pinned);
@@ -211,7 +214,9 @@ impl Driver {
                 }
                 self.cache.pin(resident);
                 let store = Store { resident, piece, waiters: Vec::from_iter(waiter.cloned()) };
-                let span = tracing::trace_span!("transfer", direction = "download", bytes = piece.bytes(), worker = %self.info.id);
+                let span = Span::new(
+                    || tracing::trace_span!("transfer", direction = "download", bytes = piece.bytes(), worker = %self.info.id),
+                );
                 let allocated = storage.allocate().map_err(|error| Fault::OutOfMemory(error.to_string()));
                 let (to, started) = (self.host_area(storage, piece), Instant::now());
                 // SAFETY: its writer has been published, and everything else waits while a piece is arriving.

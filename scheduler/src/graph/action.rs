@@ -52,10 +52,15 @@ impl Core {
         // Once the pool has stopped there are only guards, and those do not chain.
         // A lease that was granted and dropped on a thread that is unwinding would take that panic for its holder's.
         if (inside(|depth| depth > DEEPEST) || std::thread::panicking()) && !self.cpu.is_stopped() {
-            self.cpu.push(job)
+            self.cpu.push(job);
+            self.act_on_leftovers();
         } else {
             self.act(job)
         }
+    }
+
+    pub(crate) fn act_on_leftovers(&self) {
+        std::iter::from_fn(|| self.cpu.take_leftover()).for_each(|job| self.act(job));
     }
 
     pub(crate) fn act(&self, job: Ready) {

@@ -7,6 +7,7 @@ use super::node::{Node, Ready};
 use super::route::Route;
 use crate::core::Core;
 use crate::failure::Failure;
+use crate::trace::subscriber::tell;
 use crate::{Error, On};
 
 /// The thread that finishes a node. A worker keeps one successor for itself, and counts in batches.
@@ -61,7 +62,7 @@ impl Core {
     /// Notes the failure of an unfinished node, for whoever waits for everything that it is part of.
     #[cold]
     pub(crate) fn record_failure(&self, node: &Node, error: Error) -> Arc<Failure> {
-        tracing::debug!(%error, "task failed");
+        tell(|| tracing::debug!(%error, "task failed"));
         node.family().map_or(&self.ledger, |family| &family.ledger).record(error)
     }
 

@@ -15,6 +15,7 @@ use crate::error::contain;
 use crate::graph::node::Ready;
 use crate::graph::route::Route;
 use crate::task::OfShapes;
+use crate::trace::subscriber::tell;
 use crate::{Policy, Shapes};
 
 /// The least that a launch occupies a device and its thread, in seconds.
@@ -127,7 +128,7 @@ impl Decision {
         self.chosen = match contain(|| policy.place(shapes, &self.estimates)) {
             Ok(index) if index < self.estimates.len() => index,
             outcome => {
-                tracing::warn!(task = shapes.task.name(), ?outcome, "the policy chose no place");
+                tell(|| tracing::warn!(task = shapes.task.name(), ?outcome, "the policy chose no place"));
                 0
             }
         };

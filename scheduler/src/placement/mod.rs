@@ -27,6 +27,7 @@ use crate::device::message::Message;
 use crate::disk_cache::DiskCache;
 use crate::graph::node::Ready;
 use crate::graph::route::Route;
+use crate::trace::subscriber::tell;
 pub(crate) use candidates::is_device;
 pub(crate) use meter::Meter;
 use model::Models;
@@ -167,11 +168,13 @@ impl Core {
     pub(crate) fn stop_placing(&self) {
         let placement = &self.placement;
         placement.opening.join();
-        if tracing::enabled!(tracing::Level::DEBUG) {
-            for model::Verdict { task, size, estimates, chosen } in placement.verdicts() {
-                tracing::debug!(task, size, place = ?estimates[chosen].place(), ?estimates, "placed");
+        tell(|| {
+            if tracing::enabled!(tracing::Level::DEBUG) {
+                for model::Verdict { task, size, estimates, chosen } in placement.verdicts() {
+                    tracing::debug!(task, size, place = ?estimates[chosen].place(), ?estimates, "placed");
+                }
             }
-        }
+        });
         if let (Some(cache), Some(models)) = (&placement.cache, placement.models.get()) {
             let opened = self.devices.opened().filter(|opened| !opened.devices.is_empty());
             saved::save(cache, placement.cpu.workers, models, opened.map(|opened| opened.took.as_secs_f64()));

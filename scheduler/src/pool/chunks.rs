@@ -42,6 +42,12 @@ struct Ending {
     copies: Vec<(usize, Copies)>,
 }
 
+impl Chunks {
+    pub(super) fn are_all_taken(&self) -> bool {
+        self.next.load(Relaxed) >= self.grid.count()
+    }
+}
+
 impl Runner<'_> {
     pub(super) fn run_split(&self, job: Ready, entered: bool, keeps_next: bool) -> Option<Ready> {
         let node = job.node();
@@ -82,6 +88,7 @@ impl Runner<'_> {
             .take_while(|&number| number < chunks.grid.count())
             .map(|number| self.run_chunk(chunks, number))
             .count();
+        self.drop_spent_offers();
         if done == 0 || chunks.unfinished.fetch_sub(done, AcqRel) > done {
             return None;
         }

@@ -12,6 +12,7 @@ use crate::graph::route::Route;
 use crate::memory::access::OnHost;
 use crate::task::Output;
 use crate::task::args::Share;
+use crate::trace::subscriber::Span;
 use crate::{Args, Error, ErrorKind, Result, Shapes};
 
 impl Runner<'_> {
@@ -82,10 +83,9 @@ impl Runner<'_> {
         self.task.set(Some(node));
         let traced = self.core().log.as_deref().map(|log| (log, self.worker()));
         traced.inspect(|(log, worker)| log.began(node, *worker));
-        let returned = contain(|| {
-            let _span = tracing::level_enabled!(tracing::Level::TRACE).then(|| self.span(shapes.task.name()));
-            body(&args)
-        });
+        let span = tracing::level_enabled!(tracing::Level::TRACE).then(|| self.span(shapes.task.name()));
+        let returned = contain(|| body(&args));
+        drop(span);
         let outcome = match returned {
             Ok(Ok(output)) => Ok(output),
             Ok(Err(error)) => Err(Error::returned(shapes.task.name(), error)),
@@ -107,8 +107,8 @@ impl Runner<'_> {
     }
 
     #[cold]
-    fn span(&self, name: &str) -> tracing::span::EnteredSpan {
-        tracing::trace_span!("task", name, worker = %self.worker()).entered()
+    fn span(&self, name: &str) -> Span<tracing::span::EnteredSpan> {
+        Span::new(|| tracing::trace_span!("task", name, worker = %self.worker()).entered())
     }
 
     /// A child's failure that the body did not look at is the parent's.

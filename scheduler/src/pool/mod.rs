@@ -7,16 +7,18 @@ mod headway;
 mod queues;
 pub(crate) mod runner;
 mod sleep;
+mod waiting;
 
 use std::sync::Weak;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, fence};
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
 use crate::core::Core;
 use crate::graph::node::Ready;
+use crate::trace::subscriber::tell;
 use crate::{Error, ErrorKind, Result, WorkerId};
 use crew::Crew;
 use headway::Headway;
@@ -107,7 +109,7 @@ impl Pool {
     #[cold]
     fn fill(&self, mut seat: Seat) {
         while let Err((unfilled, error)) = self.try_fill(seat) {
-            tracing::warn!(%error, "cannot start a worker thread");
+            tell(|| tracing::warn!(%error, "cannot start a worker thread"));
             // The other seats can do all that is not pinned to this one.
             if self.sleep.idle_seats() + 1 < self.seats() && !self.queues.has_mail(unfilled.index) {
                 let index = unfilled.index;
@@ -151,6 +153,13 @@ impl Pool {
 
     pub fn is_stopped(&self) -> bool {
         self.stopped.load(Acquire)
+    }
+
+    /// A job that was pushed too late for the threads. Whoever pushes one that a stop does not wait for, and whoever
+    /// stops the pool, then asks for these; the fence makes one of them see it.
+    pub fn take_leftover(&self) -> Option<Ready> {
+        fence(SeqCst);
+        self.is_stopped().then(|| self.queues.take_one_submitted())?
     }
 
     /// Ends the threads, which must have no more tasks.

@@ -46,6 +46,10 @@ impl Ranked {
         self.len.load(Relaxed) == 0
     }
 
+    fn is_urgent(&self) -> bool {
+        self.jobs.lock().0.first_key_value().is_some_and(|((priority, _), _)| priority.0 > 0)
+    }
+
     #[inline]
     fn pop(&self) -> Option<Ready> {
         if self.is_empty() {
@@ -131,6 +135,22 @@ impl Queues {
             seat.victim.set(victim);
             Some(job)
         })
+    }
+
+    /// The oldest job of one queue: the submitters' in every other round, and each seat's in turn between.
+    #[cold]
+    pub fn take_old(&self, seat: &Seat, round: usize) -> Option<Ready> {
+        if !self.urgent.is_empty() || self.inboxes[seat.index].is_urgent() {
+            return None;
+        }
+        match round % 2 {
+            0 => self.take_one_submitted(),
+            _ => settle(|| self.stealers[(seat.index + round / 2) % self.seats()].steal()),
+        }
+    }
+
+    pub fn take_one_submitted(&self) -> Option<Ready> {
+        settle(|| self.shared.steal())
     }
 
     pub fn take_deferred(&self) -> Option<Ready> {

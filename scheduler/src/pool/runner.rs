@@ -1,17 +1,17 @@
-//! A worker thread: how it finds jobs, and what it does when its task waits.
+//! A worker thread: how it finds jobs, and passes on what it has finished.
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::Pool;
 use super::crew::Berth;
 use super::queues::Seat;
 use crate::Scheduler;
 use crate::core::Core;
+use crate::graph::action::Action;
 use crate::graph::family::Family;
 use crate::graph::finish::Finisher;
-use crate::graph::node::{Node, NodeId, Ready};
+use crate::graph::node::{Node, Ready};
 use crate::graph::route::Route;
 
 /// Nanoseconds that a seat searches before it becomes idle.
@@ -20,26 +20,34 @@ const SEARCH: u64 = 100_000;
 const LOOKS: u32 = 4;
 /// Spins between two looks. Looking oftener only takes cache lines from the threads that add jobs.
 const SPINS: u32 = 12;
-/// The most tasks that are nested on one stack.
-const DEEPEST: u32 = 64;
-/// How long a body whose wait is over queues for a seat. Those who have them may be waiting for it, unknown to us.
-const PATIENCE: Duration = Duration::from_millis(250);
+/// One job in this many is an old one, so that work that renews itself cannot keep other work waiting for ever.
+const OLD_EVERY: u32 = 256;
 
 thread_local! {
     static CURRENT: Cell<*const Runner<'static>> = const { Cell::new(std::ptr::null()) };
+}
+
+/// Clears [`CURRENT`], even on a panic.
+struct Leaving;
+
+impl Drop for Leaving {
+    fn drop(&mut self) {
+        CURRENT.set(std::ptr::null());
+    }
 }
 
 pub(crate) struct Runner<'a> {
     pub(super) scheduler: Scheduler,
     pub(super) pool: &'a Pool,
     /// `None` while its task waits, and for the rest of a body that then found no seat.
-    seat: RefCell<Option<Seat>>,
+    pub(super) seat: RefCell<Option<Seat>>,
     pub(super) index: Cell<usize>,
-    berth: Arc<Berth>,
+    pub(super) berth: Arc<Berth>,
     /// The task whose body is running, and its children once it has any.
     pub(super) task: Cell<Option<&'static Node>>,
     pub(super) children: RefCell<Option<Arc<Family>>>,
-    depth: Cell<u32>,
+    pub(super) depth: Cell<u32>,
+    turns: Cell<u32>,
     /// Finished tasks, and arrivals at one parent, that have not been passed on yet.
     finished: Cell<u32>,
     reports: Cell<(Option<&'static Node>, u32)>,
@@ -62,7 +70,7 @@ impl<'a> Runner<'a> {
 
     /// The life of a worker thread, which starts with a searching seat.
     pub(super) fn work(core: &Arc<Core>, pool: &'a Pool, seat: Seat) {
-        let (place, index, task, children, depth, finished, reports) = Default::default();
+        let (place, index, task, children, depth, turns, finished, reports) = Default::default();
         let scheduler = Scheduler::borrowing(core.clone());
         let runner = Self {
             scheduler,
@@ -73,11 +81,12 @@ impl<'a> Runner<'a> {
             task,
             children,
             depth,
+            turns,
             finished,
             reports,
         };
         CURRENT.set(std::ptr::from_ref(&runner).cast());
-        let mut next_seat = Some(seat);
+        let (_leaving, mut next_seat) = (Leaving, Some(seat));
         while let Some(seat) = next_seat {
             runner.sit(seat);
             while let Some(job) = runner.search() {
@@ -90,7 +99,6 @@ impl<'a> Runner<'a> {
             runner.vacate();
             next_seat = stays.then(|| runner.berth.receive()).flatten();
         }
-        CURRENT.set(std::ptr::null());
     }
 
     #[inline]
@@ -106,19 +114,19 @@ impl<'a> Runner<'a> {
         self.pool.first.sibling(self.index.get())
     }
 
-    fn sit(&self, seat: Seat) {
+    pub(super) fn sit(&self, seat: Seat) {
         self.index.set(seat.index);
         self.seat.replace(Some(seat));
     }
 
-    fn vacate(&self) {
+    pub(super) fn vacate(&self) {
         if let Some(seat) = self.seat.take() {
             self.pool.vacate(seat);
         }
     }
 
     #[inline]
-    fn with_seat<R>(&self, with: impl FnOnce(&Seat) -> Option<R>) -> Option<R> {
+    pub(super) fn with_seat<R>(&self, with: impl FnOnce(&Seat) -> Option<R>) -> Option<R> {
         self.seat.borrow().as_ref().and_then(with)
     }
 
@@ -130,6 +138,14 @@ impl<'a> Runner<'a> {
             if self.pool.crew.is_anyone_returning() {
                 next.into_iter().for_each(|next| self.pool.push(next));
                 break;
+            }
+            let turn = self.turns.replace(self.turns.get().wrapping_add(1));
+            if turn % OLD_EVERY == OLD_EVERY - 1
+                && let Some(old) = self.with_seat(|seat| queues.take_old(seat, (turn / OLD_EVERY) as usize))
+            {
+                next.into_iter().for_each(|next| self.pool.push(next));
+                job = old;
+                continue;
             }
             let found = self.with_seat(|seat| match next {
                 Some(next) if !queues.is_pressing(seat) => Some(next),
@@ -187,24 +203,15 @@ impl<'a> Runner<'a> {
         Some(self.children.borrow_mut().get_or_insert_with(|| Family::of(task)).clone())
     }
 
-    /// Runs one descendant of the running task, if the seat has one.
-    pub fn help(&self) -> bool {
-        let Some(own) = self.children.borrow().as_ref().map(|family| family.domain) else { return false };
-        let is_descendant =
-            |job: &Ready| job.node().family().is_some_and(|it| it.ancestry().any(|it| it.domain == own));
-        let job = self.with_seat(|seat| match seat.local.pop()? {
-            job if self.depth.get() < DEEPEST && is_descendant(&job) => Some(job),
-            job => {
-                self.pool.push(job);
-                None
+    /// Drops the seat's newest offers of chunks, if those are all taken. Where every worker has a chain of split
+    /// tasks of its own, nobody would ever steal them.
+    pub(super) fn drop_spent_offers(&self) {
+        while let Some(job) = self.with_seat(|seat| seat.local.pop()) {
+            match job.action() {
+                Some(Action::Help(chunks)) if chunks.are_all_taken() => drop(job.close()),
+                _ => return self.pool.push(job),
             }
-        });
-        let Some(job) = job else { return false };
-        self.apart(|| {
-            self.run(job, false);
-            self.flush();
-        });
-        true
+        }
     }
 
     /// Does work that is no part of the running task.
@@ -215,48 +222,6 @@ impl<'a> Runner<'a> {
         self.children.replace(waiting.1);
         self.depth.set(waiting.2);
         result
-    }
-
-    /// The running task and its ancestors, which cannot finish while it waits for something in `domain`.
-    /// Its own children cannot be behind any of them, so a wait for those need not be searched.
-    pub fn waiting_tasks(&self, domain: u64) -> Vec<NodeId> {
-        let for_children = self.children.borrow().as_ref().is_some_and(|family| family.domain == domain);
-        let Some(task) = self.task.get().filter(|_| !for_children) else { return Vec::new() };
-        task.ancestors().chain([task.id()]).collect()
-    }
-
-    /// Lets another thread have the seat until the result is dropped.
-    pub fn step_away(&self) -> Away<'_> {
-        self.flush();
-        if self.seat.borrow().is_some() {
-            self.pool.sleep.start_searching();
-            self.vacate();
-        }
-        Away(self)
-    }
-
-    /// A body may go on without a seat, but what follows it needs one.
-    #[inline]
-    pub(super) fn insist_on_seat(&self) {
-        if self.seat.borrow().is_none() {
-            self.come_back(None);
-        }
-    }
-
-    #[cold]
-    fn come_back(&self, patience: Option<Duration>) {
-        let Runner { pool, berth, .. } = self;
-        let seat = pool.sleep.wake_seat(|_| true).or_else(|| {
-            pool.crew.queue_for_seat(berth);
-            pool.notify();
-            let gives_up =
-                patience.is_some_and(|it| !berth.has_mail_within(it) && pool.crew.leave_queue(berth));
-            if gives_up { None } else { berth.receive() }
-        });
-        if let Some(seat) = seat {
-            self.sit(seat);
-            pool.stop_searching();
-        }
     }
 
     /// Passes on the arrivals that are held back, unless they are for `parent`, whose next task is about to run.
@@ -270,19 +235,11 @@ impl<'a> Runner<'a> {
         }
     }
 
-    fn flush(&self) {
+    pub(super) fn flush(&self) {
         self.flush_reports_unless_for(None);
         if let count @ 1.. = self.finished.take() {
             self.core().throttle.count_finished(count);
         }
-    }
-}
-
-pub(crate) struct Away<'a>(&'a Runner<'a>);
-
-impl Drop for Away<'_> {
-    fn drop(&mut self) {
-        self.0.come_back(self.0.task.get().map(|_| PATIENCE));
     }
 }
 

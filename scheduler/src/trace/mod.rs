@@ -3,6 +3,7 @@
 mod dot;
 pub(crate) mod log;
 mod statistics;
+pub(crate) mod subscriber;
 mod timeline;
 
 use std::collections::BTreeMap;

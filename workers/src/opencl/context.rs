@@ -3,7 +3,8 @@
 use std::ptr;
 use std::sync::OnceLock;
 
-use cerium_scheduler::device::{Fault, Pace};
+use cerium_scheduler::__private::Pace;
+use cerium_scheduler::device::Fault;
 use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, create_command_queue};
 use opencl3::error_codes as codes;
 use opencl3::memory::{CL_MEM_READ_WRITE, create_buffer};

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use cerium_scheduler::__private::DiskCache;
+use cerium_scheduler::__private::{DiskCache, Span, tell};
 use cerium_scheduler::device::{self, Class};
 
 use super::KIND;
@@ -91,7 +91,7 @@ impl device::Platform for Platform {
         }
         let (mut workers, mut problems) = (Vec::<Box<dyn device::Worker>>::new(), Vec::new());
         for found in MACHINE.devices.iter().filter(|found| self.devices.include(found)) {
-            let _span = tracing::debug_span!("open_device", device = %found.info.id).entered();
+            let _span = Span::new(|| tracing::debug_span!("open_device", device = %found.info.id).entered());
             let mut found = found.clone();
             if !self.allows_fp64 {
                 found.limits.fp64 = false;
@@ -100,7 +100,7 @@ impl device::Platform for Platform {
             match Worker::open(&found, self.cache_dir.clone().map(DiskCache::new)) {
                 Ok(worker) => workers.push(Box::new(worker)),
                 Err(fault) => {
-                    tracing::warn!(%fault, "the device could not be opened");
+                    tell(|| tracing::warn!(%fault, "the device could not be opened"));
                     problems.push(format!(
                         "{} ({}) could not be opened: {fault}",
                         found.info.id, found.info.name

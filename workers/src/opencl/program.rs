@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::ptr;
 use std::sync::Arc;
 
-use cerium_scheduler::__private::DiskCache;
+use cerium_scheduler::__private::{DiskCache, Span};
 use opencl3::kernel as clk;
 use opencl3::program as cl;
 use parking_lot::Mutex;
@@ -74,7 +74,8 @@ impl Program {
     /// Builds expanded source. The error is a whole message, with the compiler's log.
     pub(super) fn build(context: &Context, cache: Option<&DiskCache>, source: &str) -> Result<Self, String> {
         let (info, limits) = (&context.device.info, &context.device.limits);
-        let span = tracing::info_span!("build", device = %info.id, cached = tracing::field::Empty).entered();
+        let open = || tracing::info_span!("build", device = %info.id, cached = tracing::field::Empty);
+        let span = Span::new(|| open().entered());
         let mut options = String::from("-cl-kernel-arg-info");
         options.extend(limits.fp64.then_some(" -DCERIUM_FP64=1"));
         options.extend(limits.fp16.then_some(" -DCERIUM_FP16=1"));
@@ -86,7 +87,7 @@ impl Program {
         let cache = cache.filter(|_| !source.lines().any(includes));
 
         let cached = cache.and_then(|cache| Self::decode(context, &cache.get(key.as_bytes())?, &options));
-        span.record("cached", cached.is_some());
+        span.tell(|span| _ = span.record("cached", cached.is_some()));
         if let Some(program) = cached {
             return Ok(program);
         }
