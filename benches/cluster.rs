@@ -52,7 +52,7 @@ fn cholesky_in_one_process(tiling: Tiling) -> Result<Vec<f64>, BoxError> {
 fn cholesky(cluster: &Cluster, tiling: Tiling) -> Result<f64, BoxError> {
     let tile = |(row, column)| {
         let len = tiling.span(row).len() * tiling.span(column).len();
-        cluster.buffer(block_cyclic(row, column, cluster.size()), len, || tiling.values(row, column))
+        cluster.buffer(block_cyclic(column, row, cluster.size()), len, || tiling.values(row, column))
     };
     let tiles = tiling.tiles().map(tile).collect::<Result<Vec<_>>>()?;
     let views =

@@ -45,7 +45,7 @@ fn count_all(scheduler: &Scheduler, text: impl Read + Send) -> cerium::Result<[u
     Stream::new(BLOCK).output_len(1).run(
         scheduler,
         stream::reader::<u8>(text),
-        |block, tally| scheduler.spawn(count(block, tally)).map(|_| 1),
+        |block, tally| Ok(scheduler.spawn(count(block, tally)).map(|_| 1)?),
         |tally: &[Tally]| {
             total.lines += tally[0].lines;
             total.words += tally[0].words - (total.ends_in_word & tally[0].starts_in_word);

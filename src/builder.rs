@@ -78,7 +78,8 @@ impl Builder {
         self
     }
 
-    /// Adds another kind of device. An [`opencl::Platform`] takes the place of the one that the builder would make.
+    /// Adds another kind of device. An [`opencl::Platform`] takes the place of the one that the builder would make,
+    /// and keeps its kernels only in a [`cache_dir`](opencl::Platform::cache_dir) of its own.
     pub fn platform(mut self, platform: impl Platform) -> Self {
         self.settings.platforms.push(Box::new(platform));
         self

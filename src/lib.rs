@@ -19,7 +19,8 @@
 //! }
 //! ```
 //!
-//! Start with [`task`](macro@task), [`Scheduler`] and [`Buffer`]. The guide is in the package's `docs` folder.
+//! Start with [`task`](macro@task), [`Scheduler`] and [`Buffer`]. The guide is in the package's `docs` folder,
+//! where `limits.md` says what later versions keep.
 
 #![warn(missing_debug_implementations, clippy::print_stdout, clippy::print_stderr)]
 

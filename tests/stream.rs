@@ -34,8 +34,8 @@ fn copy_below(limit: u32, input: &[u32], mut output: Out<u32>) -> Result<(), Str
     if input[0] < limit { Ok(()) } else { Err(format!("task at {}", input[0])) }
 }
 
-fn copy(scheduler: &Scheduler) -> impl FnMut(View<'_, u32>, View<'_, u32>) -> Result<usize> {
-    |input, output| scheduler.spawn(copy_below(u32::MAX, input, output)).map(|_| 1)
+fn copy(scheduler: &Scheduler) -> impl FnMut(View<'_, u32>, View<'_, u32>) -> Result<usize, BoxError> {
+    |input, output| Ok(scheduler.spawn(copy_below(u32::MAX, input, output)).map(|_| 1)?)
 }
 
 fn assert_polynomial_streams(scheduler: &Scheduler, on: On) {
@@ -142,10 +142,10 @@ fn the_earliest_failure_is_returned_once_and_the_sink_has_every_block_before_it(
             },
             |input, output| {
                 if stepped == limits[1] {
-                    return Err(cerium::Error::new(ErrorKind::Failed, format!("step at {stepped}")));
+                    return Err(format!("step at {stepped}").into());
                 }
                 stepped += 1;
-                scheduler.spawn(copy_below(limits[2], input, output)).map(|_| 1)
+                Ok(scheduler.spawn(copy_below(limits[2], input, output)).map(|_| 1)?)
             },
             |block| {
                 if block[0] >= limits[3] {

@@ -100,8 +100,8 @@ fn the_critical_path_is_the_longest_chain() {
     scheduler.wait_all().unwrap();
     let statistics = scheduler.trace().unwrap().statistics();
     assert_eq!(
-        Vec::from_iter(statistics.critical_path.iter().map(|step| &step.0)),
-        ["spread", "nap", "both"]
+        Vec::from_iter(statistics.critical_path.iter().map(|step| (step.number, &*step.name))),
+        [(2, "spread"), (3, "nap"), (5, "both")]
     );
     let naps = statistics.tasks.iter().find(|task| task.name == "nap").unwrap();
     assert!(naps.runs.values().sum::<u64>() == 2 && naps.longest >= Duration::from_millis(400));
@@ -199,7 +199,9 @@ fn a_subscriber_that_panics_changes_no_result() {
     }
     // Some spans are refused, and others fail when they end.
     let broken = |name: &str| {
-        assert!(!name.starts_with("event") && !name.is_empty() && CALLS.fetch_add(1, Relaxed) % 2 == 0)
+        assert!(
+            !name.starts_with("event") && !name.is_empty() && CALLS.fetch_add(1, Relaxed).is_multiple_of(2)
+        )
     };
     tracing::subscriber::set_global_default(Listener(broken)).unwrap();
     let (scheduler, place) = common::opencl().map_or_else(|| (traced(), On::Cpu), |it| (it, On::Device));

@@ -15,7 +15,7 @@ pub fn block(index: usize, count: usize, ranks: usize) -> usize {
 ///
 /// # Panics
 /// If `ranks` is 0.
-pub fn block_cyclic(row: usize, column: usize, ranks: usize) -> usize {
+pub fn block_cyclic(column: usize, row: usize, ranks: usize) -> usize {
     let rows = (1..=ranks.isqrt()).rfind(|&side| ranks.is_multiple_of(side)).expect("there are no ranks");
     let columns = ranks / rows;
     row % rows * columns + column % columns
@@ -33,7 +33,7 @@ mod tests {
 
     #[test]
     fn six_ranks_make_a_grid_of_two_by_three() {
-        let owners = [0, 1, 2].map(|row| [0, 1, 2, 3].map(|column| block_cyclic(row, column, 6)));
+        let owners = [0, 1, 2].map(|row| [0, 1, 2, 3].map(|column| block_cyclic(column, row, 6)));
         assert_eq!(owners, [[0, 1, 2, 0], [3, 4, 5, 3], [0, 1, 2, 0]]);
     }
 }

@@ -16,13 +16,14 @@ const DEEPEST: usize = 8;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// An argument, a view or a setting was refused. Nothing was submitted.
+    /// An argument, a view or a setting was refused, or a handle asked for the wrong type of value.
     InvalidArgument,
     /// No task, or more than one, has that name or number.
     UnknownTask,
     /// No worker can run the task where it was placed.
     NoWorker,
-    /// The task's body returned an error, which is the [`source`](std::error::Error::source).
+    /// The task's body returned an error or left a child's failure unseen, which is the
+    /// [`source`](std::error::Error::source). If that is one of Cerium's, `downcast_ref` gives it and its own kind.
     Failed,
     /// The task's body panicked.
     Panicked,
@@ -69,6 +70,18 @@ impl Error {
     /// An error of this kind with this message.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(Arc::new(Details { kind, message: message.into(), task: None, source: None, root: None }))
+    }
+
+    /// An error of the program's own, as one of the kind [`Failed`](ErrorKind::Failed) whose source it is: in a
+    /// scope, `text.parse().map_err(Error::other)?`. One of Cerium's stays as it is.
+    pub fn other(cause: impl Into<BoxError>) -> Self {
+        match cause.into().downcast::<Self>() {
+            Ok(ours) => *ours,
+            Err(cause) => {
+                let (kind, message, source) = (ErrorKind::Failed, cause.to_string(), Some(cause.into()));
+                Self(Arc::new(Details { kind, message, task: None, source, root: None }))
+            }
+        }
     }
 
     /// What kind of thing went wrong.

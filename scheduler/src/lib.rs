@@ -48,7 +48,7 @@ pub use task::shapes::{Shape, Shapes};
 pub use task::split::{Chunk, Split};
 pub use task::tile::{Tile, TileMut, TileOut};
 pub use task::{Implementation, Task};
-pub use trace::{Statistics, TaskStatistics, Trace, Unfinished};
+pub use trace::{Statistics, TaskRun, TaskStatistics, Trace, Unfinished};
 pub use worker_id::{On, WorkerId};
 
 /// What the macros and Cerium's other crates need. It is outside the promise that programs keep working.

@@ -90,3 +90,13 @@ fn a_scope_waits_only_for_its_own_tasks() {
     assert_eq!(x, [42]);
     drop(_gate);
 }
+
+#[test]
+fn a_programs_own_error_leaves_a_scope_whole() {
+    use std::error::Error as _;
+    let error = start(1).scope(|_| "four".parse::<u32>().map_err(cerium::Error::other)).unwrap_err();
+    assert_eq!(error.kind(), cerium::ErrorKind::Failed);
+    assert_eq!(error.source().unwrap().downcast_ref(), "four".parse::<u32>().err().as_ref());
+    let ours = cerium::Error::new(cerium::ErrorKind::Full, "full");
+    assert_eq!(cerium::Error::other(ours).kind(), cerium::ErrorKind::Full);
+}

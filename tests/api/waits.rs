@@ -45,7 +45,8 @@ fn a_wait_for_one_child_does_not_run_another_that_waits_for_the_parent() {
     #[cerium::task]
     fn parent(steps: u64, scheduler: &Scheduler) -> Result<Vec<u64>> {
         let x = scheduler.zeros(1)?;
-        let last = (0..steps).map(|_| scheduler.spawn(increment(&x))).last().unwrap()?;
+        (1..steps).try_for_each(|_| scheduler.spawn(increment(&x)).map(drop))?;
+        let last = scheduler.spawn(increment(&x))?;
         let other = scheduler.spawn(patient())?;
         last.wait()?;
         other.cancel();

@@ -21,4 +21,7 @@ fn split_with_a_value(x: &[f32]) -> f32 {
     0.0
 }
 
+#[cerium::task(needs(f64))]
+fn unknown_need(x: &[f64]) {}
+
 fn main() {}

@@ -1,7 +1,7 @@
 //! How arguments and ranges arrive in a kernel.
 
 use cerium::opencl::Kernel;
-use cerium::{Mode, On, Out, Parameter, Scheduler, Scratch, Task};
+use cerium::{Mode, On, Out, Parameter, Reduce, Scheduler, Scratch, Sum, Task};
 use half::f16;
 use num_complex::Complex;
 
@@ -116,4 +116,19 @@ fn a_device_runs_what_it_is_given_and_the_cpu_agrees() {
         x.to_vec().unwrap()
     });
     assert_eq!(on_cpu, on_device);
+}
+
+#[cerium::task(over(x), check(total.len() == 1, "one total"), unsafe(opencl = "kernels.cl"))]
+fn add_up(x: &[u32], mut total: Reduce<u32, Sum>) {
+    total[0] += x.iter().sum::<u32>();
+}
+
+#[test]
+fn reductions_of_awkward_sizes_add_to_what_the_buffer_holds() {
+    let Some(scheduler) = common::opencl() else { return };
+    let (x, total) = (scheduler.buffer(vec![2u32; 1001]), scheduler.buffer(vec![100u32]));
+    for (len, place) in [(1001, On::Device), (13, On::Cpu), (0, On::Device), (1, On::Device)] {
+        scheduler.spawn(add_up(x.slice(..len).unwrap(), &total).on(place)).unwrap();
+    }
+    assert_eq!(total.to_vec().unwrap(), [100 + 2 * 1015]);
 }

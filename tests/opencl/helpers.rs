@@ -10,21 +10,21 @@ static FOUR_TIMES: Helper = Helper::new(
     "uint four_times(uint x);",
     "uint four_times(uint x) { return twice(twice(x)); }",
 )
-.needs(&[&TWICE]);
+.uses(&[&TWICE]);
 static SCALED: Helper =
     Helper::new("scaled", "uint scaled(uint x);", "uint scaled(uint x) { return SCALE * twice(x); }")
-        .needs(&[&TWICE]);
+        .uses(&[&TWICE]);
 static WIDE: Helper =
     Helper::new("wide", "#define HAS_WIDE", "double wide(double x) { return x * x; }").fp64();
 static NARROW: Helper =
     Helper::new("narrow", "#define HAS_NARROW", "half narrow(half x) { return x * x; }").fp16();
-static PING: Helper = Helper::new("ping", "void ping(void);", "").needs(&[&PONG]);
-static PONG: Helper = Helper::new("pong", "void pong(void);", "").needs(&[&PING]);
+static PING: Helper = Helper::new("ping", "void ping(void);", "").uses(&[&PONG]);
+static PONG: Helper = Helper::new("pong", "void pong(void);", "").uses(&[&PING]);
 
 cerium::opencl::register_helper!(FOUR_TIMES, SCALED);
 
 #[test]
-fn helpers_come_once_after_their_needs_in_a_stable_order() {
+fn helpers_come_once_after_those_they_use_in_a_stable_order() {
     let text = Source::new("").helper(&SCALED).helper(&FOUR_TIMES).helper(&SCALED).expand().unwrap();
     assert_eq!(text, Source::new("").helper(&FOUR_TIMES).helper(&SCALED).expand().unwrap());
     let places =

@@ -52,3 +52,8 @@ kernel void halve(SLICE(double, x)) {
 kernel void mix_in(uint step, SLICE(uint, x)) {
     if (get_global_id(0) < x_len) AT(x, get_global_id(0)) = AT(x, get_global_id(0)) * 3 + step;
 }
+
+kernel void add_up(SLICE(const uint, x), SLICE(uint, total)) {
+    size_t i = get_global_id(0);
+    if (i < x_len) atomic_add(&AT(total, 0), AT(x, i));
+}

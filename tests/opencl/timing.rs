@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use cerium::On;
 use cerium::device::{
-    Area, Block, DeviceInfo, Dma, Fault, HostArea, Launch, Needs, Platform, Progress, Tag, Worker,
+    Area, Block, DeviceInfo, Dma, ExtraMemory, Fault, HostArea, Launch, Platform, Progress, Tag, Worker,
 };
 use cerium::opencl::{self, Devices};
 
@@ -79,7 +79,7 @@ unsafe impl Worker for Alternating {
     fn info(&self) -> DeviceInfo {
         self.worker.info()
     }
-    fn prepare(&mut self, launch: &Launch<'_>) -> Result<Needs, Fault> {
+    fn prepare(&mut self, launch: &Launch<'_>) -> Result<ExtraMemory, Fault> {
         self.worker.prepare(launch)
     }
     unsafe fn launch(

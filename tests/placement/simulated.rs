@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use cerium::device::{
-    Area, Block, Class, DeviceInfo, Dma, Fault, HostArea, HostDma, Launch, Needs, Platform, Progress, Tag,
-    Worker,
+    Area, Block, Class, DeviceInfo, Dma, ExtraMemory, Fault, HostArea, HostDma, Launch, Platform, Progress,
+    Tag, Worker,
 };
 use cerium::opencl::Devices;
 use cerium::{Builder, Implementation, Mode, Parameter, Task, TaskBuilder, WorkerId};
@@ -165,8 +165,8 @@ unsafe impl Worker for Device {
         DeviceInfo::new(WorkerId::new(KIND, self.index), "a simulation", Class::Gpu, 1 << 30)
     }
 
-    fn prepare(&mut self, _: &Launch<'_>) -> Result<Needs, Fault> {
-        Ok(Needs::default())
+    fn prepare(&mut self, _: &Launch<'_>) -> Result<ExtraMemory, Fault> {
+        Ok(ExtraMemory::default())
     }
 
     unsafe fn launch(&mut self, launch: &Launch<'_>, _: &[Block], after: Option<Tag>) -> Result<Tag, Fault> {

@@ -24,7 +24,7 @@ fn main() -> Result<(), BoxError> {
     let cluster = Cluster::start()?;
     let mut tiles = Vec::new();
     for (row, column) in tiling.tiles() {
-        let (owner, width) = (block_cyclic(row, column, cluster.size()), tiling.span(column).len());
+        let (owner, width) = (block_cyclic(column, row, cluster.size()), tiling.span(column).len());
         tiles.push((
             cluster.buffer(owner, tiling.span(row).len() * width, || tiling.values(row, column))?,
             width,

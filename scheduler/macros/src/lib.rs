@@ -31,7 +31,7 @@ use options::Options;
 /// | `grain = n` | The fewest indices that are worth a chunk |
 /// | `work = n` | The rough number of arithmetic operations, by which its time is estimated |
 /// | `cpu_hint = seconds`, `device_hint = seconds` | Its time there, which is believed until it has been measured |
-/// | `needs(fp64)` | What a device must have |
+/// | `needs(fp64)`, `needs(fp16)` | What a device must have |
 /// | `unsafe(opencl = "file.cl")`, `unsafe(opencl = function)` | A kernel, which you promise stays in bounds for every call that the checks accept |
 /// | `crate = path` | Where the `cerium` library is |
 ///

@@ -78,7 +78,12 @@ impl Options {
             "work" => once(&mut self.work, &key, assigned(input)?)?,
             "cpu_hint" => once(&mut self.cpu_hint, &key, assigned(input)?)?,
             "device_hint" => once(&mut self.device_hint, &key, assigned(input)?)?,
-            "needs" => self.needs.extend(list::<Ident>(input)?),
+            "needs" => {
+                self.needs.extend(list::<Ident>(input)?);
+                if let Some(unknown) = self.needs.iter().find(|need| *need != "fp64" && *need != "fp16") {
+                    return Err(Error::new(unknown.span(), "expected `fp64` or `fp16`"));
+                }
+            }
             "over" => self.over.extend(list::<Over>(input)?),
             "range" => match list(input)? {
                 sides if (1..=3).contains(&sides.len()) => once(&mut self.range, &key, sides)?,

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::{Area, Block, DeviceInfo, Fault, HostArea, Launch, Needs, Tag};
+use super::{Area, Block, DeviceInfo, ExtraMemory, Fault, HostArea, Launch, Tag};
 
 /// Finds and opens the devices of one kind.
 pub trait Platform: Send + Sync + 'static {
@@ -39,6 +39,7 @@ pub enum Progress {
 /// # Safety
 /// A command touches only the areas that it was given. It no longer touches host memory once the call that
 /// starts it has failed, or its tag is done or has failed. A finished store has written initialised bytes.
+/// An area that [`lend`](Self::lend) returns is the host memory that it was given, and no other.
 pub unsafe trait Dma: Send {
     /// Hands over a reference to host memory, for a worker that can address it. A worker that answers
     /// `Some` must always do so; its tasks' buffers then take no blocks, loads or stores.
@@ -113,7 +114,7 @@ pub unsafe trait Worker: Dma {
 
     /// Does all that may fail before a launch (builds and checks), and says what other memory it needs.
     /// It starts nothing: the scheduler may prepare another task instead of launching this one.
-    fn prepare(&mut self, launch: &Launch<'_>) -> Result<Needs, Fault>;
+    fn prepare(&mut self, launch: &Launch<'_>) -> Result<ExtraMemory, Fault>;
 
     /// Queues the task that was prepared last on the compute queue, behind the unfinished load `after`.
     /// `extra` holds a block for each of its temporaries and then for each of its tables.
@@ -130,7 +131,10 @@ pub unsafe trait Worker: Dma {
 }
 
 /// Allocates pinned host memory, from any thread.
-pub trait PinnedAllocator: Send + Sync {
+///
+/// # Safety
+/// The memory that it gives holds at least the bytes asked for, all zero, and nothing else uses it.
+pub unsafe trait PinnedAllocator: Send + Sync {
     /// Allocates `bytes` (never 0) of zeroed memory.
     fn allocate(&self, bytes: usize) -> Result<Box<dyn PinnedMemory>, Fault>;
 }

@@ -163,12 +163,12 @@ impl Driver {
             Obstacle::Fail(Error::new(ErrorKind::Panicked, format!("it panicked: {panic}")))
         })?;
         self.note(&prepared);
-        let needs = prepared.map_err(|fault| Obstacle::Fail(self.error(&fault)))?;
-        for bytes in needs.temporaries {
+        let extra = prepared.map_err(|fault| Obstacle::Fail(self.error(&fault)))?;
+        for bytes in extra.temporaries {
             let block = self.temporary(bytes, room)?;
             room.extra.push(block);
         }
-        for table in needs.tables.into_iter().map(Content::Table) {
+        for table in extra.tables.into_iter().map(Content::Table) {
             self.reserve(room, table.bytes())?;
             let id = self.pin_or_allocate(table, room)?;
             room.extra.push(self.cache[id].block);

@@ -18,4 +18,4 @@ pub use contract::{Dma, PinnedAllocator, PinnedMemory, Platform, Progress, Worke
 pub use counters::Counters;
 pub use host_dma::HostDma;
 pub(crate) use pace::{Pace, Vigil};
-pub use types::{Area, Block, Class, DeviceInfo, Fault, HostArea, Launch, Needs, Table, Tag};
+pub use types::{Area, Block, Class, DeviceInfo, ExtraMemory, Fault, HostArea, Launch, Table, Tag};

@@ -149,7 +149,7 @@ impl<'a> Launch<'a> {
 /// Memory that a launch needs besides its arguments. It counts against the device's budget.
 #[derive(Debug, Default)]
 #[non_exhaustive]
-pub struct Needs {
+pub struct ExtraMemory {
     /// Bytes of each block that only this launch uses. Their contents start unspecified.
     pub temporaries: Vec<usize>,
     /// Constant data, which stays on the device until it is evicted or its last clone is dropped.

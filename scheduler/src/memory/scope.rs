@@ -53,6 +53,7 @@ impl Scheduler {
     ///
     /// # Errors
     /// What `work` returns, or else the failure that left borrowed memory invalid.
+    /// [`Error::other`](crate::Error::other) carries out an error of your own.
     pub fn scope<'env, R>(
         &self,
         work: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<R>,

@@ -172,8 +172,7 @@ impl Core {
         self.estimate_runs(&mut decision, shapes, has_cpu, &mut devices);
         for (estimate, prospect) in decision.estimates.iter_mut().zip(&decision.prospects) {
             let lane = self.lane(prospect.device);
-            (estimate.workers, estimate.queued) = (lane.workers, lane.queued());
-            estimate.wait = lane.wait(prospect.width());
+            (estimate.queued, estimate.wait) = (lane.queued(), lane.wait(prospect.width()));
         }
         if decision.estimates.len() == 1 {
             return Some(decision);
@@ -239,7 +238,11 @@ impl Core {
                 device: device.map(|device| infos[device].id),
                 run: hint.or(reading.map(|reading| reading.seconds)).map(|run| run.max(floor)),
                 build: (build - spent).max(0.0),
-                ..Estimate::default()
+                workers: lane.workers,
+                queued: 0,
+                wait: 0.0,
+                transfer: 0.0,
+                is_due: false,
             });
             let (label, is_hinted, moving) = (lane.label, hint.is_some(), Moving::default());
             decision.prospects.push(Prospect { device, label, reading, is_hinted, sampling, moving, build });

@@ -22,7 +22,7 @@ pub trait Policy: Send + Sync + 'static {
 }
 
 /// What running one task in one place is expected to take. The CPU workers together are one place.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Estimate {
     pub(super) device: Option<WorkerId>,
     pub(super) workers: usize,

@@ -31,6 +31,7 @@ mod sealed {
     }
 
     #[doc(hidden)]
+    #[diagnostic::on_unimplemented(message = "these are not a closure's arguments")]
     pub trait All<'a> {
         type Lent<'x>;
 
@@ -43,8 +44,13 @@ mod sealed {
 use sealed::{All, One, Overwrites, Reads, Writes};
 
 /// A tuple of up to eight [`Uses`]. The closure gets a tuple of what a task's parameters would be.
+#[diagnostic::on_unimplemented(
+    message = "a closure's arguments are a tuple of up to eight of `reads(..)`, `writes(..)` and `overwrites(..)`",
+    note = "a tuple of one needs a comma: `(reads(&x),)`"
+)]
 pub trait Arguments<'a>: All<'a> {}
 
+#[diagnostic::do_not_recommend]
 impl<'a, A: All<'a>> Arguments<'a> for A {}
 
 /// Data that a [`closure`] gets as `&[T]` or [`Tile`].

@@ -14,7 +14,7 @@ use crate::device::Counters;
 use crate::placement::Verdict;
 use crate::{Error, Result, Scheduler, WorkerId};
 use log::{Entry, History, Interval, Log};
-pub use statistics::{Statistics, TaskStatistics};
+pub use statistics::{Statistics, TaskRun, TaskStatistics};
 
 /// What a scheduler has done so far. It holds the first million tasks, and as many transfers.
 pub struct Trace {

@@ -25,9 +25,21 @@ pub struct Statistics {
     /// What was moved.
     pub counters: Counters,
     /// The chain of dependent tasks whose times add up to most, which no number of workers would shorten.
-    pub critical_path: Vec<(String, Duration)>,
+    pub critical_path: Vec<TaskRun>,
     /// Tasks that finished after the trace was full.
     pub left_out: u64,
+}
+
+/// One run of a task.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TaskRun {
+    /// Its number in the order of submission, as a trace has it.
+    pub number: u64,
+    /// The task's name.
+    pub name: String,
+    /// From its start to the end of its last chunk or child.
+    pub time: Duration,
 }
 
 /// The runs of the tasks with one name.
@@ -91,7 +103,7 @@ impl Trace {
         Statistics { elapsed, tasks, busy, counters, critical_path: self.critical_path(), left_out }
     }
 
-    fn critical_path(&self) -> Vec<(String, Duration)> {
+    fn critical_path(&self) -> Vec<TaskRun> {
         // For each entry, the length of the longest path that ends with it, and the entry before it there.
         let mut longest = HashMap::<u64, (Duration, Option<u64>)>::new();
         for (number, entry) in self.history.in_order_of_finishing() {
@@ -104,12 +116,11 @@ impl Trace {
         }
         let last = longest.iter().map(|(number, path)| (path.0, *number)).max().map(|(_, number)| number);
         let steps = std::iter::successors(last, |number| longest[number].1)
-            .map(|number| &self.history.entries[&number]);
-        let mut path = Vec::from_iter(
-            steps
-                .filter(|entry| !entry.spans.is_empty())
-                .map(|entry| (entry.name.to_string(), entry.duration())),
-        );
+            .map(|number| (number, &self.history.entries[&number]));
+        let mut path =
+            Vec::from_iter(steps.filter(|(_, entry)| !entry.spans.is_empty()).map(|(number, entry)| {
+                TaskRun { number, name: entry.name.to_string(), time: entry.duration() }
+            }));
         path.reverse();
         path
     }
@@ -180,12 +191,12 @@ impl fmt::Display for Statistics {
         for (worker, busy) in &self.busy {
             writeln!(f, "  {worker:10} {busy:>10.1?} {:5.1}%", 100.0 * busy.div_duration_f64(self.elapsed))?;
         }
-        let length: Duration = self.critical_path.iter().map(|step| step.1).sum();
+        let length: Duration = self.critical_path.iter().map(|step| step.time).sum();
         write!(f, "\ncritical path: {length:.1?} in {} tasks", self.critical_path.len())?;
-        let mut stretches = self.critical_path.chunk_by(|a, b| a.0 == b.0);
+        let mut stretches = self.critical_path.chunk_by(|a, b| a.name == b.name);
         for stretch in stretches.by_ref().take(SHOWN) {
-            let time: Duration = stretch.iter().map(|step| step.1).sum();
-            write!(f, "\n  {time:>10.1?}  {} × {}", stretch.len(), stretch[0].0.escape_debug())?;
+            let time: Duration = stretch.iter().map(|step| step.time).sum();
+            write!(f, "\n  {time:>10.1?}  {} × {}", stretch.len(), stretch[0].name.escape_debug())?;
         }
         match stretches.map(<[_]>::len).sum::<usize>() {
             0 => Ok(()),

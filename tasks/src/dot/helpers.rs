@@ -38,7 +38,7 @@ pub static F16: Helper = helper!(
     ["float dot3_f16(global const half *a, global const half *b)"] => "dot3_f32(vload_half3(0, a), vload_half3(0, b))",
     ["float dot4_f16(global const half *a, global const half *b)"] => "dot4_f32(vload_half4(0, a), vload_half4(0, b))",
 )
-.needs(&[&F32]);
+.uses(&[&F32]);
 
 /// `dot_f32`: `float dot1_f32(float a, float b)` to `float dot4_f32(float4 a, float4 b)`.
 pub static F32: Helper = vector_helper!("f32", "float");

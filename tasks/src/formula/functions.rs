@@ -148,7 +148,7 @@ macro_rules! functions {
                 "",
                 concat!("real calc_", stringify!($name), functions!(@signature $operands), " { ", $opencl, " }"),
             )
-            .needs(&[$(&$need),*]),
+            .uses(&[$(&$need),*]),
         };
     )*};
     (@arity ($($operand:ident),+)) => { [$(stringify!($operand)),+].len() };

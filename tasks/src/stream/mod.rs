@@ -56,13 +56,19 @@ impl Stream {
         &self,
         scheduler: &Scheduler,
         source: impl FnMut(&mut [I]) -> Result<usize, BoxError> + Send,
-        step: impl FnMut(View<'_, I>, View<'_, O>) -> Result<usize>,
+        mut step: impl FnMut(View<'_, I>, View<'_, O>) -> Result<usize, BoxError>,
         sink: impl FnMut(&[O]) -> Result<(), BoxError> + Send,
     ) -> Result<()> {
         if self.input_len == 0 || self.depth == 0 {
             let message = "a stream needs blocks of at least one value, and a depth of at least 1";
             return Err(Error::new(ErrorKind::InvalidArgument, message));
         }
-        pipeline::run(self, scheduler, source, step, sink)
+        pipeline::run(
+            self,
+            scheduler,
+            source,
+            |input, output| step(input, output).map_err(Error::other),
+            sink,
+        )
     }
 }

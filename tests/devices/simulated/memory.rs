@@ -118,7 +118,8 @@ struct Pinned {
     _lines: Vec<Line>,
 }
 
-impl PinnedAllocator for Pinner {
+// SAFETY: the lines are new, zero, and enough.
+unsafe impl PinnedAllocator for Pinner {
     fn allocate(&self, bytes: usize) -> Result<Box<dyn PinnedMemory>, Fault> {
         let mut lines = vec![Line([0; 64]); bytes.div_ceil(64)];
         Ok(Box::new(Pinned { address: lines.as_mut_ptr().expose_provenance(), _lines: lines }))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cerium::Mode;
 use cerium::ParameterKind::{Scalar, Slice, Tile};
-use cerium::device::{Area, Block, Class, DeviceInfo, Dma, Fault, HostArea, HostDma, Launch, Needs};
+use cerium::device::{Area, Block, Class, DeviceInfo, Dma, ExtraMemory, Fault, HostArea, HostDma, Launch};
 use cerium::device::{PinnedAllocator, Progress, Tag, Worker};
 
 use super::memory::{Blocks, Pinner, Rows};
@@ -157,14 +157,14 @@ unsafe impl Worker for Simulator {
         Some(Arc::new(Pinner))
     }
 
-    fn prepare(&mut self, launch: &Launch<'_>) -> Result<Needs, Fault> {
+    fn prepare(&mut self, launch: &Launch<'_>) -> Result<ExtraMemory, Fault> {
         self.prepared = None;
         self.queues.pass(Step::Prepare)?;
         self.prepared = Some(launch.shapes().task().id());
-        let mut needs = Needs::default();
-        needs.temporaries.clone_from(&kernel(launch).temporaries);
-        needs.tables.clone_from(&kernel(launch).tables);
-        Ok(needs)
+        let mut extra = ExtraMemory::default();
+        extra.temporaries.clone_from(&kernel(launch).temporaries);
+        extra.tables.clone_from(&kernel(launch).tables);
+        Ok(extra)
     }
 
     unsafe fn launch(

@@ -2,16 +2,16 @@
 
 use std::collections::HashSet;
 
-/// A function for kernels, put before each [`Source`](super::Source) that names it or a helper that needs it.
+/// A function for kernels, put before each [`Source`](super::Source) that names it or a helper that uses it.
 ///
 /// However often it is named, it is declared once and defined once. All declarations come before all
-/// definitions, each after those of its needs, in an order that does not depend on the order of naming.
+/// definitions, each after those that it uses, in an order that does not depend on the order of naming.
 #[derive(Clone, Copy)]
 pub struct Helper {
     pub(super) name: &'static str,
     pub(super) declaration: &'static str,
     pub(super) definition: &'static str,
-    needs: &'static [&'static Helper],
+    uses: &'static [&'static Helper],
     pub(super) fp64: bool,
     pub(super) fp16: bool,
 }
@@ -19,13 +19,13 @@ pub struct Helper {
 impl Helper {
     /// A helper from its prototype and its code, in OpenCL C. Either may hold several items, or none.
     pub const fn new(name: &'static str, declaration: &'static str, definition: &'static str) -> Self {
-        Self { name, declaration, definition, needs: &[], fp64: false, fp16: false }
+        Self { name, declaration, definition, uses: &[], fp64: false, fp16: false }
     }
 
     /// Names the helpers that this one calls.
     #[must_use]
-    pub const fn needs(mut self, helpers: &'static [&'static Helper]) -> Self {
-        self.needs = helpers;
+    pub const fn uses(mut self, helpers: &'static [&'static Helper]) -> Self {
+        self.uses = helpers;
         self
     }
 
@@ -68,9 +68,8 @@ inventory::collect!(Registered);
 
 /// Registers `static` [`Helper`](crate::opencl::Helper)s, from any crate, so that a kernel can ask for one with
 /// the line `#pragma cerium use name`.
-#[doc(hidden)]
 #[macro_export]
-macro_rules! __register_helper {
+macro_rules! register_helper {
     ($($helper:expr),+ $(,)?) => {$(
         $crate::opencl::__private::inventory::submit! { $crate::opencl::__private::Registered(&$helper) }
     )+};
@@ -88,11 +87,11 @@ pub(super) fn registered(name: &str) -> Result<Vec<&'static Helper>, String> {
     Ok(found)
 }
 
-/// The helpers and all that they need, each once and after its needs.
+/// The helpers and all that they use, each once and after those.
 pub(super) fn in_order(mut named: Vec<&'static Helper>) -> Result<Vec<&'static Helper>, String> {
     fn visit(helper: &'static Helper, seen: &mut HashSet<[&str; 3]>, order: &mut Vec<&'static Helper>) {
         if seen.insert(helper.identity()) {
-            helper.needs.iter().for_each(|need| visit(need, seen, order));
+            helper.uses.iter().for_each(|used| visit(used, seen, order));
             order.push(helper);
         }
     }

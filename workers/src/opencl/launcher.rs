@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::hash::Hash;
 
-use cerium_scheduler::device::{Launch, Needs, Table};
+use cerium_scheduler::device::{ExtraMemory, Launch, Table};
 use cerium_scheduler::{Data, Error, ErrorKind, Mode, ParameterKind, Result, Shapes};
 
 use super::programs::Programs;
@@ -24,7 +24,7 @@ pub struct Launcher<'a> {
     programs: &'a Programs,
     pub(super) local_size: Option<[usize; 3]>,
     steps: RefCell<Steps>,
-    needs: RefCell<Needs>,
+    extra: RefCell<ExtraMemory>,
 }
 
 /// Where a buffer argument lies behind the pointer that a kernel gets, in elements.
@@ -49,11 +49,11 @@ pub struct Memory {
 
 impl<'a> Launcher<'a> {
     pub(super) fn new(launch: &'a Launch<'a>, programs: &'a Programs) -> Self {
-        Self { launch, programs, local_size: None, steps: RefCell::default(), needs: RefCell::default() }
+        Self { launch, programs, local_size: None, steps: RefCell::default(), extra: RefCell::default() }
     }
 
-    pub(super) fn finish(self) -> (Steps, Needs) {
-        (self.steps.into_inner(), self.needs.into_inner())
+    pub(super) fn finish(self) -> (Steps, ExtraMemory) {
+        (self.steps.into_inner(), self.extra.into_inner())
     }
 
     /// What this device allows.
@@ -111,7 +111,7 @@ impl<'a> Launcher<'a> {
     pub fn temporary<T: Data>(&self, len: usize) -> Memory {
         // A size that overflows is refused as any other that is too large.
         let (bytes, temporaries) =
-            (len.saturating_mul(size_of::<T>()), &mut self.needs.borrow_mut().temporaries);
+            (len.saturating_mul(size_of::<T>()), &mut self.extra.borrow_mut().temporaries);
         let index = (bytes > 0).then_some(temporaries.len());
         temporaries.extend(index.map(|_| bytes));
         Memory { index, len, element: Some(Type::of::<T>()) }
@@ -119,7 +119,7 @@ impl<'a> Launcher<'a> {
 
     /// Constant data, which is uploaded once and then kept on the device. Kernels take it as `const`.
     pub fn table(&self, table: &Table) -> Memory {
-        let tables = &mut self.needs.borrow_mut().tables;
+        let tables = &mut self.extra.borrow_mut().tables;
         let index = (!table.is_empty()).then_some(tables.len());
         tables.extend(index.map(|_| table.clone()));
         Memory { index, len: table.len(), element: None }

@@ -35,7 +35,7 @@ pub use program::{Entry, Program};
 pub use source::{Define, Source};
 
 #[doc(inline)]
-pub use crate::__register_helper as register_helper;
+pub use crate::register_helper;
 
 /// What [`register_helper!`] expands to. Not part of the public API.
 #[doc(hidden)]

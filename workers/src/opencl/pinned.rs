@@ -77,7 +77,8 @@ impl Drop for Pinned {
 
 pub(super) struct Allocator(pub(super) Arc<Context>);
 
-impl PinnedAllocator for Allocator {
+// SAFETY: each allocation is a new buffer of that length, and is zeroed here.
+unsafe impl PinnedAllocator for Allocator {
     fn allocate(&self, bytes: usize) -> Result<Box<dyn PinnedMemory>, Fault> {
         let pinned = Pinned::new(&self.0, bytes)?;
         // SAFETY: the memory is new, and this long.

@@ -73,7 +73,7 @@ impl Platform {
         match self.devices {
             Devices::Index(index) => format!("there is no {KIND}:{index}, only {}", found.join(", ")),
             _ => format!(
-                "no OpenCL GPU was found: install its driver, or choose by number a device that runs on the CPU: {}",
+                "no OpenCL GPU was found: install its driver, or use a device that runs on the CPU, with `Devices::Best` or `--on opencl`: {}",
                 found.join(", ")
             ),
         }

@@ -32,7 +32,7 @@ impl Source {
         self
     }
 
-    /// Puts a helper, and those that it needs, before the text.
+    /// Puts a helper, and those that it uses, before the text.
     #[must_use]
     pub fn helper(mut self, helper: &'static Helper) -> Self {
         self.helpers.push(helper);

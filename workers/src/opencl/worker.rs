@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use cerium_scheduler::__private::DiskCache;
 use cerium_scheduler::device::{
-    self, Area, Block, DeviceInfo, Dma, Fault, HostArea, Launch, Needs, PinnedAllocator, Progress, Tag,
+    self, Area, Block, DeviceInfo, Dma, ExtraMemory, Fault, HostArea, Launch, PinnedAllocator, Progress, Tag,
 };
 
 use super::Kernel;
@@ -205,16 +205,16 @@ unsafe impl device::Worker for Worker {
         Some(Arc::new(Allocator(Arc::clone(&self.context))))
     }
 
-    fn prepare(&mut self, launch: &Launch<'_>) -> Result<Needs, Fault> {
+    fn prepare(&mut self, launch: &Launch<'_>) -> Result<ExtraMemory, Fault> {
         self.prepared = None;
         let Some(kernel) = launch.shapes().task().implementation::<Kernel>() else {
             return Err(Fault::Failed("the task has no OpenCL kernel".into()));
         };
         let mut launcher = Launcher::new(launch, &self.programs);
         kernel.describe(&mut launcher).map_err(|error| Fault::Failed(error.to_string()))?;
-        let (steps, needs) = launcher.finish();
-        self.prepared = Some((steps, needs.temporaries.len()));
-        Ok(needs)
+        let (steps, extra) = launcher.finish();
+        self.prepared = Some((steps, extra.temporaries.len()));
+        Ok(extra)
     }
 
     unsafe fn launch(

@@ -5,9 +5,9 @@ use crate::api::opencl::Helper;
 /// It is a declaration, so that its types and macros come before every function's code.
 pub static CELLS: Helper = Helper::new("calc_cells", include_str!("cells.cl"), "");
 
-pub static TOTALS: Helper = Helper::new("calc_totals", "", include_str!("totals.cl")).needs(&[&CELLS]);
+pub static TOTALS: Helper = Helper::new("calc_totals", "", include_str!("totals.cl")).uses(&[&CELLS]);
 
-pub static PYRAMID: Helper = Helper::new("calc_pyramid", "", include_str!("pyramid.cl")).needs(&[&TOTALS]);
+pub static PYRAMID: Helper = Helper::new("calc_pyramid", "", include_str!("pyramid.cl")).uses(&[&TOTALS]);
 
 pub static QUOTIENT: Helper = Helper::new(
     "calc_quotient",
