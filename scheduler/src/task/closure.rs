@@ -31,7 +31,6 @@ mod sealed {
     }
 
     #[doc(hidden)]
-    #[diagnostic::on_unimplemented(message = "these are not a closure's arguments")]
     pub trait All<'a> {
         type Lent<'x>;
 
