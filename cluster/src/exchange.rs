@@ -19,6 +19,8 @@ use crate::wire::Wire;
 
 /// Up to this many bytes travel in the message itself, which MPI then still sends without a handshake.
 const INLINE: usize = 3968;
+/// After this many of those, the next waits for its receiver, or a fast sender would fill a slow receiver's memory.
+const INLINE_IN_A_ROW: u32 = 255;
 
 #[derive(Default)]
 struct Peer {
@@ -26,6 +28,7 @@ struct Peer {
     probe: Option<Mark>,
     done: VecDeque<(Mark, String)>,
     has_left: bool,
+    sent_inline: u32,
 }
 
 struct Arrival {
@@ -164,9 +167,12 @@ impl Exchange {
                 counters.sent += 1;
                 counters.sent_bytes += len as u64;
                 drop(counters);
-                if len <= INLINE {
+                let sent_inline = &mut self.peers[to].sent_inline;
+                if len == 0 || len <= INLINE && *sent_inline < INLINE_IN_A_ROW {
+                    *sent_inline = sent_inline.saturating_add(1);
                     Parcel::Inline(loan.bytes().into())
                 } else {
+                    *sent_inline = 0;
                     Parcel::Announced { tag: self.wire.send(to, loan), len }
                 }
             }

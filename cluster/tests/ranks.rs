@@ -285,3 +285,36 @@ fn a_buffer_over_two_gigabytes_arrives() {
         Ok(cluster.shutdown()?)
     });
 }
+
+#[test]
+fn a_fast_sender_does_not_run_far_ahead_of_a_slow_receiver() {
+    /// Dawdles over the first version, and notes when that ended and when the last was made.
+    #[cerium::task]
+    fn watch(version: &[u64], seen: &mut [u64]) {
+        if version[0] == 1 {
+            std::thread::sleep(std::time::Duration::from_millis(500));
+        }
+        seen.copy_from_slice(&[
+            seen[0].max(if version[0] == 1 { now() } else { 0 }),
+            seen[1].max(version[1]),
+        ]);
+    }
+    #[cerium::task]
+    fn stamp(version: &mut [u64]) {
+        version.copy_from_slice(&[version[0] + 1, now()]);
+    }
+    fn now() -> u64 {
+        std::time::UNIX_EPOCH.elapsed().unwrap().as_micros() as u64
+    }
+    on_ranks(&[2], |cluster| {
+        let [version, seen] = [0, 1].map(|owner| cluster.buffer(owner, 2, || vec![0u64; 2]).unwrap());
+        for _ in 0..1000 {
+            cluster.spawn(stamp(&version))?;
+            cluster.spawn(watch(&version, &seen))?;
+        }
+        if let Some(seen) = cluster.gather(&seen, 1)? {
+            assert!(seen[0] <= seen[1], "the last version was made before the first had been used");
+        }
+        Ok(cluster.shutdown()?)
+    });
+}

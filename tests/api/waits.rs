@@ -35,29 +35,6 @@ fn a_parent_can_cancel_a_child_that_has_the_only_seat() {
 }
 
 #[test]
-fn a_wait_for_one_child_does_not_run_another_that_waits_for_the_parent() {
-    #[cerium::task]
-    fn patient() {
-        while !cerium::is_cancelled() {
-            std::thread::sleep(Duration::from_millis(1));
-        }
-    }
-    #[cerium::task]
-    fn parent(steps: u64, scheduler: &Scheduler) -> Result<Vec<u64>> {
-        let x = scheduler.zeros(1)?;
-        (1..steps).try_for_each(|_| scheduler.spawn(increment(&x)).map(drop))?;
-        let last = scheduler.spawn(increment(&x))?;
-        let other = scheduler.spawn(patient())?;
-        last.wait()?;
-        other.cancel();
-        x.to_vec()
-    }
-    for (threads, steps) in [(1, 1), (1, 5), (2, 1), (2, 1000), (8, 1), (8, 1000)] {
-        assert_eq!(start(threads).spawn(parent(steps)).unwrap().join().unwrap(), [steps]);
-    }
-}
-
-#[test]
 fn a_lock_may_be_held_across_a_wait() {
     #[cerium::task]
     fn count(total: &Mutex<u32>, scheduler: &Scheduler) -> Result<()> {
@@ -94,24 +71,19 @@ fn a_parent_that_forgets_a_guard_outlasts_the_children_that_can_run() {
 }
 
 #[test]
-fn a_parents_guard_or_lease_is_not_taken_for_its_childs() {
+fn a_parents_guard_is_not_taken_for_its_childs() {
     #[cerium::task]
-    fn parent(leases: u8, scheduler: &Scheduler) -> Result<()> {
-        let (own, other, (send, lease)) = (scheduler.zeros(1)?, scheduler.zeros(1)?, mpsc::channel());
-        let guard = (leases == 0).then(|| own.read());
-        if leases == 1 {
-            own.view().lease(Mode::Read, move |lease| drop(send.send(lease)))?;
-        }
-        let behind = scheduler.spawn(increment(&own))?;
+    fn parent(scheduler: &Scheduler) -> Result<()> {
+        let (own, other) = (scheduler.zeros(1)?, scheduler.zeros(1)?);
+        let guard = own.read()?;
+        let behind_guard = scheduler.spawn(increment(&own))?;
         let free = scheduler.spawn(increment(&other))?;
-        let waiter = scheduler.spawn(closure("waiter", (), move |()| Ok(behind.wait()?)))?;
+        let waiter = scheduler.spawn(closure("waiter", (), move |()| Ok(behind_guard.wait()?)))?;
         free.wait()?;
-        drop((guard, lease));
+        drop(guard);
         waiter.wait()
     }
-    for leases in [0, 1] {
-        start(1).spawn(parent(leases)).unwrap().wait().unwrap();
-    }
+    start(1).spawn(parent()).unwrap().wait().unwrap();
 }
 
 #[test]

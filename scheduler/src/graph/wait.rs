@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::node::{Node, NodeId, Ready};
+use super::node::NodeId;
 use crate::core::is_between_tasks;
 use crate::device::Vigil;
 use crate::memory::guard;
@@ -23,8 +23,6 @@ const SPIN: Duration = Duration::from_micros(50);
 /// The search for a deadlock walks the graph, so it is made only once a wait has lasted, and ever more rarely.
 const FIRST_SEARCH: Duration = Duration::from_millis(1);
 const RAREST_SEARCH: Duration = Duration::from_secs(1);
-/// How many of the nodes behind a job are asked whether a wait needs it. More take longer than changing threads.
-const LOOKAHEAD: usize = 16;
 
 /// Something to wait for.
 pub(crate) trait Goal {
@@ -101,7 +99,7 @@ fn unpark_this_thread() -> Waker {
 }
 
 /// Waits, and tells whether the goal was reached by the deadline.
-/// A worker meanwhile runs those of its task's descendants that the goal needs, or gives its seat to another thread.
+/// A worker meanwhile runs its task's descendants, or gives its seat to another thread.
 pub(crate) fn block(goal: &impl Goal, deadline: Option<Instant>) -> Result<bool> {
     if goal.is_reached() {
         return Ok(true);
@@ -111,7 +109,7 @@ pub(crate) fn block(goal: &impl Goal, deadline: Option<Instant>) -> Result<bool>
         return Err(Error::new(ErrorKind::Deadlock, message));
     }
     // A task that ran on this stack could need one of its guards.
-    let mut may_help = deadline.is_none() && !guard::any_held();
+    let may_help = deadline.is_none() && !guard::any_held();
     Runner::with_current(|runner| {
         let began = Instant::now();
         let mut spin_until = began + SPIN;
@@ -119,13 +117,9 @@ pub(crate) fn block(goal: &impl Goal, deadline: Option<Instant>) -> Result<bool>
             if Vigil::is_worth_joining(began) {
                 spin_until = Instant::now() + SPIN;
             }
-            // Only this thread adds to its seat's jobs, so one look that finds nothing is enough.
-            may_help = may_help && runner.is_some_and(|runner| runner.help(|job| is_seen_to_need(goal, job)));
-            if may_help {
+            if may_help && runner.is_some_and(Runner::help) {
                 spin_until = Instant::now() + SPIN;
-            } else if Instant::now() < deadline.map_or(spin_until, |deadline| deadline.min(spin_until))
-                && !runner.is_some_and(Runner::keeps_jobs_waiting)
-            {
+            } else if Instant::now() < deadline.map_or(spin_until, |deadline| deadline.min(spin_until)) {
                 thread::yield_now();
             } else {
                 let running = runner.map(|runner| runner.waiting_tasks(goal.domain())).unwrap_or_default();
@@ -135,20 +129,6 @@ pub(crate) fn block(goal: &impl Goal, deadline: Option<Instant>) -> Result<bool>
         }
         Ok(true)
     })
-}
-
-/// Like [`is_behind`], but it gives up early, and is cheap for a job that has no successors.
-fn is_seen_to_need(goal: &impl Goal, job: &Ready) -> bool {
-    let (mut next, mut edges) = (SmallVec::<[&Node; 8]>::from_elem(job.node(), 1), Vec::new());
-    for _ in 0..LOOKAHEAD {
-        let Some(node) = next.pop() else { break };
-        if goal.needs(node.id()) {
-            return true;
-        }
-        node.id().peek(0, LOOKAHEAD, &mut edges);
-        next.extend(edges.drain(..).map(|edge| edge.target()).chain(node.parent()));
-    }
-    false
 }
 
 /// `stuck` are the tasks that cannot finish while this thread waits.
