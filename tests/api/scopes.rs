@@ -100,3 +100,15 @@ fn a_programs_own_error_leaves_a_scope_whole() {
     let ours = cerium::Error::new(cerium::ErrorKind::Full, "full");
     assert_eq!(cerium::Error::other(ours).kind(), cerium::ErrorKind::Full);
 }
+
+#[test]
+fn a_closure_that_is_skipped_lets_go_of_what_it_captured() {
+    let (scheduler, cancelled) = (start(1), cerium::Group::new());
+    cancelled.cancel();
+    let (send, receive) = std::sync::mpsc::channel();
+    let received = scheduler.scope(|scope| {
+        scheduler.spawn(scope.closure("sender", (), move |()| Ok(send.send(1)?)).group(&cancelled))?;
+        Ok(receive.iter().count())
+    });
+    assert_eq!(received.unwrap(), 0);
+}

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::host::HostMemory;
-use super::storage::Owner;
+use super::storage::{Owner, Storage};
 use crate::core::Core;
 use crate::graph::action::Action;
 use crate::graph::node::Draft;
@@ -34,6 +34,28 @@ impl<F: Send> Expires for Mutex<Option<F>> {
     fn expire(&self) {
         let body = self.lock().take();
         drop(body);
+    }
+}
+
+/// A task's share in a closure that borrows. A task that is skipped drops it at once, not at the end of the scope.
+struct Claim<F: Send> {
+    body: Arc<Mutex<Option<F>>>,
+    token: Arc<Storage>,
+}
+
+impl<F: Send> Claim<F> {
+    fn take(&self) -> Option<F> {
+        self.body.lock().take()
+    }
+}
+
+impl<F: Send> Drop for Claim<F> {
+    fn drop(&mut self) {
+        // The scope cannot end while the token is entered, and once it is revoked the scope drops the body.
+        if self.token.enter() {
+            let _ = crate::error::contain(|| self.body.expire());
+            self.token.leave();
+        }
     }
 }
 
@@ -105,7 +127,7 @@ impl<'scope> Scope<'scope, '_> {
         type Body<'b, R> = Box<dyn FnOnce(&Args<'_>) -> Result<R, BoxError> + Send + 'b>;
         let run: fn(_, &Args<'_>) -> _ = closure::call_with::<A, R, _>;
         let body: Body<'scope, R> = Box::new(move |args| run(body, args));
-        // SAFETY: it runs only between entering and leaving the token, which `end` revokes before it drops
+        // SAFETY: it runs, or is dropped early, only between entering and leaving the token, which `end` revokes before it drops
         // whatever is left of the body.
         let body = unsafe { std::mem::transmute::<Body<'scope, R>, Body<'static, R>>(body) };
         let slot = Arc::new(Mutex::new(Some(body)));
@@ -113,14 +135,11 @@ impl<'scope> Scope<'scope, '_> {
         let token = self
             .token
             .get_or_init(|| Owner::new(&self.core, std::ptr::dangling_mut(), 1, HostMemory::Borrowed, true));
-        let task = closure::declare::<A>(name);
+        let (task, claim) = (closure::declare::<A>(name), Claim { body: slot, token: token.share() });
         let mut call = closure::once(
             task,
             |call| closure::give(arguments, call),
-            move |args| {
-                let body = slot.lock().take();
-                body.ok_or("its scope has ended")?(args)
-            },
+            move |args| claim.take().ok_or("its scope has ended")?(args),
         );
         call.also_accesses(token.access(Mode::Read));
         call
