@@ -83,3 +83,23 @@ fn a_chain_of_split_tasks_that_no_other_worker_joins() -> Result<(), cerium::Box
     assert_eq!(x.to_vec()?, [TASKS; 2]);
     Ok(())
 }
+
+#[test]
+fn reductions_within_a_task_that_never_leaves_its_seat() -> cerium::Result<()> {
+    #[cerium::task]
+    fn count(mut counts: cerium::Reduce<u32, cerium::Sum>) {
+        counts[0] += 1;
+    }
+    #[cerium::task]
+    fn parent(scheduler: &cerium::Scheduler) -> cerium::Result<(u32, usize)> {
+        let (counts, before) = (scheduler.zeros(1000)?, LIVE_BYTES.load(Relaxed));
+        (0..2000).try_for_each(|_| scheduler.spawn(count(&counts))?.wait())?;
+        let grown = LIVE_BYTES.load(Relaxed).saturating_sub(before);
+        Ok((counts.to_vec()?[0], grown))
+    }
+    let _alone = ONE_TEST_AT_A_TIME.lock();
+    let scheduler = cerium::builder().threads(1).opencl(Devices::None).start()?;
+    let (count, grown) = scheduler.spawn(parent())?.join()?;
+    assert!(count == 2000 && grown < 1_000_000, "{grown} bytes more after {count} tasks");
+    Ok(())
+}

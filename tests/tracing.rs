@@ -101,7 +101,7 @@ fn the_critical_path_is_the_longest_chain() {
     let statistics = scheduler.trace().unwrap().statistics();
     assert_eq!(
         Vec::from_iter(statistics.critical_path.iter().map(|step| (step.number, &*step.name))),
-        [(2, "spread"), (3, "nap"), (5, "both")]
+        [(3, "spread"), (4, "nap"), (5, "both")]
     );
     let naps = statistics.tasks.iter().find(|task| task.name == "nap").unwrap();
     assert!(naps.runs.values().sum::<u64>() == 2 && naps.longest >= Duration::from_millis(400));
@@ -156,7 +156,7 @@ fn a_device_has_a_lane_for_each_queue_and_says_why_it_was_chosen() {
     );
 }
 
-/// Hears the name of each `tracing` span and event, and an empty one for every other call.
+/// Hears the name of each `tracing` span and event, and an empty one when a span is left or closed.
 struct Listener<F>(F);
 
 impl<F: Fn(&'static str) + 'static> tracing::Subscriber for Listener<F> {
@@ -173,7 +173,9 @@ impl<F: Fn(&'static str) + 'static> tracing::Subscriber for Listener<F> {
         self.0(event.metadata().name());
     }
     fn enter(&self, _: &tracing::Id) {}
-    fn exit(&self, _: &tracing::Id) {}
+    fn exit(&self, _: &tracing::Id) {
+        self.0("");
+    }
     fn try_close(&self, _: tracing::Id) -> bool {
         self.0("");
         true

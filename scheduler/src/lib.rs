@@ -62,5 +62,5 @@ pub mod __private {
     pub use crate::scheduler::start;
     pub use crate::task::registry::Registration;
     pub use crate::task::returned::{NotResult, Returned, refuse_result_alias};
-    pub use crate::trace::subscriber::{Span, tell};
+    pub use crate::trace::subscriber::{Entered, Span, tell};
 }

@@ -123,3 +123,53 @@ fn waiting_tasks_never_let_more_bodies_run_than_there_are_workers() {
     let (scheduler, running) = (start(2), Arc::new(AtomicUsize::new(0)));
     scheduler.spawn_all((0..100).map(|_| crowd(running.clone()))).unwrap().wait().unwrap();
 }
+
+/// Counts the bodies that have begun and not ended.
+#[derive(Default)]
+struct Crowd(std::sync::Mutex<[usize; 2]>);
+
+impl Crowd {
+    fn join<R>(&self, work: impl FnOnce() -> R) -> R {
+        let change = |by| {
+            let [now, most] = &mut *self.0.lock().unwrap();
+            *now = now.wrapping_add_signed(by);
+            *most = *now.max(most);
+        };
+        change(1);
+        let result = work();
+        change(-1);
+        result
+    }
+
+    fn most(&self) -> usize {
+        self.0.lock().unwrap()[1]
+    }
+}
+
+#[test]
+fn recursion_goes_depth_first_whatever_its_priority_or_worker() {
+    #[cerium::task]
+    fn branch(depth: usize, priority: i8, on: &On, crowd: &Arc<Crowd>, scheduler: &Scheduler) -> Result<()> {
+        let half = |_| branch(depth - 1, priority, *on, crowd.clone()).priority(priority).on(*on);
+        crowd.join(|| if depth > 0 { scheduler.spawn_all([0, 1].map(half))?.wait() } else { Ok(()) })
+    }
+    let pinned = On::Worker(cerium::WorkerId::new("cpu", 0));
+    for (priority, on) in [(0, On::Any), (1, On::Any), (-1, On::Any), (0, pinned)] {
+        let crowd = Arc::new(Crowd::default());
+        start(1).spawn(branch(9, priority, on, crowd.clone())).unwrap().wait().unwrap();
+        assert_eq!(crowd.most(), 10, "{priority} on {on:?}");
+    }
+}
+
+#[test]
+fn a_parent_with_many_children_ends_before_the_next_begins() {
+    #[cerium::task]
+    fn parent(crowd: &Crowd, scheduler: &Scheduler) -> Result<()> {
+        let x = scheduler.zeros(1)?;
+        let children = Vec::from_iter((0..600).map(|_| scheduler.spawn(increment(&x))));
+        crowd.join(|| children.into_iter().rev().try_for_each(|child| child?.wait()))
+    }
+    let (scheduler, crowd) = (start(1), Arc::new(Crowd::default()));
+    scheduler.spawn_all((0..20).map(|_| parent(crowd.clone()))).unwrap().wait().unwrap();
+    assert_eq!(crowd.most(), 1);
+}

@@ -111,10 +111,19 @@ fn work_that_renews_itself_lets_other_work_run() {
             Ok(())
         })
     };
-    for threads in [1, 2] {
+    // With tasks that keep coming back from waits, a seat is always changing threads.
+    #[cerium::task]
+    fn restless(stop: &AtomicBool, scheduler: &Scheduler) -> cerium::Result<()> {
+        while !stop.load(SeqCst) {
+            scheduler.spawn(closure("brief", (), |()| Ok(())).on(On::Io))?.wait()?;
+        }
+        Ok(())
+    }
+    for (threads, waiters) in [(1, 0), (2, 0), (1, 3)] {
         // It waits first among the submitted tasks, and then at the far end of a worker's own.
         let (scheduler, stops) = (start(threads), [(); 2].map(|()| Arc::new(AtomicBool::new(false))));
         let inner = stopper(&stops[1]);
+        scheduler.spawn_all((0..waiters).map(|_| restless(stops[0].clone()))).unwrap();
         for _ in 0..threads {
             until(stops[0].clone(), &scheduler).unwrap();
             std::thread::sleep(std::time::Duration::from_millis(20));

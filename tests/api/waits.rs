@@ -37,18 +37,24 @@ fn a_parent_can_cancel_a_child_that_has_the_only_seat() {
 #[test]
 fn a_lock_may_be_held_across_a_wait() {
     #[cerium::task]
-    fn count(total: &Mutex<u32>, scheduler: &Scheduler) -> Result<()> {
-        let mut total = total.lock().unwrap();
-        let slow = closure("slow", (), |()| {
+    fn slow(depth: u32, scheduler: &Scheduler) -> Result<u32> {
+        if depth == 0 {
             std::thread::sleep(Duration::from_millis(5));
-            Ok(1)
-        });
-        *total += scheduler.spawn(slow.on(On::Io))?.join()?;
+            return Ok(1);
+        }
+        scheduler.spawn(slow(depth - 1).on(if depth == 1 { On::Io } else { On::Cpu }))?.join()
+    }
+    #[cerium::task]
+    fn count(depth: u32, total: &Mutex<u32>, scheduler: &Scheduler) -> Result<()> {
+        let mut total = total.lock().unwrap();
+        *total += scheduler.spawn(slow(depth).on(if depth == 0 { On::Io } else { On::Cpu }))?.join()?;
         Ok(())
     }
-    let (scheduler, total) = (start(1), Arc::new(Mutex::new(0)));
-    scheduler.spawn_all((0..3).map(|_| count(total.clone()))).unwrap().wait().unwrap();
-    assert_eq!(*total.lock().unwrap(), 3);
+    for depth in [0, 1, 2] {
+        let (scheduler, total) = (start(1), Arc::new(Mutex::new(0)));
+        scheduler.spawn_all((0..3).map(|_| count(depth, total.clone()))).unwrap().wait().unwrap();
+        assert_eq!(*total.lock().unwrap(), 3);
+    }
 }
 
 #[test]

@@ -115,7 +115,7 @@ impl Core {
         self.devices.opened.get_or_init(|| {
             let (mut opened, start) = (Opened::default(), Instant::now());
             for platform in &self.devices.platforms {
-                let _span = Span::new(|| tracing::debug_span!("open", kind = platform.kind()).entered());
+                let _span = Span::new(|| tracing::debug_span!("open", kind = platform.kind())).entered();
                 let workers = contain(|| platform.open())
                     .unwrap_or_else(|panic| Err(format!("opening panicked: {panic}")));
                 for worker in workers.map_err(|problem| opened.problems.push(problem)).unwrap_or_default() {

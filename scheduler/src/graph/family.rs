@@ -11,10 +11,10 @@ use std::time::{Duration, Instant};
 
 use super::node::{Node, NodeId};
 use super::wait::{Goal, Waiters, behind, block};
-use crate::Result;
 use crate::failure::Ledger;
 use crate::memory::guard;
 use crate::memory::storage::Storage;
+use crate::{On, Result};
 
 /// A number that no other scheduler or family in the process has.
 pub(crate) fn new_domain() -> u64 {
@@ -31,14 +31,24 @@ pub(crate) struct Family {
     pub ledger: Ledger,
     open: AtomicBool,
     unfinished: AtomicUsize,
+    has_ranked: AtomicBool,
     waiters: Waiters,
 }
 
 impl Family {
     pub fn of(task: &'static Node) -> Arc<Self> {
-        let (ledger, unfinished, waiters) = Default::default();
+        let (ledger, unfinished, has_ranked, waiters) = Default::default();
         let (outer, open) = (task.family().cloned(), AtomicBool::new(true));
-        Arc::new(Self { domain: new_domain(), task: task.id(), outer, ledger, open, unfinished, waiters })
+        Arc::new(Self {
+            domain: new_domain(),
+            task: task.id(),
+            outer,
+            ledger,
+            open,
+            unfinished,
+            has_ranked,
+            waiters,
+        })
     }
 
     /// It, the family of its parent, and so on.
@@ -46,8 +56,16 @@ impl Family {
         std::iter::successors(Some(self), |family| family.outer.as_deref())
     }
 
-    pub fn add_child(&self) {
+    pub fn add_child(&self, child: &Node) {
         self.unfinished.fetch_add(1, Relaxed);
+        if child.route().priority() != 0 || matches!(child.place(), On::Worker(_)) {
+            self.has_ranked.store(true, Relaxed);
+        }
+    }
+
+    /// Whether any child had a priority or a worker of its own, and so is not queued with its parent's seat.
+    pub fn has_ranked_children(&self) -> bool {
+        self.has_ranked.load(Relaxed)
     }
 
     pub fn child_finished(&self) {

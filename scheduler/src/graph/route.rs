@@ -29,6 +29,8 @@ impl Route {
     pub const DEVICE: u32 = 1 << 7;
     /// Its family waits for it.
     pub const CHILD: u32 = 1 << 8;
+    /// It joins two copies of a reduction, so it waits for nothing and may run on any stack.
+    pub const COMBINES: u32 = 1 << 9;
 
     #[inline]
     pub fn has(self, flags: u32) -> bool {

@@ -80,7 +80,7 @@ impl Core {
     ) -> Result<u32> {
         match family {
             Some(family) => {
-                family.add_child();
+                family.add_child(draft.node());
                 draft.extra_mut().family = Some(family);
                 return Ok(Route::CHILD);
             }

@@ -172,7 +172,7 @@ impl Core {
 
     fn combine(&self, task: &Task, earlier: Span, later: Span) {
         let draft = call(task, &[earlier, later]);
-        draft.node().set_route(Route::default().with(Route::COUNTED));
+        draft.node().set_route(Route::default().with(Route::COUNTED | Route::COMBINES));
         self.throttle.count_one();
         let mut accesses = Accesses::from_iter(draft.accesses());
         accesses.sort_unstable_by_key(|access: &Access| access.storage);

@@ -42,10 +42,8 @@ struct Ending {
     copies: Vec<(usize, Copies)>,
 }
 
-impl Chunks {
-    pub(super) fn are_all_taken(&self) -> bool {
-        self.next.load(Relaxed) >= self.grid.count()
-    }
+fn offers_no_more(job: &Ready) -> bool {
+    matches!(job.action(), Some(Action::Help(chunks)) if chunks.next.load(Relaxed) >= chunks.grid.count())
 }
 
 impl Runner<'_> {
@@ -88,7 +86,8 @@ impl Runner<'_> {
             .take_while(|&number| number < chunks.grid.count())
             .map(|number| self.run_chunk(chunks, number))
             .count();
-        self.drop_spent_offers();
+        // Where every worker has a chain of split tasks of its own, nobody would ever steal these.
+        std::iter::from_fn(|| self.pop_if(offers_no_more)).for_each(|helper| drop(helper.close()));
         if done == 0 || chunks.unfinished.fetch_sub(done, AcqRel) > done {
             return None;
         }

@@ -86,7 +86,6 @@ impl Crew {
         if roster.dismissed {
             return Ok(());
         }
-        let ended = Vec::from_iter(roster.started.extract_if(.., |thread| thread.is_finished()));
         let slot = Arc::new(Mutex::new(Some(seat)));
         let shared = slot.clone();
         let builder = thread::Builder::new().name(format!("cerium-{name}")).stack_size(STACK);
@@ -98,7 +97,6 @@ impl Crew {
         });
         let outcome = started.map(|thread| roster.started.push(thread));
         drop(roster);
-        ended.into_iter().for_each(|thread| drop(thread.join()));
         outcome.or_else(|error| slot.lock().take().map_or(Ok(()), |seat| Err((seat, error))))
     }
 
@@ -128,6 +126,12 @@ impl Crew {
     #[inline]
     pub fn is_anyone_returning(&self) -> bool {
         self.returning.load(Relaxed) > 0
+    }
+
+    /// For a thread that is ending itself. A join waits for the user's thread-local destructors, so it may hold no lock.
+    pub fn join_ended(&self) {
+        let ended = Vec::from_iter(self.roster.lock().started.extract_if(.., |thread| thread.is_finished()));
+        ended.into_iter().for_each(|thread| drop(thread.join()));
     }
 
     pub fn dismiss(&self) {

@@ -12,7 +12,7 @@ use crate::graph::route::Route;
 use crate::memory::access::OnHost;
 use crate::task::Output;
 use crate::task::args::Share;
-use crate::trace::subscriber::Span;
+use crate::trace::subscriber::{Entered, Span};
 use crate::{Args, Error, ErrorKind, Result, Shapes};
 
 impl Runner<'_> {
@@ -107,8 +107,8 @@ impl Runner<'_> {
     }
 
     #[cold]
-    fn span(&self, name: &str) -> Span<tracing::span::EnteredSpan> {
-        Span::new(|| tracing::trace_span!("task", name, worker = %self.worker()).entered())
+    fn span(&self, name: &str) -> Entered {
+        Span::new(|| tracing::trace_span!("task", name, worker = %self.worker())).entered()
     }
 
     /// A child's failure that the body did not look at is the parent's.

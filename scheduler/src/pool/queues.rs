@@ -1,17 +1,17 @@
 //! Where ready jobs wait for a thread.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+use std::cell::Cell;
 
 use crossbeam_deque::{Injector, Steal, Stealer, Worker};
 use crossbeam_utils::CachePadded;
-use parking_lot::Mutex;
 use smallvec::SmallVec;
 
+use super::ranked::Ranked;
 use crate::graph::node::{Node, Ready};
 use crate::memory::storage::StorageRef;
+
+/// One job in this many is an old one, so that work that renews itself cannot keep other work waiting for ever.
+const OLD_EVERY: u32 = 256;
 
 /// The right to run jobs as one worker. It passes from thread to thread.
 pub(crate) struct Seat {
@@ -20,46 +20,10 @@ pub(crate) struct Seat {
     /// Empty, except while a batch is being taken.
     intake: Worker<Ready>,
     /// Where its last theft succeeded.
-    victim: std::cell::Cell<usize>,
-}
-
-type Rank = (Reverse<i8>, u64);
-
-/// Jobs by priority, and then in order of arrival.
-#[derive(Default)]
-struct Ranked {
-    len: AtomicUsize,
-    /// With the number that have ever arrived.
-    jobs: Mutex<(BTreeMap<Rank, Ready>, u64)>,
-}
-
-impl Ranked {
-    fn push(&self, job: Ready) {
-        let (jobs, arrivals) = &mut *self.jobs.lock();
-        *arrivals += 1;
-        jobs.insert((Reverse(job.node().route().priority()), *arrivals), job);
-        self.len.store(jobs.len(), Relaxed);
-    }
-
-    #[inline]
-    fn is_empty(&self) -> bool {
-        self.len.load(Relaxed) == 0
-    }
-
-    fn is_urgent(&self) -> bool {
-        self.jobs.lock().0.first_key_value().is_some_and(|((priority, _), _)| priority.0 > 0)
-    }
-
-    #[inline]
-    fn pop(&self) -> Option<Ready> {
-        if self.is_empty() {
-            return None;
-        }
-        let (jobs, _) = &mut *self.jobs.lock();
-        let (_, job) = jobs.pop_first()?;
-        self.len.store(jobs.len(), Relaxed);
-        Some(job)
-    }
+    victim: Cell<usize>,
+    /// The jobs that it has run since it last looked for an old one, and how often it has looked.
+    turns: Cell<u32>,
+    rounds: Cell<usize>,
 }
 
 pub(super) struct Queues {
@@ -82,6 +46,8 @@ impl Queues {
             local: Worker::new_lifo(),
             intake: Worker::new_fifo(),
             victim: index.into(),
+            turns: 0.into(),
+            rounds: 0.into(),
         };
         let seats = Vec::from_iter((0..count).map(seat));
         let stealers = seats.iter().map(|seat| seat.local.stealer()).collect();
@@ -137,16 +103,34 @@ impl Queues {
         })
     }
 
+    /// Counts a job that the seat is about to run, and now and then gives one to run first.
+    #[inline]
+    pub fn take_old_before(&self, job: &Ready, seat: &Seat) -> Option<Ready> {
+        let turns = seat.turns.replace(seat.turns.get().saturating_add(1));
+        if turns < OLD_EVERY { None } else { self.take_old(job, seat) }
+    }
+
     /// The oldest job of one queue: the submitters' in every other round, and each seat's in turn between.
     #[cold]
-    pub fn take_old(&self, seat: &Seat, round: usize) -> Option<Ready> {
-        if !self.urgent.is_empty() || self.inboxes[seat.index].is_urgent() {
+    fn take_old(&self, job: &Ready, seat: &Seat) -> Option<Ready> {
+        // A child is part of a task that has begun. That holds a thread, and perhaps a lock that an old job wants.
+        if job.node().family().is_some() || job.node().route().priority() > 0 {
             return None;
         }
-        match round % 2 {
-            0 => self.take_one_submitted(),
-            _ => settle(|| self.stealers[(seat.index + round / 2) % self.seats()].steal()),
+        seat.turns.set(0);
+        match seat.rounds.replace(seat.rounds.get().wrapping_add(1)) {
+            round if round.is_multiple_of(2) => self.take_one_submitted(),
+            round => settle(|| self.stealers[(seat.index + round / 2) % self.seats()].steal()),
         }
+    }
+
+    #[inline]
+    pub fn take_newest_pressing(&self, seat: &Seat, is_wanted: impl Fn(&Ready) -> bool) -> Option<Ready> {
+        self.urgent.take_newest(&is_wanted).or_else(|| self.inboxes[seat.index].take_newest(is_wanted))
+    }
+
+    pub fn take_newest_deferred(&self, is_wanted: impl Fn(&Ready) -> bool) -> Option<Ready> {
+        self.deferred.take_newest(is_wanted)
     }
 
     pub fn take_one_submitted(&self) -> Option<Ready> {

@@ -8,7 +8,6 @@ use super::crew::Berth;
 use super::queues::Seat;
 use crate::Scheduler;
 use crate::core::Core;
-use crate::graph::action::Action;
 use crate::graph::family::Family;
 use crate::graph::finish::Finisher;
 use crate::graph::node::{Node, Ready};
@@ -20,8 +19,6 @@ const SEARCH: u64 = 100_000;
 const LOOKS: u32 = 4;
 /// Spins between two looks. Looking oftener only takes cache lines from the threads that add jobs.
 const SPINS: u32 = 12;
-/// One job in this many is an old one, so that work that renews itself cannot keep other work waiting for ever.
-const OLD_EVERY: u32 = 256;
 
 thread_local! {
     static CURRENT: Cell<*const Runner<'static>> = const { Cell::new(std::ptr::null()) };
@@ -47,7 +44,6 @@ pub(crate) struct Runner<'a> {
     pub(super) task: Cell<Option<&'static Node>>,
     pub(super) children: RefCell<Option<Arc<Family>>>,
     pub(super) depth: Cell<u32>,
-    turns: Cell<u32>,
     /// Finished tasks, and arrivals at one parent, that have not been passed on yet.
     finished: Cell<u32>,
     reports: Cell<(Option<&'static Node>, u32)>,
@@ -70,7 +66,7 @@ impl<'a> Runner<'a> {
 
     /// The life of a worker thread, which starts with a searching seat.
     pub(super) fn work(core: &Arc<Core>, pool: &'a Pool, seat: Seat) {
-        let (place, index, task, children, depth, turns, finished, reports) = Default::default();
+        let (place, index, task, children, depth, finished, reports) = Default::default();
         let scheduler = Scheduler::borrowing(core.clone());
         let runner = Self {
             scheduler,
@@ -81,7 +77,6 @@ impl<'a> Runner<'a> {
             task,
             children,
             depth,
-            turns,
             finished,
             reports,
         };
@@ -99,6 +94,7 @@ impl<'a> Runner<'a> {
             runner.vacate();
             next_seat = stays.then(|| runner.berth.receive()).flatten();
         }
+        pool.crew.join_ended();
     }
 
     #[inline]
@@ -134,18 +130,13 @@ impl<'a> Runner<'a> {
     fn run_from(&self, mut job: Ready) {
         let queues = &self.pool.queues;
         loop {
+            if let Some(old) = self.with_seat(|seat| queues.take_old_before(&job, seat)) {
+                self.pool.put_back(std::mem::replace(&mut job, old), self.index.get());
+            }
             let next = self.run(job, true);
             if self.pool.crew.is_anyone_returning() {
                 next.into_iter().for_each(|next| self.pool.push(next));
                 break;
-            }
-            let turn = self.turns.replace(self.turns.get().wrapping_add(1));
-            if turn % OLD_EVERY == OLD_EVERY - 1
-                && let Some(old) = self.with_seat(|seat| queues.take_old(seat, (turn / OLD_EVERY) as usize))
-            {
-                next.into_iter().for_each(|next| self.pool.push(next));
-                job = old;
-                continue;
             }
             let found = self.with_seat(|seat| match next {
                 Some(next) if !queues.is_pressing(seat) => Some(next),
@@ -203,13 +194,14 @@ impl<'a> Runner<'a> {
         Some(self.children.borrow_mut().get_or_insert_with(|| Family::of(task)).clone())
     }
 
-    /// Drops the seat's newest offers of chunks, if those are all taken. Where every worker has a chain of split
-    /// tasks of its own, nobody would ever steal them.
-    pub(super) fn drop_spent_offers(&self) {
-        while let Some(job) = self.with_seat(|seat| seat.local.pop()) {
-            match job.action() {
-                Some(Action::Help(chunks)) if chunks.are_all_taken() => drop(job.close()),
-                _ => return self.pool.push(job),
+    /// The seat's newest job, if it is wanted.
+    #[inline]
+    pub(super) fn pop_if(&self, is_wanted: impl Fn(&Ready) -> bool) -> Option<Ready> {
+        match self.with_seat(|seat| seat.local.pop())? {
+            job if is_wanted(&job) => Some(job),
+            job => {
+                self.pool.push(job);
+                None
             }
         }
     }

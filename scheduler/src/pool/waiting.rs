@@ -1,54 +1,50 @@
-//! What a worker does while its task waits: it runs what the wait needs, or gives its seat to another thread.
+//! What a worker does while its task waits: it runs that task's descendants, or gives its seat to another thread.
 
 use std::time::Duration;
 
-use smallvec::SmallVec;
-
 use super::runner::Runner;
 use crate::graph::node::{NodeId, Ready};
+use crate::graph::route::Route;
 
 /// The most tasks that are nested on one stack.
 const DEEPEST: u32 = 64;
-/// How many of its seat's newest jobs a task that waits looks through for one that it needs.
-const WITHIN_REACH: usize = 32;
 /// How long a body whose wait is over queues for a seat. Those who have them may be waiting for it, unknown to us.
 const PATIENCE: Duration = Duration::from_millis(250);
 
+fn is_combining(job: &Ready) -> bool {
+    job.node().route().has(Route::COMBINES)
+}
+
 impl Runner<'_> {
-    /// Runs one descendant of the running task, if the seat has one that its wait needs.
-    /// Any other could be waiting for what that task will do next, and would then hold it up for ever.
-    pub fn help(&self, is_needed: impl Fn(&Ready) -> bool) -> bool {
-        let own = self.children.borrow().as_ref().map(|family| family.domain);
-        let Some(own) = own.filter(|_| self.depth.get() < DEEPEST) else { return false };
+    /// Runs one descendant of the running task, if there is one at hand. It need not be what the wait is for:
+    /// picking that out would give the seat away far oftener, with a thread for each task that is then left waiting.
+    pub fn help(&self) -> bool {
+        let own = self.children.borrow().as_ref().map(|family| (family.domain, family.has_ranked_children()));
+        let Some((own, is_ranked)) = own.filter(|_| self.depth.get() < DEEPEST) else { return false };
         let is_descendant =
             |job: &Ready| job.node().family().is_some_and(|it| it.ancestry().any(|it| it.domain == own));
-        let mut passed = SmallVec::<[Ready; WITHIN_REACH]>::new();
+        let queues = &self.pool.queues;
         let job = self.with_seat(|seat| {
-            while passed.len() < WITHIN_REACH && passed.last().is_none_or(is_descendant) {
-                match seat.local.pop()? {
-                    job if is_descendant(&job) && is_needed(&job) => return Some(job),
-                    job => passed.push(job),
-                }
+            let local = || self.pop_if(|job| is_descendant(job) || is_combining(job));
+            if !is_ranked {
+                return local();
             }
-            None
+            queues
+                .take_newest_pressing(seat, is_descendant)
+                .or_else(local)
+                .or_else(|| queues.take_newest_deferred(is_descendant))
         });
-        if !passed.is_empty() {
-            Self::with_seat_in(self.pool, |seat| {
-                passed.drain(..).rev().for_each(|job| self.pool.queues.push(job, seat))
-            });
-            self.pool.notify();
-        }
         let Some(job) = job else { return false };
+        let reduces = job.args.task().is_some_and(|task| task.0.reduces);
         self.apart(|| {
             self.run(job, false);
+            // A task that never leaves its seat would bury these, each with a private copy, under its next child.
+            while reduces && let Some(job) = self.pop_if(is_combining) {
+                self.run(job, false);
+            }
             self.flush();
         });
         true
-    }
-
-    /// Whether its seat has jobs that another thread could be running.
-    pub fn keeps_jobs_waiting(&self) -> bool {
-        self.seat.borrow().as_ref().is_some_and(|seat| !seat.local.is_empty())
     }
 
     /// The running task and its ancestors, which cannot finish while it waits for something in `domain`.
@@ -69,10 +65,10 @@ impl Runner<'_> {
         Away(self)
     }
 
-    /// A body may go on without a seat, but what follows it needs one.
+    /// A body may go on without a seat, and so may the one that it is nested in, but what follows needs one.
     #[inline]
     pub(super) fn insist_on_seat(&self) {
-        if self.seat.borrow().is_none() {
+        if self.seat.borrow().is_none() && self.depth.get() == 0 {
             self.come_back(None);
         }
     }

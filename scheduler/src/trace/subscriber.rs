@@ -1,4 +1,7 @@
 //! Calls to the program's `tracing` subscriber. It is user code, so its panics must not end a worker.
+//! Each call is contained alone, since a second panic while one unwinds would abort.
+
+use std::marker::PhantomData;
 
 use crate::error::contain;
 
@@ -9,26 +12,48 @@ pub fn tell(events: impl FnOnce()) {
 
 /// A span that lasts until this is dropped.
 #[derive(Debug)]
-pub struct Span<S = tracing::Span>(Option<S>);
+pub struct Span(Option<tracing::Span>);
 
-impl<S> Span<S> {
+impl Span {
     pub(crate) const NONE: Self = Self(None);
 
     /// Opens it.
     #[inline]
-    pub fn new(open: impl FnOnce() -> S) -> Self {
+    pub fn new(open: impl FnOnce() -> tracing::Span) -> Self {
         Self(contain(open).ok())
     }
 
-    /// Adds to it.
-    pub fn tell(&self, record: impl FnOnce(&S)) {
-        tell(|| _ = self.0.as_ref().map(record));
+    /// Makes it this thread's current span.
+    pub fn entered(self) -> Entered {
+        self.tell(|span| _ = span.with_subscriber(|(id, subscriber)| subscriber.enter(id)));
+        Entered(self, PhantomData)
+    }
+
+    fn tell(&self, call: impl FnOnce(&tracing::Span)) {
+        tell(|| _ = self.0.as_ref().map(call));
     }
 }
 
-impl<S> Drop for Span<S> {
+impl Drop for Span {
     #[inline]
     fn drop(&mut self) {
         tell(|| drop(self.0.take()));
+    }
+}
+
+/// A span that this thread is in, until this is dropped.
+#[derive(Debug)]
+pub struct Entered(Span, PhantomData<*const ()>);
+
+impl Entered {
+    /// Fills in a field.
+    pub fn record(&self, field: &str, value: impl tracing::Value) {
+        self.0.tell(|span| _ = span.record(field, value));
+    }
+}
+
+impl Drop for Entered {
+    fn drop(&mut self) {
+        self.0.tell(|span| _ = span.with_subscriber(|(id, subscriber)| subscriber.exit(id)));
     }
 }

@@ -81,7 +81,7 @@ pub(super) struct Machine {
 
 /// Searched once, since the loader never looks again, and some drivers hide devices from a concurrent search.
 pub(super) static MACHINE: LazyLock<Machine> = LazyLock::new(|| {
-    let _span = Span::new(|| tracing::debug_span!("find_devices").entered());
+    let _span = Span::new(|| tracing::debug_span!("find_devices")).entered();
     let mut machine = Machine::default();
     match get_platform_ids() {
         Err(DLOPEN_RUNTIME_LOAD_FAILED) => machine.problems.push(format!(

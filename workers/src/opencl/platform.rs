@@ -91,7 +91,7 @@ impl device::Platform for Platform {
         }
         let (mut workers, mut problems) = (Vec::<Box<dyn device::Worker>>::new(), Vec::new());
         for found in MACHINE.devices.iter().filter(|found| self.devices.include(found)) {
-            let _span = Span::new(|| tracing::debug_span!("open_device", device = %found.info.id).entered());
+            let _span = Span::new(|| tracing::debug_span!("open_device", device = %found.info.id)).entered();
             let mut found = found.clone();
             if !self.allows_fp64 {
                 found.limits.fp64 = false;

@@ -75,7 +75,7 @@ impl Program {
     pub(super) fn build(context: &Context, cache: Option<&DiskCache>, source: &str) -> Result<Self, String> {
         let (info, limits) = (&context.device.info, &context.device.limits);
         let open = || tracing::info_span!("build", device = %info.id, cached = tracing::field::Empty);
-        let span = Span::new(|| open().entered());
+        let span = Span::new(open).entered();
         let mut options = String::from("-cl-kernel-arg-info");
         options.extend(limits.fp64.then_some(" -DCERIUM_FP64=1"));
         options.extend(limits.fp16.then_some(" -DCERIUM_FP16=1"));
@@ -87,7 +87,7 @@ impl Program {
         let cache = cache.filter(|_| !source.lines().any(includes));
 
         let cached = cache.and_then(|cache| Self::decode(context, &cache.get(key.as_bytes())?, &options));
-        span.tell(|span| _ = span.record("cached", cached.is_some()));
+        span.record("cached", cached.is_some());
         if let Some(program) = cached {
             return Ok(program);
         }
