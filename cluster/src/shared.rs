@@ -50,3 +50,9 @@ impl<T: Data> fmt::Debug for Shared<T> {
         write!(f, "Shared({:?} on rank {})", self.buffer, self.owner)
     }
 }
+
+impl<'a, T: Data> From<&'a Shared<T>> for View<'a, T> {
+    fn from(shared: &'a Shared<T>) -> Self {
+        shared.view()
+    }
+}
