@@ -10,6 +10,7 @@ use cerium::device::Class;
 use cerium::opencl::Devices;
 use cerium::{On, Scheduler, Trace};
 
+use crate::is_closed_pipe;
 use crate::output::Output;
 
 /// The shared flags. A new one goes here, and takes effect in [`run`](Self::run).
@@ -67,15 +68,15 @@ impl EngineFlags {
 
     fn show(&self, trace: &Trace, timeline: Option<Output>, graph: Option<Output>) -> Result<()> {
         if self.stats {
-            writeln!(io::stderr(), "{}", trace.statistics())?;
+            unless_closed(writeln!(io::stderr(), "{}", trace.statistics()).map_err(Into::into))?;
         }
         if let Some(mut output) = timeline {
-            trace.write_timeline(&mut output)?;
-            output.commit()?;
+            let written = trace.write_timeline(&mut output).map_err(Into::into);
+            unless_closed(written.and_then(|()| output.commit()))?;
         }
         if let Some(mut output) = graph {
-            trace.write_graph(&mut output)?;
-            output.commit()?;
+            let written = trace.write_graph(&mut output).map_err(Into::into);
+            unless_closed(written.and_then(|()| output.commit()))?;
         }
         Ok(())
     }
@@ -102,6 +103,11 @@ impl EngineFlags {
         self.on.require_device(&scheduler)?;
         Ok(Engine { scheduler, on, device_memory: self.device_memory })
     }
+}
+
+/// A report whose reader has gone must not end the command, whose result is still to be written.
+fn unless_closed(reported: Result<()>) -> Result<()> {
+    reported.or_else(|error| if is_closed_pipe(&error) { Ok(()) } else { Err(error) })
 }
 
 /// The value of `--on`.

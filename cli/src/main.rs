@@ -61,7 +61,7 @@ fn describe(error: &anyhow::Error) -> String {
 fn main() -> ExitCode {
     match Arguments::parse().command.run() {
         Ok(()) => ExitCode::SUCCESS,
-        // Whoever closed the pipe, as `head` does, has all that it wanted.
+        // Whoever closed the pipe of the result, as `head` does, has all that it wanted.
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             // There is nowhere left to report a failure of standard error.

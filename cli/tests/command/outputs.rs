@@ -127,3 +127,15 @@ fn a_closed_pipe_ends_the_command_quietly() {
     let (_, closed) = std::io::pipe().unwrap();
     ends_with(1, folder.command(&["fft", "absent.npy", "out.npy"]).stderr(closed));
 }
+
+#[test]
+fn a_report_that_nobody_reads_loses_no_output() {
+    for report in [&["--stats"][..], &["--trace", "/dev/stdout"], &["--graph", "/dev/stderr"]] {
+        let (folder, (_, closed)) = (with_picture(), std::io::pipe().unwrap());
+        let other = if report[0] == "--graph" { "--trace" } else { "--graph" };
+        let mut command = folder.command(&[&copy("in.pgm", "out.pgm"), report, &[other, "report"]].concat());
+        ends_with(0, command.stdout(closed.try_clone().unwrap()).stderr(closed));
+        assert_eq!(folder.names(), ["in.pgm", "out.pgm", "report"], "{report:?}");
+        assert_eq!(folder.read("out.pgm"), PICTURE);
+    }
+}
