@@ -69,6 +69,45 @@ fn decimal_commas_are_read_and_written() {
 }
 
 #[test]
+fn a_comma_that_may_be_a_delimiter_or_a_decimal_mark_is_not_guessed() {
+    for table in
+        ["Preis, EUR\r\n1,5\r\n2,25\r\n", "Preis, EUR\nn/a\n3\n1,5 €\n", "Preis, EUR;Art\n1,5\n2,5;x\n"]
+    {
+        assert!(calc(table, &["A2*2", "--decimal-comma"], 1).1.contains("--delimiter"), "{table}");
+    }
+    let cut_at = |delimiter| output("a, b\n1,5\n", &["A2*2", "--decimal-comma", "--delimiter", delimiter]);
+    assert_eq!([cut_at(";"), cut_at(",")], ["a, b;result\n1,5;3\n", "a, b,result\n1,5,2\n"]);
+    let quoted = output("a,b\n1,5\n\"1,5\",2\n", &["A2*2", "--decimal-comma"]);
+    assert_eq!(quoted, "a,b,result\n1,5,2\n\"1,5\",2,3\n");
+}
+
+#[test]
+fn a_mark_that_may_group_thousands_needs_a_flag_or_another_cell() {
+    for (cell, with_comma, with_point) in [("1.250", "2500", "2.5"), ("1,250", "2,5", "2500")] {
+        let table = format!("x;y\n{cell};980\n");
+        let error = calc(&table, &["A2*2"], 1).1;
+        for (flag, want) in [("--decimal-comma", with_comma), ("--decimal-point", with_point)] {
+            assert!(error.contains(flag), "{error}");
+            assert_eq!(output(&table, &["A2*2", flag]), format!("x;y;result\n{cell};980;{want}\n"));
+        }
+    }
+    assert_eq!(output("x;y\n1.250;0.5\n", &["A2*2"]), "x;y;result\n1.250;0.5;2.5\n");
+    assert_eq!(output("x,y\n1.250,1\n", &["A2*2"]), "x,y,result\n1.250,1,2.5\n");
+    calc("x\n1\n", &["A2", "--decimal-comma", "--decimal-point"], 2);
+}
+
+#[test]
+fn no_error_cell_is_skipped_as_text() {
+    let sum = |cell| output(format!("x\n{cell}\n"), &["SUM(A2:A3)"]);
+    for cell in ["#NULL!", "#SPILL!", "#CALC!", "#GETTING_DATA", "#WERT!", "#¡REF!", "#NOM?", "Err:502"] {
+        assert_eq!(sum(cell), format!("x,result\n{cell},#VALUE!\n"));
+    }
+    for cell in ["#", "#1!", "#FF0000", "#wow!", "Err:"] {
+        assert_eq!(sum(cell), format!("x,result\n{cell},0\n"));
+    }
+}
+
+#[test]
 fn formatted_numbers_have_their_values() {
     let cells = "1,234.5|1,234|1 234|$5|-5 €|12.5%|(3)|−3|+1E+03|.5|TRUE|１２|#N/A|NaN|10²|1e999|0.1|1e-320";
     let want = "1234.5|1234|1234|5|-5|0.125|-3|-3|1000|0.5|1|12|#N/A|#VALUE!|#VALUE!|#NUM!|0.1|1e-320";

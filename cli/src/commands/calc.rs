@@ -33,6 +33,9 @@ pub struct Calc {
     /// Numbers in the table are written like 1,5
     #[arg(long)]
     decimal_comma: bool,
+    /// Numbers in the table are written like 1.5; needed only where no cell shows it
+    #[arg(long, conflicts_with = "decimal_comma")]
+    decimal_point: bool,
     /// Print the formula's OpenCL source instead, without reading the table
     #[arg(long, conflicts_with = "output")]
     print_kernel: bool,
@@ -57,7 +60,11 @@ impl Calc {
             return output.commit();
         }
         let spinner = progress::spinner("calculating");
-        let dialect = Dialect { delimiter: self.delimiter, decimal_comma: self.decimal_comma };
+        let dialect = Dialect {
+            delimiter: self.delimiter,
+            decimal_comma: self.decimal_comma,
+            decimal_point: self.decimal_point,
+        };
         let table =
             Table::open(&self.input, dialect, formula.columns()).with_context(|| cannot_read(&self.input))?;
         let warning = self.engine.run(|Engine { scheduler, on, .. }: &Engine| {

@@ -4,8 +4,8 @@ use anyhow::{Result, anyhow, bail};
 use cerium::formula::Column;
 use unicode_normalization::UnicodeNormalization;
 
-use super::numbers::Notation;
-use super::records::{Record, first_rows};
+use super::numbers::{Notation, number};
+use super::records::{Record, content, first_rows};
 use super::{Dialect, shown};
 
 /// Rows among which the header is sought, and by which the delimiter is judged.
@@ -59,8 +59,17 @@ impl Layout {
         let Some(Reading { delimiter, mut rows, header }) = choose(text, readings.collect(), dialect)? else {
             return Err(no_header(text, start, candidates, columns));
         };
+        if dialect.decimal_comma
+            && delimiter == b','
+            && candidates.len() > 1
+            && may_cut_numbers(text, &rows[header + 1..])
+        {
+            bail!(
+                "its commas could separate cells or be decimal commas; choose with --delimiter ',' or --delimiter ';'"
+            );
+        }
         let cells = rows[header + 1..].iter().flat_map(|row| row.contents(text));
-        let notation = Notation::new(dialect.decimal_comma, delimiter, cells);
+        let notation = Notation::new(dialect, delimiter, cells);
         let header_may_be_title = columns.iter().all(|column| matches!(column, Column::Letter(_)))
             && rows[header].filled(text) <= 1
             && rows.iter().any(|row| row.filled(text) > 1);
@@ -69,6 +78,13 @@ impl Layout {
         let places = columns.iter().map(|column| place(column, &names)).collect::<Result<_>>()?;
         Ok(Self { delimiter, notation, header, places, header_may_be_title })
     }
+}
+
+/// Whether a row that was cut at commas is also one number, and no row shows that such a number would be quoted.
+fn may_cut_numbers(text: &[u8], rows: &[Record]) -> bool {
+    let cut = || rows.iter().filter(|row| row.cells.len() > 1);
+    cut().any(|row| number(&content(&text[row.span()]), ',').is_some())
+        && !cut().flat_map(|row| row.contents(text)).any(|cell| cell.contains(','))
 }
 
 /// macOS writes an accent as a character of its own.

@@ -29,6 +29,7 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 pub struct Dialect {
     pub delimiter: Option<u8>,
     pub decimal_comma: bool,
+    pub decimal_point: bool,
 }
 
 pub struct Table {

@@ -3,6 +3,8 @@
 use cerium::formula::{Cell, CellError};
 use unicode_normalization::UnicodeNormalization;
 
+use super::Dialect;
+
 /// How a file writes its numbers.
 #[derive(Clone, Copy)]
 pub struct Notation {
@@ -15,7 +17,8 @@ pub struct Notation {
 impl Notation {
     /// The decimal mark is never guessed. Some of the file's `cells` show whether to trust it where both marks
     /// would make a number.
-    pub fn new(decimal_comma: bool, delimiter: u8, cells: impl Iterator<Item = impl AsRef<str>>) -> Self {
+    pub fn new(dialect: Dialect, delimiter: u8, cells: impl Iterator<Item = impl AsRef<str>>) -> Self {
+        let Dialect { decimal_comma, decimal_point, .. } = dialect;
         let (mut has_points, mut has_commas) = (false, false);
         for cell in cells {
             let (point, comma) = (number(cell.as_ref(), '.'), number(cell.as_ref(), ','));
@@ -23,10 +26,16 @@ impl Notation {
             has_commas |= comma.is_some() && point.is_none();
         }
         let (only_points, only_commas) = (has_points && !has_commas, has_commas && !has_points);
+        let points_are_likely = match delimiter {
+            b',' => true,
+            // Spreadsheets save with semicolons where the comma is the decimal mark.
+            b';' => only_points,
+            _ => !only_commas,
+        };
         Self {
             decimal_comma,
-            sure_of_comma: decimal_comma || only_points,
-            sure_of_point: if decimal_comma { !only_points } else { !only_commas || delimiter == b',' },
+            sure_of_comma: decimal_comma || decimal_point || only_points,
+            sure_of_point: if decimal_comma { !only_points } else { decimal_point || points_are_likely },
         }
     }
 
@@ -49,8 +58,8 @@ impl Notation {
                 Err("may have a decimal point, as other cells do; if so, leave out --decimal-comma")
             }
             (Some(ours), Some(theirs)) if ours != theirs => Err(
-                "can be read in two ways: if this file has decimal commas, use --decimal-comma; if not, save it \
-                 without thousands separators",
+                "can be read in two ways: if this file has decimal commas, use --decimal-comma; if not, use \
+                 --decimal-point",
             ),
             (Some(number), _) => Ok(Cell::Number(number)),
             (None, Some(_)) if self.decimal_comma => Err("has a decimal point; leave out --decimal-comma"),
@@ -58,7 +67,7 @@ impl Notation {
             _ if text.is_empty() => Ok(Cell::Empty),
             _ if text.eq_ignore_ascii_case("true") => Ok(Cell::Number(1.0)),
             _ if text.eq_ignore_ascii_case("false") => Ok(Cell::Number(0.0)),
-            _ => Ok(CellError::from_text(text).map_or(Cell::Text, Cell::Error)),
+            _ => Ok(error(text).map_or(Cell::Text, Cell::Error)),
         }
     }
 
@@ -80,9 +89,19 @@ impl Notation {
     }
 }
 
+/// Errors that formulas here do not know, such as `#SPILL!` or `#WERT!`, become `#VALUE!`: a range would skip text.
+fn error(text: &str) -> Option<CellError> {
+    let name = text.strip_prefix('#').and_then(|rest| rest.strip_suffix(['!', '?']));
+    let is_other = name
+        .is_some_and(|name| name.contains(char::is_uppercase) && !name.contains(char::is_lowercase))
+        || text == "#GETTING_DATA"
+        || text.strip_prefix("Err:").is_some_and(|code| code.parse::<u16>().is_ok());
+    CellError::from_text(text).or(is_other.then_some(CellError::Value))
+}
+
 /// The value of `text` with this decimal mark. It may have grouped digits, a currency or per cent sign, and a minus
 /// as typographers or accountants write it.
-fn number(text: &str, mark: char) -> Option<f64> {
+pub fn number(text: &str, mark: char) -> Option<f64> {
     if !text.is_ascii() {
         // Full-width digits and no-break spaces become plain ones; 10² must not become 102.
         let plain = |c: char| match c {
