@@ -1,6 +1,6 @@
 //! NumPy's number types, and their conversion to those that we compute in.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bytemuck::Pod;
 use half::f16;
 
@@ -105,7 +105,12 @@ impl Encoding {
             (Kind::F16, _) => convert(bytes, values, |b| f16::from_le_bytes(b).into()),
             (Kind::F32, _) => convert(bytes, values, |b| f32::from_le_bytes(b).into()),
             (Kind::F64, _) => convert(bytes, values, f64::from_le_bytes),
-            (Kind::Extended, _) => convert(bytes, values, |b| from_extended(u128::from_le_bytes(b))),
+            (Kind::Extended, _) => {
+                values.iter_mut().zip(bytes.as_chunks().0).try_for_each(|(value, stored)| {
+                    *value = narrow(from_extended(u128::from_le_bytes(*stored))?)?;
+                    Ok(())
+                })
+            }
         }
     }
 }
@@ -116,16 +121,20 @@ fn convert<const SIZE: usize, T: Number>(
     widen: impl Fn([u8; SIZE]) -> f64,
 ) -> Result<()> {
     for (value, stored) in values.iter_mut().zip(bytes.as_chunks().0) {
-        let wide = widen(*stored);
-        let too_large = || format!("it holds {wide:e}, which is too large for f{}", 8 * size_of::<T>());
-        *value = T::narrow(wide).with_context(too_large)?;
+        *value = narrow(widen(*stored))?;
     }
     Ok(())
 }
 
+#[inline]
+fn narrow<T: Number>(wide: f64) -> Result<T> {
+    T::narrow(wide)
+        .with_context(|| format!("it holds {wide:e}, which is too large for f{}", 8 * size_of::<T>()))
+}
+
 /// A file does not say which `long double` it holds, so, like NumPy, we take it for this machine's: 80 bits on
 /// x86 and IEEE quadruple precision elsewhere.
-fn from_extended(bits: u128) -> f64 {
+fn from_extended(bits: u128) -> Result<f64> {
     let (head, fraction) = if cfg!(target_arch = "x86_64") {
         ((bits >> 64) as u16, (bits as u64) << 1)
     } else {
@@ -136,5 +145,6 @@ fn from_extended(bits: u128) -> f64 {
         0x7fff => f64::NAN,
         biased => (1.0 + fraction as f64 / 2f64.powi(64)) * f64::from(biased - 16383).exp2(),
     };
-    if head >> 15 == 1 { -size } else { size }
+    ensure!(size.is_finite() || head & 0x7fff == 0x7fff, "it holds a number that is too large for f64");
+    Ok(if head >> 15 == 1 { -size } else { size })
 }

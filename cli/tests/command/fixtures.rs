@@ -1,5 +1,6 @@
 //! Makes the tests' input files and reads their results.
 
+use std::collections::BTreeMap;
 use std::io::Cursor;
 
 use image::{DynamicImage, ImageFormat};
@@ -69,12 +70,16 @@ pub fn encode(picture: impl Into<DynamicImage>, format: ImageFormat) -> Vec<u8> 
     bytes.into_inner()
 }
 
-/// An uncompressed little-endian TIFF of one strip, with `tags` of 16-bit values beside the usual ones.
+pub const TILE_OFFSETS: u16 = 324;
+
+/// An uncompressed little-endian TIFF of one strip, with `tags` of 16-bit values beside or for the usual ones.
 pub fn tiff([width, height]: [u16; 2], tags: &[(u16, &[u16])], strip: &[u8]) -> Vec<u8> {
     let usual: [(u16, &[u16]); 4] =
         [(256, &[width]), (257, &[height]), (273, &[8]), (279, &[strip.len() as u16])];
-    let mut tags = [&usual, tags].concat();
-    tags.sort();
+    let mut tags = BTreeMap::from_iter([&usual, tags].concat());
+    if tags.contains_key(&TILE_OFFSETS) {
+        tags.retain(|tag, _| ![273, 279].contains(tag));
+    }
     let (mut body, mut directory) = (strip.to_vec(), (tags.len() as u16).to_le_bytes().to_vec());
     for (tag, values) in tags {
         directory.extend(bytemuck::cast_slice(&[tag, 3, values.len() as u16, 0]));

@@ -18,15 +18,64 @@ fn netpbm_is_read_plain_or_binary_with_comments_and_any_maxval() {
 }
 
 #[test]
+fn netpbm_may_have_comments_anywhere_and_windows_line_ends() {
+    for content in [
+        &b"P5#a\n2#b\n1 #\xe9\n255#c\n\x0a#"[..],
+        b"P2\n2 1\n255\n# a\n10#b\n35 # c",
+        b"P5\r\n2 1\r\n255\r\n\x0a#",
+        b"P5 2 1 255 \x0a#",
+        b"P5\r2 1\r255\r\x0a#",
+    ] {
+        assert_eq!(as_read(content), array(&[1, 2], [10u8, 35]), "{}", content.escape_ascii());
+    }
+    assert_eq!(as_read(b"P6 1 1 65535\r\n\0\x01\0\x02\0\x03"), array(&[1, 1, 3], [1u8, 2, 3]));
+    assert_eq!(as_read(b"P4\r\n2 1\r\n\x80"), array(&[1, 2], [0u8, 255]));
+}
+
+#[test]
+fn an_extra_tiff_sample_means_what_its_tag_says() {
+    let grey = |extra| {
+        as_read(tiff([2, 1], &[(258, &[8; 2]), (262, &[1]), (277, &[2]), (338, &[extra])], &[10, 51, 0, 0]))
+    };
+    assert_eq!(grey(0), array(&[1, 2], [10u8, 0]));
+    assert_eq!(grey(1), array(&[1, 2, 2], [50u8, 51, 0, 0]));
+    let premultiplied = [(258, &[16; 4][..]), (262, &[2]), (277, &[4]), (338, &[1])];
+    let deep = tiff([1, 1], &premultiplied, bytemuck::cast_slice(&[100u16, 13_107, 20_000, 13_107]));
+    assert_eq!(as_read(deep), array(&[1, 1, 4], [500u16, 65_535, 65_535, 13_107]));
+}
+
+#[test]
+fn bigtiff_is_read_with_or_without_a_palette() {
+    use tiff::encoder::{TiffEncoder, colortype::Gray8};
+    use tiff::tags::Tag;
+    let big = |palette: Option<&[u16]>| {
+        let mut bytes = std::io::Cursor::new(Vec::new());
+        let mut encoder = TiffEncoder::new_big(&mut bytes).unwrap();
+        let mut picture = encoder.new_image::<Gray8>(2, 1).unwrap();
+        if let Some(palette) = palette {
+            picture.encoder().write_tag(Tag::PhotometricInterpretation, 3u16).unwrap();
+            picture.encoder().write_tag(Tag::ColorMap, palette).unwrap();
+        }
+        picture.write_data(&[3, 9]).unwrap();
+        as_read(bytes.into_inner())
+    };
+    assert_eq!(big(None), array(&[1, 2], [3u8, 9]));
+    let palette = Vec::from_iter((0..768).map(|index| index / 3 * 257));
+    assert_eq!(big(Some(&palette)), array(&[1, 2, 3], [1u8, 86, 171, 3, 88, 173]));
+}
+
+#[test]
 fn tiff_is_read_whatever_its_colour_model() {
     let [bits, model, turn, samples, palette, extra, subsampling] = [258, 262, 274, 277, 320, 338, 530];
     let read = |size, tags: &[(u16, &[u16])], strip: &[u8]| as_read(tiff(size, tags, strip));
     let white_is_zero = read([3, 2], &[(bits, &[1]), (model, &[0])], &[0b1010_0000, 0b0110_0000]);
     assert_eq!(white_is_zero, array(&[2, 3], [0u8, 255, 0, 255, 0, 0]));
     assert_eq!(read([3, 1], &[(bits, &[4]), (model, &[1])], &[0x1f, 0x20]), array(&[1, 3], [17u8, 255, 34]));
-    let colours = [1, 2, 3, 4, 5, 255].map(|level| level * 257);
-    let indexed = read([2, 1], &[(bits, &[1]), (model, &[3]), (palette, &colours)], &[0b1000_0000]);
-    assert_eq!(indexed, array(&[1, 2, 3], [2u8, 4, 255, 1, 3, 5]));
+    for widening in [1, 256, 257] {
+        let colours = [1, 2, 3, 4, 5, 255].map(|level| level * widening);
+        let indexed = read([2, 1], &[(bits, &[1]), (model, &[3]), (palette, &colours)], &[0b1000_0000]);
+        assert_eq!(indexed, array(&[1, 2, 3], [2u8, 4, 255, 1, 3, 5]));
+    }
     let with_alpha =
         read([1, 1], &[(bits, &[8, 8]), (model, &[1]), (samples, &[2]), (extra, &[2])], &[9, 99]);
     assert_eq!(with_alpha, array(&[1, 1, 2], [9u8, 99]));

@@ -3,7 +3,7 @@
 use image::{ImageFormat, RgbImage};
 
 use crate::common::{Folder, error_of};
-use crate::fixtures::{assert_says, encode, noise, npy, npy_with_header, tiff};
+use crate::fixtures::{TILE_OFFSETS, array, as_read, assert_says, encode, noise, npy, npy_with_header, tiff};
 
 #[track_caller]
 fn refused(content: impl AsRef<[u8]>, cause: &str) {
@@ -61,6 +61,8 @@ fn mislabelled_files() {
     refused(npy_with_header("{'descr': '<f4', 'shape': (1, 1)}", &[0; 4]), "fortran_order");
     refused(npy("<f4", &[2], &[0f32; 2]), "height × width");
     refused(npy("<f8", &[1, 1], &[1e300]), "too large for f32");
+    let beyond_f64: u128 = if cfg!(target_arch = "x86_64") { 0x45008 << 60 } else { 0x4500 << 112 };
+    refused(npy("<f16", &[1, 1], &[beyond_f64]), "too large for f64");
 }
 
 #[test]
@@ -102,4 +104,63 @@ fn missing_files_and_folders() {
     assert_says(&folder.fails(1, &["polynomial", "/tmp", "out.f32"]), &["/tmp", "directory"]);
     assert_says(&folder.fails(1, &["highpass", "/dev/zero", "out.png"]), &["/dev/zero", "neither a picture"]);
     assert!(folder.names().is_empty());
+}
+
+#[test]
+fn a_progressive_jpeg_with_too_few_blocks_for_its_header() {
+    // One table of each kind, whose only code is a zero bit: no change, or the end of a block.
+    let table = |class| [&[0xff, 0xc4, 0, 20, class, 1][..], &[0; 16]].concat();
+    let jpeg = |side: u16| {
+        let [high, low] = side.to_be_bytes();
+        [
+            &b"\xff\xd8\xff\xdb\0\x43\0"[..],
+            &[1; 64],
+            &[0xff, 0xc2, 0, 11, 8, high, low, high, low, 1, 1, 0x11, 0],
+            &table(0),
+            &table(0x10),
+            b"\xff\xda\0\x08\x01\x01\0\0\0\0",
+            &[0; 128],
+            b"\xff\xda\0\x08\x01\x01\0\x01\x3f\0",
+            &[0; 128],
+            b"\xff\xd9",
+        ]
+        .concat()
+    };
+    assert!(as_read(jpeg(256)) == array(&[256, 256], vec![128u8; 256 * 256]));
+    refused(jpeg(320), "cut short");
+}
+
+#[test]
+fn a_binary_pgm_whose_line_ends_were_converted() {
+    refused(b"P5\r\n2 1\r\n255\r\n\r\n\x07", "CR LF");
+    refused(b"P5\r\n2 1\r\n255\r\n\x07", "cut short");
+}
+
+#[test]
+fn tiff_whose_strips_or_tiles_are_cut() {
+    let jpeg = encode(image::GrayImage::from_fn(32, 32, |x, y| [(x * y) as u8].into()), ImageFormat::Jpeg);
+    let len = [jpeg.len() as u16];
+    let grey = [(258, &[8][..]), (259, &[7]), (262, &[1])];
+    let strip = [(273, &[400][..]), (279, &len)];
+    let tile = [(322, &[32][..]), (323, &[32]), (TILE_OFFSETS, &[400]), (325, &len)];
+    for place in [&strip[..], &tile] {
+        let mut whole = tiff([32, 32], &[&grey, place].concat(), &[]);
+        whole.resize(400, 0);
+        whole.extend(&jpeg);
+        assert_eq!(as_read(&whole), as_read(&jpeg));
+        refused(&whole[..whole.len() - 30], "cut short");
+    }
+}
+
+#[test]
+fn tiff_that_the_decoder_would_misread() {
+    refused(tiff([8, 1], &[(258, &[1]), (262, &[1]), (266, &[2])], &[1]), "FillOrder");
+    let spare = [(258, &[8; 4][..]), (262, &[2]), (277, &[4]), (317, &[2]), (338, &[0])];
+    refused(tiff([2, 1], &spare, &[1; 8]), "predictor");
+    let tiles = [(322, &[16][..]), (323, &[16])];
+    let planes = [(258, &[8; 3][..]), (262, &[2]), (277, &[3]), (284, &[2])];
+    let places = [(TILE_OFFSETS, &[8; 3][..]), (325, &[256; 3])];
+    refused(tiff([16, 9], &[&tiles[..], &planes, &places].concat(), &[0; 256]), "separate planes");
+    let lzw = [(258, &[8][..]), (259, &[5]), (262, &[1]), (TILE_OFFSETS, &[8]), (325, &[2])];
+    refused(tiff([16, 16], &[&tiles[..], &lzw].concat(), &[0x80, 0]), "in strips");
 }

@@ -1,5 +1,6 @@
 //! Picture formats.
 
+mod netpbm;
 mod read;
 mod tiff;
 mod write;

@@ -83,8 +83,13 @@ impl Size {
 }
 
 pub fn read(mut input: Input) -> Result<Raster> {
+    let guess = if super::tiff::is_big(input.signature()) {
+        Ok(ImageFormat::Tiff)
+    } else {
+        image::guess_format(input.signature())
+    };
     // The most pixels that a byte can stand for: bits, deflated bits, blocks of one bit, and runs.
-    let (format, pixels_per_byte) = match image::guess_format(input.signature()) {
+    let (format, pixels_per_byte) = match guess {
         Ok(format @ ImageFormat::Pnm) => (format, 8),
         Ok(format @ ImageFormat::Png) => (format, 8 * 1032),
         Ok(format @ ImageFormat::Jpeg) => (format, 8 * 64),
@@ -97,7 +102,11 @@ pub fn read(mut input: Input) -> Result<Raster> {
     };
     let mut bytes = Vec::new();
     input.reader.read_to_end(&mut bytes)?;
-    let most_pixels = pixels_per_byte.saturating_mul(bytes.len() as u64);
+    if format == ImageFormat::Pnm {
+        super::netpbm::tidy(&mut bytes)?;
+    }
+    let len = if format == ImageFormat::Jpeg { dc_scans_len(&bytes) } else { bytes.len() };
+    let most_pixels = pixels_per_byte.saturating_mul(len as u64);
     match format {
         ImageFormat::Jpeg => read_jpeg(&bytes, most_pixels),
         ImageFormat::Tiff => super::tiff::read(bytes),
@@ -127,6 +136,19 @@ fn explain(error: ImageError) -> anyhow::Error {
         // Its text includes its causes.
         other => anyhow!("{other}"),
     }
+}
+
+/// The bytes in a JPEG's scans of DC coefficients, where each block takes at least a bit. The other scans of a
+/// progressive file say nothing of its size, and the decoder makes up the blocks that a scan lacks.
+fn dc_scans_len(bytes: &[u8]) -> usize {
+    let scans = memchr::memmem::find_iter(bytes, b"\xff\xda").filter_map(|start| {
+        // A length, the number of components, two bytes for each, and three of which one is the first coefficient.
+        let components = usize::from(*bytes.get(start + 4).filter(|&&count| count <= 4)?);
+        let [0, _, _, data @ ..] = bytes.get(start + 5 + 2 * components..)? else { return None };
+        let ends_scan = |&at: &usize| !matches!(data.get(at + 1), Some(0 | 0xd0..=0xd7 | 0xff));
+        Some(memchr::memchr_iter(0xff, data).find(ends_scan).unwrap_or(data.len()))
+    });
+    scans.sum()
 }
 
 /// Goes to the decoder itself, since through `image` it paints what a cut file lacks grey, and succeeds.

@@ -4,7 +4,7 @@ use std::io::{self, Cursor};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use image::metadata::Orientation;
-use tiff::decoder::{Decoder, Limits};
+use tiff::decoder::{ChunkType, Decoder, Limits};
 use tiff::encoder::colortype::{self, ColorType as Encodable};
 use tiff::encoder::{TiffEncoder, TiffValue};
 use tiff::tags::{ByteOrder, CompressionMethod, ExtraSamples, PhotometricInterpretation, SampleFormat, Tag};
@@ -22,6 +22,11 @@ enum Model {
     Cmyk,
     /// With JPEG's coefficients.
     YCbCr,
+}
+
+/// Whether a file is BigTIFF, whose offsets have 64 bits.
+pub(super) fn is_big(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"II+\0") || bytes.starts_with(b"MM\0+")
 }
 
 pub(super) fn read(mut bytes: Vec<u8>) -> Result<Raster> {
@@ -45,9 +50,14 @@ fn decode(bytes: &mut [u8]) -> Result<Raster> {
     let mut decoder = Decoder::new(Cursor::new(&*bytes))?.with_limits(limits);
     ensure!(!decoder.tag_iter().any(|tag| tag.as_ref().is_err_and(is_cut)), CUT_SHORT);
     let colour = decoder.colortype()?;
+    let extra = decoder.find_tag_unsigned_vec::<u16>(Tag::ExtraSamples)?;
+    let extra = extra.and_then(|kinds| ExtraSamples::from_u16(*kinds.first()?));
     let (model, channels) = match (colour, palette) {
         (ColorType::Gray(1..=8), Some(palette)) => (Model::Palette(palette), 3),
         (ColorType::Gray(_), None) => (Model::Direct, 1),
+        (ColorType::Multiband { num_samples: 2, .. }, None) if extra == Some(ExtraSamples::Unspecified) => {
+            (Model::Direct, 1)
+        }
         (ColorType::GrayA(_) | ColorType::Multiband { num_samples: 2, .. }, None) => (Model::Direct, 2),
         (ColorType::RGB(_), None) => (Model::Direct, 3),
         (ColorType::RGBA(_), None) => (Model::Direct, 4),
@@ -55,8 +65,10 @@ fn decode(bytes: &mut [u8]) -> Result<Raster> {
         (ColorType::YCbCr(8), None) => (Model::YCbCr, 3),
         _ => bail!("its colours are of a kind that cannot be read: {colour:?}"),
     };
-    let expansion = most_expansion(decoder.find_tag_unsigned(Tag::Compression)?);
-    let most_pixels = expansion.saturating_mul(8 * bytes.len() as u64) / u64::from(colour.bit_depth().max(1));
+    let compression = decoder.find_tag_unsigned(Tag::Compression)?;
+    let compression = compression.map_or(CompressionMethod::None, CompressionMethod::from_u16_exhaustive);
+    let most_pixels = most_expansion(compression).saturating_mul(8 * bytes.len() as u64)
+        / u64::from(colour.bit_depth().max(1));
     let size = Size::checked(decoder.dimensions()?, channels, most_pixels)?;
     let turn = decoder.find_tag_unsigned(Tag::Orientation)?.and_then(Orientation::from_exif);
     let (bits, layout) = (usize::from(colour.bit_depth()), decoder.image_buffer_layout()?);
@@ -64,8 +76,18 @@ fn decode(bytes: &mut [u8]) -> Result<Raster> {
         layout.sample_format == SampleFormat::Uint && matches!(bits, 1 | 2 | 4 | 8 | 16),
         "its samples are not unsigned integers of up to 16 bits; save it as .npy"
     );
+    refuse_misread(&mut decoder, colour, layout.planes)?;
+    // The JPEG decoder paints what is missing grey. Plain pixels show a cut themselves, and may be miscounted.
+    let compressed = compression != CompressionMethod::None;
+    ensure!(!compressed || end_of_pixels(&mut decoder)? <= bytes.len() as u64, CUT_SHORT);
     let mut stored = zeros(layout.complete_len)?;
-    decoder.read_image_bytes(&mut stored)?;
+    match decoder.read_image_bytes(&mut stored) {
+        // The LZW decoder gives up on some valid tiles.
+        Err(error) if compressed && is_cut(&error) => bail!(
+            "the decoder cannot read its compressed pixels; unless it is damaged, save it in strips or uncompressed"
+        ),
+        outcome => outcome?,
+    }
 
     let [row_stride, plane_stride] =
         [layout.row_stride, layout.plane_stride].map(|n| n.map_or(0, usize::from));
@@ -84,12 +106,48 @@ fn decode(bytes: &mut [u8]) -> Result<Raster> {
             }
         }
     }
+    if extra == Some(ExtraSamples::AssociatedAlpha) && channels.is_multiple_of(2) {
+        samples.chunks_exact_mut(channels).for_each(|pixel| divide_by_alpha(pixel, white));
+    }
     size.upright(&samples, white, turn.unwrap_or(Orientation::NoTransforms))
 }
 
-/// The most bytes that one byte can stand for, under the compression with this number.
-fn most_expansion(compression: Option<u16>) -> u64 {
-    match compression.map_or(CompressionMethod::None, CompressionMethod::from_u16_exhaustive) {
+/// Refuses the valid files on which the decoder gives wrong pixels, or panics.
+fn refuse_misread(decoder: &mut Decoder<Cursor<&[u8]>>, colour: ColorType, planes: usize) -> Result<()> {
+    let mut tag = |tag| decoder.find_tag_unsigned::<u16>(tag).map(|value| value.unwrap_or(1));
+    ensure!(tag(Tag::FillOrder)? != 2, "its bits are in reverse order (FillOrder 2); convert it to PNG");
+    ensure!(
+        planes > 1 || tag(Tag::Predictor)? == 1 || tag(Tag::SamplesPerPixel)? == colour.num_samples(),
+        "it has both a predictor and a channel that is neither colour nor alpha; save it without one of them"
+    );
+    let overhangs = decoder.get_chunk_type() == ChunkType::Tile
+        && !decoder.dimensions()?.1.is_multiple_of(decoder.chunk_dimensions().1);
+    ensure!(planes == 1 || !overhangs, "it has separate planes in tiles that overhang it; save it in strips");
+    Ok(())
+}
+
+/// Where the furthest strip or tile ends in the file.
+fn end_of_pixels(decoder: &mut Decoder<Cursor<&[u8]>>) -> Result<u64> {
+    let (starts, lens) = match decoder.get_chunk_type() {
+        ChunkType::Strip => (Tag::StripOffsets, Tag::StripByteCounts),
+        ChunkType::Tile => (Tag::TileOffsets, Tag::TileByteCounts),
+    };
+    let chunks = decoder.get_tag_u64_vec(starts)?.into_iter().zip(decoder.get_tag_u64_vec(lens)?);
+    Ok(chunks.map(|(start, len)| start.saturating_add(len)).max().unwrap_or(0))
+}
+
+/// Undoes premultiplied alpha, which no other format here has.
+fn divide_by_alpha(pixel: &mut [u16], white: u16) {
+    let [colours @ .., alpha @ 1..=u16::MAX] = pixel else { return };
+    let (alpha, white) = (u32::from(*alpha), u32::from(white));
+    for colour in colours {
+        *colour = ((u32::from(*colour) * white + alpha / 2) / alpha).min(white) as u16;
+    }
+}
+
+/// The most bytes that one byte can stand for, under this compression.
+fn most_expansion(compression: CompressionMethod) -> u64 {
+    match compression {
         CompressionMethod::None => 1,
         CompressionMethod::PackBits => 64,
         CompressionMethod::Deflate | CompressionMethod::OldDeflate | CompressionMethod::ModernJPEG => 1032,
@@ -138,14 +196,19 @@ fn take_palette(bytes: &mut [u8]) -> Result<Option<Vec<u16>>> {
     if model != Some(PhotometricInterpretation::RGBPalette.to_u16()) {
         return Ok(None);
     }
-    let palette = decoder.get_tag_u16_vec(Tag::ColorMap)?;
+    let mut palette = decoder.get_tag_u16_vec(Tag::ColorMap)?;
+    // Some writers do not widen their colours at all, which would make every one black.
+    if palette.iter().all(|&level| level < 256) {
+        palette.iter_mut().for_each(|level| *level <<= 8);
+    }
     let directory = decoder.ifd_pointer().context("it holds no picture")?.0 as usize;
     let encode =
         if decoder.byte_order() == ByteOrder::BigEndian { u16::to_be_bytes } else { u16::to_le_bytes };
-    // After a 2-byte count, each entry is a tag, a type, a count and, at byte 8, the value.
-    let entries = bytes.get_mut(directory + 2..).context(CUT_SHORT)?.chunks_exact_mut(12);
+    // After their number, each entry is a tag, a type, a count and the value.
+    let (first, len, value) = if is_big(bytes) { (8, 20, 12) } else { (2, 12, 8) };
+    let entries = bytes.get_mut(directory + first..).context(CUT_SHORT)?.chunks_exact_mut(len);
     let entry = { entries }.find(|entry| entry[..2] == encode(Tag::PhotometricInterpretation.to_u16()));
-    entry.context(CUT_SHORT)?[8..10]
+    entry.context(CUT_SHORT)?[value..value + 2]
         .copy_from_slice(&encode(PhotometricInterpretation::BlackIsZero.to_u16()));
     Ok(Some(palette))
 }
