@@ -4,6 +4,7 @@ mod embedding;
 mod failures;
 mod graphs;
 mod lifecycle;
+mod macros;
 mod nesting;
 mod order;
 mod races;

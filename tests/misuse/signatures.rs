@@ -19,4 +19,11 @@ fn pattern([a, b]: [u32; 2]) {}
 #[cerium::task]
 struct NotAFunction;
 
+#[cerium::task]
+fn conditional(#[cfg(any())] a: u32, b: u32) {}
+
+#[cerium::task]
+#[target_feature(enable = "avx2")]
+fn wide() {}
+
 fn main() {}

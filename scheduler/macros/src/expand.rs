@@ -5,7 +5,9 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
 use syn::spanned::Spanned;
-use syn::{Attribute, Block, Error, Expr, Ident, Lit, Result, ReturnType, Signature, Token, Visibility};
+use syn::{
+    AttrStyle, Attribute, Block, Error, Expr, Ident, Lit, Result, ReturnType, Signature, Token, Visibility,
+};
 
 use crate::options::{Check, Options};
 use crate::parameter::{Form, Mode, Parameter, named};
@@ -20,9 +22,17 @@ pub struct Function {
 
 impl Parse for Function {
     fn parse(input: ParseStream<'_>) -> Result<Self> {
-        let (attributes, visibility) = (input.call(Attribute::parse_outer)?, input.parse()?);
+        let (mut attributes, visibility) = (input.call(Attribute::parse_outer)?, input.parse()?);
         let signature = input.parse().map_err(|error| Error::new(error.span(), "a task is a function"))?;
-        let body = if input.parse::<Option<Token![;]>>()?.is_some() { None } else { Some(input.parse()?) };
+        if input.parse::<Option<Token![;]>>()?.is_some() {
+            return Ok(Self { attributes, visibility, signature, body: None });
+        }
+        let content;
+        let brace_token = syn::braced!(content in input);
+        // An attribute at the top of the body is the function's own.
+        let inner = content.call(Attribute::parse_inner)?;
+        attributes.extend(inner.into_iter().map(|it| Attribute { style: AttrStyle::Outer, ..it }));
+        let body = Some(Block { brace_token, stmts: content.call(Block::parse_within)? });
         Ok(Self { attributes, visibility, signature, body })
     }
 }
@@ -44,6 +54,10 @@ pub fn task(options: &Options, function: &Function) -> Result<TokenStream> {
     let task = Task::new(options, signature)?;
     if body.is_none() && options.opencl.is_none() {
         return Err(Error::new(signature.ident.span(), "a task needs a body, a kernel or both"));
+    }
+    if let Some(features) = attributes.iter().find(|it| it.path().is_ident("target_feature")) {
+        let why = "a task cannot have `target_feature`, since it runs on any processor; put it on a function that the body calls";
+        return Err(Error::new_spanned(features, why));
     }
     // The body gets another name, so that within it the task's own name makes a call.
     let inner = Signature { ident: Ident::new("__cerium_body", signature.ident.span()), ..signature.clone() };
@@ -142,7 +156,7 @@ impl<'a> Task<'a> {
     }
 
     /// A formal parameter of the outer function, and the method of `Call` that it goes to.
-    fn passing(&self, Parameter { name, form, element }: &Parameter) -> (TokenStream, TokenStream) {
+    fn passing(&self, Parameter { name, form, element, allowed }: &Parameter) -> (TokenStream, TokenStream) {
         let library = &self.library;
         let verb = |mode: &Mode| match mode {
             Mode::Read => quote!(reads),
@@ -160,15 +174,15 @@ impl<'a> Task<'a> {
         };
         if converts {
             (
-                quote!(#name: impl ::core::convert::Into<#ty>),
+                quote!(#allowed #name: impl ::core::convert::Into<#ty>),
                 quote!(.#verb(::core::convert::Into::<#ty>::into(#name))),
             )
         } else {
-            (quote!(#name: #ty), quote!(.#verb(#name)))
+            (quote!(#allowed #name: #ty), quote!(.#verb(#name)))
         }
     }
 
-    fn declared(&self, Parameter { name, form, element }: &Parameter) -> TokenStream {
+    fn declared(&self, Parameter { name, form, element, .. }: &Parameter) -> TokenStream {
         let (library, name) = (&self.library, name.unraw().to_string());
         let mode = |mode: &Mode| match mode {
             Mode::Read => quote!(#library::Mode::Read),
@@ -192,19 +206,24 @@ impl<'a> Task<'a> {
             tokens.into_iter().any(|token| match token {
                 TokenTree::Ident(ident) => ident == *name,
                 TokenTree::Group(group) => mentions(group.stream(), name),
-                _ => false,
+                // A format string may capture it, as a value or as a width.
+                TokenTree::Literal(literal) => {
+                    let (text, name) = (literal.to_string(), name.unraw());
+                    text.contains(&format!("{{{name}")) || text.contains(&format!("{name}$"))
+                }
+                TokenTree::Punct(_) => false,
             })
         }
         let shapes = own("_shapes");
         let bindings =
             self.arguments().filter(|(_, it)| mentions(value.clone(), &it.name)).map(|(index, parameter)| {
-                let Parameter { name, form, element } = parameter;
+                let Parameter { name, form, element, allowed } = parameter;
                 let getter = match form {
                     Form::Scalar => quote!(scalar::<#element>),
                     Form::Value => quote!(value::<#element>),
                     _ => quote!(shape),
                 };
-                quote!(#[allow(unused_variables)] let #name = #shapes.#getter(#index);)
+                quote!(#allowed #[allow(unused_variables)] let #name = #shapes.#getter(#index);)
             });
         quote!(|#shapes| { #(#bindings)* #value })
     }
@@ -216,7 +235,7 @@ impl<'a> Task<'a> {
             quote!(::std::string::ToString::to_string),
         );
         let closure = self.of_shapes(match check {
-            Check::Condition(condition, why) => quote!(if #condition { #ok } else { #err(#text(&#why)) }),
+            Check::Condition(condition, why) => quote!(if #condition { #ok } else { #err(#text(&(#why))) }),
             Check::Result(result) => quote!(::core::result::Result::map_err(#result, |why| #text(&why))),
             Check::SameLen(names) => {
                 names.iter().try_for_each(|name| self.index_of(name).map(drop))?;

@@ -1,5 +1,7 @@
 //! Reads a task's parameters from its signature.
 
+use proc_macro2::TokenStream;
+use quote::quote;
 use syn::{Error, FnArg, GenericArgument, Ident, Pat, PathArguments, Result, Type};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -26,6 +28,8 @@ pub struct Parameter {
     pub form: Form,
     /// The scalar's or the value's type, or that of the elements.
     pub element: Type,
+    /// The lints that it allows or expects, as attributes for wherever else its name is bound.
+    pub allowed: TokenStream,
 }
 
 /// A type without the invisible brackets that `macro_rules` puts round it.
@@ -98,8 +102,18 @@ impl Parameter {
                 "a task's parameter needs a plain name, for errors to use",
             ));
         };
+        let mut allowed = TokenStream::new();
+        for attribute in &typed.attrs {
+            if attribute.path().is_ident("cfg") {
+                let why = "a task's parameter cannot have `cfg`; put it on the whole task";
+                return Err(Error::new_spanned(attribute, why));
+            } else if attribute.path().is_ident("allow") || attribute.path().is_ident("expect") {
+                let lints = &attribute.meta.require_list()?.tokens;
+                allowed.extend(quote!(#[allow(#lints)]));
+            }
+        }
         let (form, element) = classify(&typed.ty)?;
-        Ok(Self { name: pattern.ident.clone(), form, element: element.clone() })
+        Ok(Self { name: pattern.ident.clone(), form, element: element.clone(), allowed })
     }
 
     pub fn is_argument(&self) -> bool {
