@@ -99,6 +99,7 @@ fn ready_tasks_start_by_priority() {
 fn work_that_renews_itself_lets_other_work_run() {
     fn until(stop: Arc<AtomicBool>, scheduler: &Scheduler) -> cerium::Result<()> {
         if !stop.load(SeqCst) {
+            std::thread::sleep(std::time::Duration::from_micros(500));
             let step = scheduler.spawn(closure("step", (), |()| Ok(())))?;
             scheduler.then(step, move |scheduler, _| Ok(until(stop, scheduler)?))?;
         }
