@@ -95,12 +95,36 @@ fn ready_tasks_start_by_priority() {
     assert_eq!(*log.lock().unwrap(), [127, 5, 1, 0, -1, -3, -128]);
 }
 
+fn nap(microseconds: u64) {
+    std::thread::sleep(std::time::Duration::from_micros(microseconds));
+}
+
+#[cerium::task]
+fn pause(microseconds: u64) {
+    nap(microseconds);
+}
+
+#[test]
+fn independent_tasks_for_one_worker_start_in_order() {
+    for pinned in [0, 600] {
+        let (scheduler, (send, order)) = (start(1), std::sync::mpsc::channel());
+        let busy = occupy(&scheduler);
+        for number in 0..1200 {
+            let (send, worker) = (send.clone(), On::Worker(WorkerId::new("cpu", 0)));
+            let call = closure("note", (), move |()| Ok(send.send(number)?));
+            scheduler.spawn(call.on(if number < pinned { worker } else { On::Any })).unwrap();
+        }
+        drop((busy, send));
+        assert!(order.iter().eq(0..1200));
+    }
+}
+
 #[test]
 fn work_that_renews_itself_lets_other_work_run() {
     fn until(stop: Arc<AtomicBool>, scheduler: &Scheduler) -> cerium::Result<()> {
         if !stop.load(SeqCst) {
-            std::thread::sleep(std::time::Duration::from_micros(500));
-            let step = scheduler.spawn(closure("step", (), |()| Ok(())))?;
+            nap(1500);
+            let step = scheduler.spawn(pause(1500))?;
             scheduler.then(step, move |scheduler, _| Ok(until(stop, scheduler)?))?;
         }
         Ok(())
@@ -116,7 +140,7 @@ fn work_that_renews_itself_lets_other_work_run() {
     #[cerium::task]
     fn restless(stop: &AtomicBool, scheduler: &Scheduler) -> cerium::Result<()> {
         while !stop.load(SeqCst) {
-            scheduler.spawn(closure("brief", (), |()| Ok(())).on(On::Io))?.wait()?;
+            scheduler.spawn(pause(300).on(On::Io))?.wait()?;
         }
         Ok(())
     }
@@ -127,7 +151,7 @@ fn work_that_renews_itself_lets_other_work_run() {
         scheduler.spawn_all((0..waiters).map(|_| restless(stops[0].clone()))).unwrap();
         for _ in 0..threads {
             until(stops[0].clone(), &scheduler).unwrap();
-            std::thread::sleep(std::time::Duration::from_millis(20));
+            nap(20_000);
         }
         let first = scheduler.spawn(stopper(&stops[0])).unwrap();
         let stop = stops[1].clone();

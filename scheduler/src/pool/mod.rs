@@ -20,7 +20,7 @@ use crossbeam_utils::CachePadded;
 use crate::core::Core;
 use crate::graph::node::Ready;
 use crate::trace::subscriber::tell;
-use crate::{Error, ErrorKind, On, Result, WorkerId};
+use crate::{Error, ErrorKind, Result, WorkerId};
 use crew::Crew;
 use headway::Headway;
 use queues::{Queues, Seat};
@@ -78,11 +78,6 @@ impl Pool {
     pub fn push_to(&self, seat: usize, job: Ready) {
         self.queues.push_to(seat, job);
         self.wake_seat(seat);
-    }
-
-    /// Returns a job that `seat` took and did not start.
-    fn put_back(&self, job: Ready, seat: usize) {
-        if matches!(job.node().place(), On::Worker(_)) { self.push_to(seat, job) } else { self.push(job) }
     }
 
     #[inline]

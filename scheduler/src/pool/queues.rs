@@ -7,6 +7,7 @@ use crossbeam_utils::CachePadded;
 use smallvec::SmallVec;
 
 use super::ranked::Ranked;
+use crate::On;
 use crate::graph::node::{Node, Ready};
 use crate::memory::storage::StorageRef;
 
@@ -21,7 +22,7 @@ pub(crate) struct Seat {
     intake: Worker<Ready>,
     /// Where its last theft succeeded.
     victim: Cell<usize>,
-    /// The jobs that it has run since it last looked for an old one, and how often it has looked.
+    /// The jobs that it has run since it last took submitted or old ones, and how often it has looked for the old.
     turns: Cell<u32>,
     rounds: Cell<usize>,
 }
@@ -114,7 +115,9 @@ impl Queues {
     #[cold]
     fn take_old(&self, job: &Ready, seat: &Seat) -> Option<Ready> {
         // A child is part of a task that has begun. That holds a thread, and perhaps a lock that an old job wants.
-        if job.node().family().is_some() || job.node().route().priority() > 0 {
+        // A pinned job that stood back could not be taken by another seat.
+        let node = job.node();
+        if node.family().is_some() || node.route().priority() > 0 || matches!(node.place(), On::Worker(_)) {
             return None;
         }
         seat.turns.set(0);
@@ -151,6 +154,7 @@ impl Queues {
             return None;
         }
         let first = settle(|| self.shared.steal_batch_and_pop(&seat.intake))?;
+        seat.turns.set(0);
         Node::prefetch_to_run(first.node());
         let mut batch = SmallVec::<[Ready; 32]>::new();
         while let Some(job) = seat.intake.pop() {

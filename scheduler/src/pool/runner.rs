@@ -131,7 +131,7 @@ impl<'a> Runner<'a> {
         let queues = &self.pool.queues;
         loop {
             if let Some(old) = self.with_seat(|seat| queues.take_old_before(&job, seat)) {
-                self.pool.put_back(std::mem::replace(&mut job, old), self.index.get());
+                self.pool.push(std::mem::replace(&mut job, old));
             }
             let next = self.run(job, true);
             if self.pool.crew.is_anyone_returning() {
