@@ -3,6 +3,8 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod learning;
+#[path = "../devices/simulated/pinned.rs"]
+mod pinned;
 mod policies;
 mod schedules;
 mod simulated;

@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use cerium::device::{
-    Area, Block, Class, DeviceInfo, Dma, ExtraMemory, Fault, HostArea, HostDma, Launch, Platform, Progress,
-    Tag, Worker,
+    Area, Block, Class, DeviceInfo, Dma, ExtraMemory, Fault, HostArea, HostDma, Launch, PinnedAllocator,
+    Platform, Progress, Tag, Worker,
 };
 use cerium::opencl::Devices;
 use cerium::{Builder, Implementation, Mode, Parameter, Task, TaskBuilder, WorkerId};
@@ -163,6 +163,10 @@ unsafe impl Dma for Device {
 unsafe impl Worker for Device {
     fn info(&self) -> DeviceInfo {
         DeviceInfo::new(WorkerId::new(KIND, self.index), "a simulation", Class::Gpu, 1 << 30)
+    }
+
+    fn pinned_allocator(&self) -> Option<Arc<dyn PinnedAllocator>> {
+        Some(Arc::new(crate::pinned::Pinner))
     }
 
     fn prepare(&mut self, _: &Launch<'_>) -> Result<ExtraMemory, Fault> {

@@ -242,6 +242,7 @@ impl Core {
                 queued: 0,
                 wait: 0.0,
                 transfer: 0.0,
+                overlap: 0.0,
                 is_due: false,
             });
             let (label, is_hinted, moving) = (lane.label, hint.is_some(), Moving::default());
@@ -258,7 +259,7 @@ impl Core {
                 Some(device) => survey.to_device(index - first_device, device, lanes),
                 None => survey.to_host(lanes),
             };
-            estimate.transfer = prospect.moving.charge;
+            (estimate.transfer, estimate.overlap) = (prospect.moving.charge, prospect.moving.overlap);
         }
         decision.survey = survey;
     }

@@ -27,9 +27,10 @@ pub struct Estimate {
     pub(super) device: Option<WorkerId>,
     pub(super) workers: usize,
     pub(super) queued: usize,
-    /// These four are in seconds.
+    /// These five are in seconds.
     pub(super) wait: f64,
     pub(super) transfer: f64,
+    pub(super) overlap: f64,
     pub(super) build: f64,
     pub(super) run: Option<f64>,
     pub(super) is_due: bool,
@@ -116,7 +117,8 @@ impl Policy for EarliestFinish {
     fn place(&self, _: &Shapes<'_>, places: &[Estimate]) -> usize {
         // However long a queue is, moving data that takes longer than its task only makes more work.
         let is_worth_moving = |place: &Estimate| {
-            places.iter().all(|other| other.cost().is_none_or(|cost| place.transfer <= cost + other.build))
+            let moving = place.transfer - place.overlap;
+            places.iter().all(|other| other.cost().is_none_or(|cost| moving <= cost + other.build))
         };
         let indexed = || places.iter().enumerate();
         let earliest = || {

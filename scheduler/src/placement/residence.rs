@@ -100,6 +100,8 @@ pub(super) struct Moving {
     pub inbound: f64,
     /// All that the task is answerable for.
     pub charge: f64,
+    /// The part of that which costs a stream nothing: pinned memory moves both ways at once, with no work by the CPU.
+    pub overlap: f64,
 }
 
 impl Survey {
@@ -156,7 +158,7 @@ impl Survey {
         device: usize,
         lanes: &[impl std::ops::Deref<Target = Lane>],
     ) -> Moving {
-        let (mut moving, mut spare_credit) = (Moving::default(), 0.0);
+        let (mut moving, mut spare_credit, mut pinned) = (Moving::default(), 0.0, [0.0; 2]);
         for argument in &self.0 {
             let (mode, bytes) = (argument.access.mode, argument.access.region.bytes());
             let time = |device: usize, direction, bytes| match bytes {
@@ -176,7 +178,11 @@ impl Survey {
             moving.inbound += relay + upload;
             moving.charge += relay + balance.max(0.0);
             spare_credit -= balance.min(0.0);
+            if argument.pinned_for == Some(device) {
+                pinned = [pinned[0] + upload, pinned[1] + back];
+            }
         }
+        moving.overlap = f64::min(pinned[0], pinned[1]);
         if self.is_on_host() {
             moving.charge += (lanes[device].link.lock().round_trip() - spare_credit).max(0.0);
         }

@@ -4,6 +4,7 @@
 //! It notes every breach of the traits' contract, and can fail at any step. Its data are `u32`s.
 
 mod memory;
+mod pinned;
 mod queues;
 mod worker;
 

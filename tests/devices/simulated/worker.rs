@@ -7,7 +7,8 @@ use cerium::ParameterKind::{Scalar, Slice, Tile};
 use cerium::device::{Area, Block, Class, DeviceInfo, Dma, ExtraMemory, Fault, HostArea, HostDma, Launch};
 use cerium::device::{PinnedAllocator, Progress, Tag, Worker};
 
-use super::memory::{Blocks, Pinner, Rows};
+use super::memory::{Blocks, Rows};
+use super::pinned::Pinner;
 use super::queues::{Operand, Queues};
 use super::{Command, Device, Kernel, Step};
 
