@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use cerium::device::{Area, Block, Fault, HostArea, HostDma};
+use cerium::device::{Area, Block, HostArea, HostDma};
 
 const RUBBISH: u32 = 0xdbdb_dbdb;
 
