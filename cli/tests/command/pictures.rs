@@ -18,6 +18,14 @@ fn netpbm_is_read_plain_or_binary_with_comments_and_any_maxval() {
 }
 
 #[test]
+fn what_follows_a_netpbm_picture_is_not_held_to_its_maxval() {
+    for content in [&b"P5 2 1 3\n\x01\x03\n"[..], b"P2 2 1 3\n1 3\nP2 1 1 255\n200\n"] {
+        assert_eq!(as_read(content), array(&[1, 2], [85u8, 255]), "{}", content.escape_ascii());
+    }
+    assert_eq!(as_read(b"P5 1 1 1023\n\x01\x55\n\n"), array(&[1, 1], [21_845u16]));
+}
+
+#[test]
 fn netpbm_may_have_comments_anywhere_and_windows_line_ends() {
     for content in [
         &b"P5#a\n2#b\n1 #\xe9\n255#c\n\x0a#"[..],

@@ -137,6 +137,17 @@ fn a_binary_pgm_whose_line_ends_were_converted() {
 }
 
 #[test]
+fn netpbm_samples_above_the_maxval() {
+    refused("P2 2 1 15 3 16", "sample of 16, but its header gives a maxval of 15");
+    refused("P3 1 1 1023 0 0 4095", "sample of 4095");
+    refused(b"P5 2 1 100\n\x64\x65", "sample of 101");
+    refused(b"P6 1 1 1\n\0\x01\xff", "sample of 255");
+    // Twelve bits, saved with the low byte first.
+    refused(b"P5 1 1 4095\n\xff\x0f", "sample of 65295");
+    refused(b"P7\nWIDTH 1\nHEIGHT 1\nDEPTH 1\nMAXVAL 7\nTUPLTYPE GRAYSCALE\nENDHDR\n\x08", "sample of 8");
+}
+
+#[test]
 fn tiff_whose_strips_or_tiles_are_cut() {
     let jpeg = encode(image::GrayImage::from_fn(32, 32, |x, y| [(x * y) as u8].into()), ImageFormat::Jpeg);
     let len = [jpeg.len() as u16];

@@ -1,6 +1,7 @@
 //! What people write in PBM, PGM and PPM files and the decoder does not expect.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
+use image::codecs::pnm::{PnmDecoder, PnmSubtype, SampleEncoding};
 
 /// Blanks the comments, which the decoder knows only between a header's numbers, and leaves one byte between a
 /// header and binary pixels.
@@ -31,6 +32,30 @@ pub(super) fn tidy(bytes: &mut Vec<u8>) -> Result<()> {
         end += usize::from(after == pixels || header.windows(2).any(|pair| pair == b"\r\n"));
     }
     bytes.drain(header.len()..end);
+    Ok(())
+}
+
+/// Refuses a file with a sample above its maxval, which the decoder would clip to white. What follows the
+/// picture's `count` samples is ignored.
+pub(super) fn check_maxval(bytes: &[u8], count: usize) -> Result<()> {
+    let (pixels, header) = PnmDecoder::new(bytes)?.into_inner();
+    let maxval = header.maximal_sample();
+    if matches!(header.subtype(), PnmSubtype::Bitmap(_)) || matches!(maxval, 255 | 65_535) {
+        return Ok(());
+    }
+    let largest = match header.subtype().sample_encoding() {
+        SampleEncoding::Ascii => {
+            let text = String::from_utf8_lossy(pixels);
+            text.split_ascii_whitespace().take(count).filter_map(|word| word.parse().ok()).max()
+        }
+        SampleEncoding::Binary if maxval < 256 => pixels.iter().take(count).max().map(|&byte| byte.into()),
+        SampleEncoding::Binary => {
+            pixels.as_chunks().0.iter().take(count).map(|&pair| u16::from_be_bytes(pair).into()).max()
+        }
+    };
+    if let Some(largest) = largest.filter(|&largest: &u32| largest > maxval) {
+        bail!("it has a sample of {largest}, but its header gives a maxval of {maxval}");
+    }
     Ok(())
 }
 

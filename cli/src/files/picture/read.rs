@@ -118,6 +118,9 @@ fn read_lossless(bytes: &[u8], format: ImageFormat, most_pixels: u64) -> Result<
     let mut decoder = ImageReader::with_format(Cursor::new(bytes), format).into_decoder().map_err(explain)?;
     let colour = decoder.color_type();
     let size = Size::checked(decoder.dimensions(), colour.channel_count().into(), most_pixels)?;
+    if format == ImageFormat::Pnm {
+        super::netpbm::check_maxval(bytes, size.samples())?;
+    }
     let turn = decoder.orientation().map_err(explain)?;
     if colour.bytes_per_pixel() == colour.channel_count() {
         let mut stored = zeros(size.samples())?;
