@@ -3,6 +3,7 @@
 mod endings;
 mod faults;
 mod memory;
+mod refusals;
 mod simulated;
 
 use std::time::{Duration, Instant};

@@ -213,6 +213,7 @@ impl Work {
             journal.sight(work.id, digest, true);
             if work.ending == Ending::Success { Ok(()) } else { Err("it was told to fail".into()) }
         });
+        kernel.flaw = self.flaw;
         if self.has_extras {
             (kernel.temporaries, kernel.tables) = (vec![TEMPORARY_BYTES], vec![TABLE.clone()]);
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use cerium::{Mode, On, WorkerId};
 
 use crate::program::*;
-use crate::simulated;
+use crate::simulated::{self, Flaw};
 
 const DEEPEST: usize = 3;
 
@@ -19,6 +19,8 @@ pub fn program(seed: u64) -> Program {
     generator.failure_rate = generator.one_of(&[0.0, 0.0, 0.02, 0.08]);
     generator.wait_rate = generator.one_of(&[0.0, 0.3, 1.0]);
     generator.reduction_rate = generator.one_of(&[0.05, 0.05, 0.15, 0.8]);
+    generator.free_share = generator.one_of(&[0.2, 0.2, 0.9]);
+    generator.flaw_rate = generator.one_of(&[0.0, 0.0, 0.3]);
     let fault_rate = generator.one_of(&[0.0, 0.0, 0.0, 0.01, 0.03, 0.15]);
     let strands = generator.one_of(&[1, 1, 1, 1, 2, 3]);
     Program {
@@ -45,6 +47,9 @@ struct Generator {
     failure_rate: f32,
     wait_rate: f32,
     reduction_rate: f32,
+    /// Of the tasks that are meant for devices, the share that may also run on the CPU.
+    free_share: f32,
+    flaw_rate: f32,
 }
 
 /// What an operation can refer to.
@@ -242,6 +247,7 @@ impl Generator {
             priority: self.one_of(&[0, 0, 0, 0, 0, 0, 1, -1]),
             has_body: true,
             has_kernel: false,
+            flaw: None,
         }
     }
 
@@ -279,8 +285,12 @@ impl Generator {
         work.scratch = self.one_of(&[0, 0, 0, 0, 1, 5]);
         (work.has_kernel, work.has_extras) = (self.chance(0.7), self.chance(0.15));
         if self.devices > 0 && self.chance(self.device_share) {
-            work.place = if self.chance(0.2) { On::Any } else { self.device_place() };
+            work.place = if self.chance(self.free_share) { On::Any } else { self.device_place() };
             (work.has_kernel, work.has_body) = (true, self.chance(0.7));
+        }
+        // A flaw fails the work that needs a device, and too many failures leave nothing to check.
+        if self.chance(self.flaw_rate * if work.needs_device() { 0.1 } else { 1.0 }) {
+            work.flaw = Some(self.one_of(&[Flaw::DoesNotBuild, Flaw::IsRefused]));
         }
         Arc::new(work)
     }

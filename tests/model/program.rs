@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use cerium::{Mode, On};
 
+use crate::simulated::Flaw;
+
 pub type Id = usize;
 
 #[derive(Debug)]
@@ -158,6 +160,16 @@ pub struct Work {
     pub priority: i8,
     pub has_body: bool,
     pub has_kernel: bool,
+    pub flaw: Option<Flaw>,
+}
+
+impl Work {
+    pub fn needs_device(&self) -> bool {
+        match self.place {
+            On::Worker(worker) => !["cpu", "io"].contains(&worker.kind()),
+            place => matches!(place, On::Device | On::Gpu) || !self.has_body,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

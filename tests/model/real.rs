@@ -17,9 +17,10 @@ fn device(plan: &DevicePlan, budget: usize) -> Device {
     let mut device = Device::new(budget).failing(move |step, before| {
         let key = format!("{step:?}").bytes().fold(before as u32, |key, byte| mix(key, byte.into()));
         let mut random = fastrand::Rng::with_seed(seed ^ u64::from(key));
-        let troubles = [Trouble::Failure, Trouble::OutOfMemory, Trouble::Loss, Trouble::Loss, Trouble::Panic];
+        use Trouble::*;
+        let troubles = [Failure, OutOfMemory, Refusal, Refusal, Loss, Loss, Loss, Panic];
         let is_due = random.f32() < fault_rate && (is_mortal || step != Step::Release);
-        is_due.then(|| troubles[random.usize(..if is_mortal { 5 } else { 2 })])
+        is_due.then(|| troubles[random.usize(..if is_mortal { 8 } else { 4 })])
     });
     (device.seed, device.lends, device.eagerness) = (seed, lends, eagerness);
     device

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use cerium::{Error, ErrorKind, Mode, On, Reduction};
+use cerium::{Error, ErrorKind, Mode, Reduction};
 
 use crate::calls::EXTRA_BYTES;
 use crate::journal::Entries;
@@ -57,6 +57,19 @@ fn scatter(memory: &mut Memory, used: &Use, values: &[u32], is_valid: Truth) {
     for (at, &value) in used.part.indices().into_iter().zip(values).filter(|_| used.mode != Mode::Read) {
         memory[used.array][at] = Cell { value, is_valid };
     }
+}
+
+/// Whether a task failed of an injected fault that kept it from being launched.
+fn is_from_before_launch(error: &Error) -> bool {
+    let causes = [
+        "at Allocate",
+        "at Prepare",
+        "at Start(Load)",
+        "at Start(Copy)",
+        "at Start(Clear)",
+        "refusal at Start",
+    ];
+    error.kind() != ErrorKind::Skipped && causes.iter().any(|cause| error.to_string().contains(cause))
 }
 
 fn require(condition: bool, complaint: impl FnOnce() -> String) -> Verdict {
@@ -154,20 +167,23 @@ impl Serial {
         edges.map(|id| self.fates[id]).fold(is_wanted, Truth::min)
     }
 
-    fn fits(&self, work: &Work) -> Truth {
-        let needs_device = match work.place {
-            On::Worker(worker) => !["cpu", "io"].contains(&worker.kind()),
-            place => matches!(place, On::Device | On::Gpu) || !work.has_body,
-        };
+    /// Whether a worker will take it. The CPU takes whatever a device refuses, if it may.
+    fn is_accepted(&self, work: &Work) -> Truth {
+        if !work.needs_device() {
+            return Yes;
+        }
+        if work.flaw.is_some() && work.is_called() {
+            return No;
+        }
         let uses = work.uses.iter().chain(work.reduction.iter().map(|reduction| &reduction.target));
         let len = uses.map(|used| used.part.len()).sum::<usize>() + work.scratch;
         let bytes = 4 * len + if work.has_extras { EXTRA_BYTES } else { 0 };
-        if needs_device && bytes > self.budget { Maybe } else { Yes }
+        if bytes > self.budget { Maybe } else { Yes }
     }
 
     /// Carries out one turn of `work`. Returns whether it should succeed but for faults, and its reduction too.
     fn work(&mut self, memory: &mut Memory, work: &Work, turn: Turn) -> (Truth, Truth) {
-        let starts = inputs(memory, work).min(turn.may_start).min(self.fits(work));
+        let starts = inputs(memory, work).min(turn.may_start).min(self.is_accepted(work));
         let succeeds = if work.ending == Ending::Success || !work.is_called() { starts } else { No };
         let fate = if turn.seen == Maybe { self.barring_faults(succeeds) } else { turn.seen };
         self.doubts += usize::from(fate != Yes);
@@ -249,6 +265,11 @@ impl Serial {
             && let Some([(is_called @ Maybe, _)]) = self.calls.get_mut(&work.id).map(Vec::as_mut_slice)
         {
             *is_called = No;
+        }
+        if let Some(Err(error)) = self.journal.outcomes.get(&terms.id) {
+            require(work.needs_device() || !is_from_before_launch(error), || {
+                format!("{} should have run on the CPU instead of failing with: {error}", terms.id)
+            })?;
         }
         self.judge(terms.id, expected).map(drop)
     }

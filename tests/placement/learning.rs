@@ -125,6 +125,36 @@ fn tiny_tasks_stay_on_the_cpu_until_they_grow() {
 }
 
 #[test]
+fn either_of_two_tiny_tasks_that_take_turns_leaves_the_cpu_when_it_grows() {
+    for grows in [0, 1] {
+        let scheduler = opened(Machine::new(&[1.0]).builder(1));
+        let tasks = [0, 1].map(|index| {
+            let task = describe(&format!("task {index}"), 0.0, 0.05).cpu(move |args| {
+                let x = args.slice_mut::<u32>(0);
+                x[0] += 1;
+                if index == grows && x[0] > 2000 {
+                    std::thread::sleep(ms(1.0));
+                }
+                Ok(())
+            });
+            task.build().unwrap()
+        });
+        let places = crate::chain(&scheduler, tasks.iter().cycle().take(9000), 1);
+        assert!(count(&places[8000..], Some(0)) > 400, "{grows}: {}", count(&places, Some(0)));
+    }
+}
+
+#[test]
+fn variants_of_one_name_are_measured_apart() {
+    let scheduler = opened(Machine::new(&[1.0]).builder(1));
+    let [for_device, for_cpu] = [(1, 30.0, 1.0), (2, 1.0, 30.0)]
+        .map(|(key, cpu, device)| describe("task", cpu, device).variant(move |_| key).build().unwrap());
+    let both = || [&for_device, &for_cpu].map(|task| in_turn(&scheduler, task, 1, 1)[0]);
+    let places = Vec::from_iter((0..14).map(|_| both()));
+    assert_eq!(places[10..], [[Some(0), None]; 4]);
+}
+
+#[test]
 fn little_work_opens_nothing() {
     let machine = Machine::new(&[1.0]);
     let scheduler = machine.builder(1).start().unwrap();

@@ -333,6 +333,7 @@ impl<'a> Task<'a> {
             ("range", range),
             ("grain", options.grain.as_ref().map(|it| quote!(#it))),
             ("work", options.work.as_ref().map(|it| quote!(#it))),
+            ("variant", options.variant.as_ref().map(|it| quote!(#it))),
             ("cpu_hint", options.cpu_hint.as_ref().map(|it| quote!(#it))),
             ("device_hint", options.device_hint.as_ref().map(|it| quote!(#it))),
         ];

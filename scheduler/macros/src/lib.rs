@@ -30,6 +30,7 @@ use options::Options;
 /// | `range(x, y, z)` | A range of one to three dimensions, without a split |
 /// | `grain = n` | The fewest indices that are worth a chunk |
 /// | `work = n` | The rough number of arithmetic operations, by which its time is estimated |
+/// | `variant = key` | Has calls that run different code measured apart, by a value that is `Hash` |
 /// | `cpu_hint = seconds`, `device_hint = seconds` | Its time there, which is believed until it has been measured |
 /// | `needs(fp64)`, `needs(fp16)` | What a device must have |
 /// | `unsafe(opencl = "file.cl")`, `unsafe(opencl = function)` | A kernel, which you promise stays in bounds for every call that the checks accept |

@@ -6,7 +6,7 @@ use syn::parse::{Parse, ParseStream};
 use syn::punctuated::Punctuated;
 use syn::{Error, Expr, Ident, LitStr, Path, Result, Token, parenthesized};
 
-const KNOWN: &str = "name, number, same_len, check, over, range, grain, work, cpu_hint, device_hint, needs, unsafe(opencl = …) and crate";
+const KNOWN: &str = "name, number, same_len, check, over, range, grain, work, variant, cpu_hint, device_hint, needs, unsafe(opencl = …) and crate";
 
 pub enum Check {
     SameLen(Vec<Ident>),
@@ -32,6 +32,7 @@ pub struct Options {
     pub range: Option<Vec<Expr>>,
     pub grain: Option<Expr>,
     pub work: Option<Expr>,
+    pub variant: Option<Expr>,
     pub cpu_hint: Option<Expr>,
     pub device_hint: Option<Expr>,
     pub needs: Vec<Ident>,
@@ -76,6 +77,7 @@ impl Options {
             "number" => once(&mut self.number, &key, assigned(input)?)?,
             "grain" => once(&mut self.grain, &key, assigned(input)?)?,
             "work" => once(&mut self.work, &key, assigned(input)?)?,
+            "variant" => once(&mut self.variant, &key, assigned(input)?)?,
             "cpu_hint" => once(&mut self.cpu_hint, &key, assigned(input)?)?,
             "device_hint" => once(&mut self.device_hint, &key, assigned(input)?)?,
             "needs" => {

@@ -28,7 +28,8 @@ pub trait Platform: Send + Sync + 'static {
 pub enum Progress {
     /// Queued or running.
     Pending,
-    /// Finished. A timed command gives its start and end, by the device's clock mapped to the host's.
+    /// Finished. A timed command gives its start and end, by the device's clock mapped to the host's. So may a
+    /// transfer that the worker held back, to keep that time out of the estimates.
     Done(Option<Range<Instant>>),
 }
 
@@ -118,7 +119,8 @@ pub unsafe trait Worker: Dma {
 
     /// Queues the task that was prepared last on the compute queue, behind the unfinished load `after`.
     /// `extra` holds a block for each of its temporaries and then for each of its tables.
-    /// After an error, nothing of the task is still running.
+    /// After an error, nothing of the task is still running. Only [`Fault::Refused`] promises that its arguments are
+    /// intact. The tag may report that too, but the task then fails if another was queued behind it.
     ///
     /// # Safety
     /// The launch's areas and the extra blocks stay alive until the tag is done.

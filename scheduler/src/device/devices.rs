@@ -137,9 +137,7 @@ impl Core {
         if index == DeviceSet::BITS as usize {
             return Err(format!("{} is left out: a scheduler has at most {index} devices", info.id));
         }
-        // The driver and other programs need some too.
-        info.memory =
-            self.devices.budget.map_or(info.memory - info.memory / 8, |budget| budget.min(info.memory));
+        info.memory = self.devices.budget.unwrap_or(info.default_budget()).min(info.memory);
         info.max_allocation = info.max_allocation.min(info.memory);
         let ((mailbox, inbox), status) = (crossbeam_channel::unbounded(), Arc::<Status>::default());
         let pinned = Mutex::new(worker.pinned_allocator());

@@ -2,9 +2,10 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
 use rustc_hash::FxHashMap;
@@ -14,6 +15,7 @@ use super::devices::Status;
 use super::flight::{Behind, Flight};
 use super::launch::Obstacle;
 use super::message::Message;
+use super::pace::receive_within;
 use super::queues::{Command, Queue, Store, Times, guarded};
 use super::{Class, DeviceInfo, Fault, HostArea, Pace, Vigil, Worker};
 use crate::core::{Core, inside};
@@ -123,14 +125,14 @@ impl Driver {
             let has_spare_cores = self.info.class != Class::Cpu && self.core.cpu.is_idle();
             vigil = (nap.is_none() && !self.is_idle() && has_spare_cores)
                 .then(|| vigil.take().unwrap_or_else(Vigil::begin));
-            match nap.map(|nap| inbox.recv_timeout(nap)) {
+            match nap.map(|nap| receive_within(inbox, nap)) {
                 None => std::thread::yield_now(),
-                Some(Ok(message)) => break message,
-                Some(Err(_)) if self.is_idle() => {
+                Some(Some(message)) => break message,
+                Some(None) if self.is_idle() => {
                     self.trim();
                     break inbox.recv().ok()?;
                 }
-                Some(Err(_)) => {}
+                Some(None) => {}
             }
         };
         (!matches!(message, Message::Stop)).then_some(message)
@@ -176,7 +178,7 @@ impl Driver {
             self.note(&outcome);
             let flight = &mut self.flights[(command.flight - self.published) as usize];
             if !command.fills {
-                self.meter.end_launch(&self.core, &flight.job, outcome.as_ref().ok().map(Option::as_ref));
+                self.meter.end_launch(&self.core, &flight.job, times(&outcome));
                 if let Some(log) = &self.core.log {
                     log.ran_on_device(flight.job.node(), self.info.id, self.computes.last_ran.clone());
                 }
@@ -185,7 +187,7 @@ impl Driver {
             progressed = true;
         }
         while let Some((store, outcome)) = self.stores.pop(&mut *self.worker) {
-            self.meter.end_transfer(&self.core, self.index, Direction::Down, outcome.is_ok());
+            self.meter.end_transfer(&self.core, self.index, Direction::Down, times(&outcome));
             if let Some(log) = &self.core.log {
                 log.transferred(self.info.id, false, store.piece.bytes(), self.stores.last_ran.clone());
             }
@@ -197,7 +199,7 @@ impl Driver {
 
     fn pop_load(&mut self) -> Option<(Command, Result<Times, Fault>)> {
         let (command, outcome) = self.loads.pop(&mut *self.worker)?;
-        self.meter.end_transfer(&self.core, self.index, Direction::Up, outcome.is_ok());
+        self.meter.end_transfer(&self.core, self.index, Direction::Up, times(&outcome));
         if let Some(log) = &self.core.log {
             log.transferred(self.info.id, true, command.bytes, self.loads.last_ran.clone());
         }
@@ -237,17 +239,22 @@ impl Driver {
                 Obstacle::Fetch(fetches) => self.core.fetch(fetches, job, Some(self.index)),
                 Obstacle::Skip(failure) => self.fail_unstarted(job, Some(failure)),
                 Obstacle::TooBig(_) if job.args.task().is_none() => self.fail_unstarted(job, None),
-                Obstacle::TooBig(error) => {
-                    self.core.place_oversized(job).into_iter().for_each(|job| self.refuse(job, &error));
-                }
-                Obstacle::Fail(error) => self.refuse(job, &error),
+                Obstacle::TooBig(error) | Obstacle::Refused(error) => self.refuse(job, &error),
+                Obstacle::Fail(error) => self.fail(job, &error),
                 Obstacle::Lost | Obstacle::Full => self.core.place(job),
             }
         }
         progressed
     }
 
-    fn refuse(&self, job: Ready, error: &Error) {
+    /// Gives up a task that never launched. It fails only if it can run nowhere else.
+    pub fn refuse(&self, job: Ready, error: &Error) {
+        if let Some(job) = self.core.place_refused(job, self.index, error) {
+            self.fail(job, error);
+        }
+    }
+
+    fn fail(&self, job: Ready, error: &Error) {
         let failure = self.core.record_failure(job.node(), error.for_task(job.name()));
         self.fail_unstarted(job, Some(failure));
     }
@@ -320,4 +327,9 @@ impl Driver {
         self.core.devices.tally.change(|counters| counters.device_bytes -= bytes as u64);
         true
     }
+}
+
+/// An outcome as the meter takes it.
+fn times(outcome: &Result<Times, Fault>) -> Option<Option<&Range<Instant>>> {
+    outcome.as_ref().ok().map(Option::as_ref)
 }

@@ -32,6 +32,8 @@ pub(super) struct Flight {
     /// What it filled may hold anything.
     pub is_tainted: bool,
     successors: SmallVec<[NodeId; 4]>,
+    /// Set as it ends: a successor has begun to start, and may have overwritten its inputs.
+    is_followed: bool,
 }
 
 /// A task that waits for flights.
@@ -40,17 +42,39 @@ pub(super) struct Behind {
     edges: u32,
     /// It has been claimed, or is to take the ordinary way.
     is_settled: bool,
+    /// It has begun to start, even if it was then given back.
+    was_tried: bool,
 }
 
 impl Flight {
     pub fn new(job: Ready, is_claimed: bool, pinned: SmallVec<[ResidentId; 6]>) -> Self {
-        let (is_launched, fills, unfinished, fault, is_tainted, successors) = Default::default();
-        Self { job, is_claimed, is_launched, pinned, fills, unfinished, fault, is_tainted, successors }
+        Self {
+            job,
+            is_claimed,
+            is_launched: false,
+            pinned,
+            fills: Vec::new(),
+            unfinished: 0,
+            fault: None,
+            is_tainted: false,
+            successors: SmallVec::new(),
+            is_followed: false,
+        }
     }
 
     /// Whether its successors may be claimed. A prefetch has nothing to launch.
     fn may_be_followed(&self) -> bool {
         self.is_launched || self.job.args.task().is_none()
+    }
+
+    /// Whether it ended with nothing of its task run, and with its inputs as they were.
+    fn may_run_elsewhere(&self) -> bool {
+        match self.fault {
+            None => false,
+            // It was refused late, so its arguments count as written here. They are intact if their loads were.
+            Some(Fault::Refused(_)) if self.is_launched => !self.is_tainted && !self.is_followed,
+            Some(_) => !self.may_be_followed(),
+        }
     }
 
     pub fn end_command(&mut self, command: Command, outcome: Result<(), Fault>) {
@@ -97,6 +121,9 @@ impl Driver {
         let is_ours = job.args.task().is_some()
             && !id.node.is_blamed()
             && self.core.place_behind(&mut job, self.index, || self.seconds_ahead_of(id));
+        if let Some(behind) = self.behind.get_mut(&id) {
+            behind.was_tried |= is_ours;
+        }
         let refused = if is_ours { self.start(job, true).err() } else { Some((job, Obstacle::Lost)) };
         let Some((mut job, obstacle)) = refused else {
             self.status.load.fetch_add(1, Relaxed);
@@ -120,11 +147,12 @@ impl Driver {
     pub fn publish(&mut self) -> bool {
         let before = self.published;
         while self.flights.front().is_some_and(|flight| flight.unfinished == 0) {
-            let Some(flight) = self.flights.pop_front() else { break };
+            let Some(mut flight) = self.flights.pop_front() else { break };
             (self.published, self.is_full) = (self.published + 1, false);
             for successor in &flight.successors {
                 if let std::collections::hash_map::Entry::Occupied(mut behind) = self.behind.entry(*successor)
                 {
+                    flight.is_followed |= behind.get().was_tried;
                     behind.get_mut().edges -= 1;
                     if behind.get().edges == 0 {
                         behind.remove();
@@ -138,8 +166,7 @@ impl Driver {
 
     fn land(&mut self, flight: Flight) {
         let (job, node) = (&flight.job, flight.job.node());
-        // What was never launched can still run elsewhere, unless something may be queued behind it.
-        let moves_on = self.lost.is_some() && !flight.may_be_followed() && flight.fault.is_some();
+        let moves_on = flight.may_run_elsewhere();
         let mut failure = None;
         if !moves_on {
             let cause = node.take_blame().or_else(|| job.args.task().and_then(|_| job.poison_read()));
@@ -154,9 +181,15 @@ impl Driver {
         flight.pinned.iter().for_each(|&id| self.cache.unpin(id));
         job.leave();
         self.status.load.fetch_sub(1, Relaxed);
-        if moves_on {
-            let job = if flight.is_claimed { flight.job.unclaim() } else { Some(flight.job) };
-            return job.into_iter().for_each(|job| self.core.place(job));
+        if let (true, Some(fault)) = (moves_on, &flight.fault) {
+            let Some(job) = (if flight.is_claimed { flight.job.unclaim() } else { Some(flight.job) }) else {
+                return;
+            };
+            return if self.lost.is_some() {
+                self.core.place(job)
+            } else {
+                self.refuse(job, &self.error(fault))
+            };
         }
         if failure.is_none() {
             job.heal_overwrites();

@@ -9,7 +9,7 @@ use super::driver::Driver;
 use super::flight::Flight;
 use super::message::Fetch;
 use super::queues::{Command, guarded};
-use super::{Area, Block, Fault, Launch};
+use super::{Area, Block, ExtraMemory, Fault, Launch};
 use crate::error::contain;
 use crate::failure::Failure;
 use crate::graph::node::Ready;
@@ -29,6 +29,9 @@ pub(super) enum Obstacle {
     Fetch(Vec<Fetch>),
     Skip(Arc<Failure>),
     TooBig(Error),
+    /// This device cannot run it, and another place might.
+    Refused(Error),
+    /// It would fail anywhere.
     Fail(Error),
     Lost,
 }
@@ -158,12 +161,7 @@ impl Driver {
             }
         }
         let launch = Launch { shapes, range, areas: &room.areas };
-        let prepared = Meter::prepare(&self.core, job, || contain(|| self.worker.prepare(&launch)));
-        let prepared = prepared.map_err(|panic| {
-            Obstacle::Fail(Error::new(ErrorKind::Panicked, format!("it panicked: {panic}")))
-        })?;
-        self.note(&prepared);
-        let extra = prepared.map_err(|fault| Obstacle::Fail(self.error(&fault)))?;
+        let extra = self.prepare(job, &launch).map_err(Obstacle::Refused)?;
         for bytes in extra.temporaries {
             let block = self.temporary(bytes, room)?;
             room.extra.push(block);
@@ -174,6 +172,18 @@ impl Driver {
             room.extra.push(self.cache[id].block);
         }
         Ok(())
+    }
+
+    fn prepare(&mut self, job: &Ready, launch: &Launch<'_>) -> Result<ExtraMemory, Error> {
+        // A panic here is the task's own, since it describes its launches.
+        let prepare = || contain(|| self.worker.prepare(launch)).map_err(Err)?.map_err(Ok);
+        Meter::prepare(&self.core, job, prepare).map_err(|trouble| match trouble {
+            Ok(fault) => {
+                self.note::<()>(&Err(fault.clone()));
+                self.error(&fault)
+            }
+            Err(panic) => Error::new(ErrorKind::Panicked, format!("it panicked: {panic}")),
+        })
     }
 
     /// Refuses a task that could not fit an empty device, before anything is evicted for it.
@@ -267,10 +277,10 @@ impl Driver {
                         return Ok(block);
                     }
                     Err(Fault::OutOfMemory(cause)) => refusal = Some(cause),
-                    Err(fault) => return Err(Obstacle::Fail(self.error(&fault))),
+                    Err(fault) => return Err(Obstacle::Refused(self.error(&fault))),
                 }
             }
-            if self.release_spare() || self.evict().map_err(|fault| Obstacle::Fail(self.error(&fault)))? {
+            if self.release_spare() || self.evict().map_err(|fault| Obstacle::Refused(self.error(&fault)))? {
                 continue;
             }
             if !self.flights.is_empty() || !self.stores.is_empty() {
@@ -297,7 +307,6 @@ impl Driver {
         let (launch, after) = (Launch { shapes, range, areas: &room.areas }, self.latest_load(flight));
         let span =
             Span::new(|| tracing::trace_span!("task", name = shapes.task().name(), worker = %self.info.id));
-        flight.is_launched = true;
         let launched = guarded(|| {
             self.worker.set_timed(flight.job.is_timed() || self.core.log.is_some());
             // SAFETY: the flight pins every block until its commands have ended.
@@ -305,8 +314,9 @@ impl Driver {
             self.worker.set_timed(self.core.log.is_some());
             launched
         });
+        flight.is_launched = !matches!(launched, Err(Fault::Refused(_)));
         // Even a launch that failed may have written part of these.
-        self.mark_written(room, Mode::writes);
+        self.mark_written(room, |mode| flight.is_launched && mode.writes());
         let command = Command { flight: self.next_flight(), fills: false, bytes: 0 };
         self.computes.push(launched?, command, span);
         self.meter.start_launch(&flight.job);

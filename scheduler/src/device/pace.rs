@@ -4,6 +4,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use crossbeam_channel::Receiver;
+
 /// Shorter commands are seen to end at once. A sleep would overshoot them by much of their length.
 const SPIN: Duration = Duration::from_millis(2);
 const LONGEST_NAP: Duration = Duration::from_millis(1);
@@ -32,6 +34,15 @@ impl Pace {
     pub(crate) fn waited(&mut self) -> Duration {
         self.0.get_or_insert_with(Instant::now).elapsed()
     }
+}
+
+/// Waits for a message for one nap. Windows rounds a timeout up to its timer's tick of 15.6 ms, but not a sleep.
+pub(super) fn receive_within<T>(inbox: &Receiver<T>, nap: Duration) -> Option<T> {
+    if cfg!(windows) && nap <= LONGEST_NAP {
+        std::thread::sleep(nap);
+        return inbox.try_recv().ok();
+    }
+    inbox.recv_timeout(nap).ok()
 }
 
 /// The vigils that are being kept, by any scheduler: a thread that waits does not know whose task it waits for.

@@ -64,6 +64,8 @@ pub enum Fault {
     OutOfMemory(String),
     /// This command failed, and the device is still usable.
     Failed(String),
+    /// A launch was not accepted, so nothing of its task has run or will. The task may run elsewhere.
+    Refused(String),
     /// The device, and all that it held, is gone.
     Lost(String),
 }
@@ -72,7 +74,7 @@ impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::OutOfMemory(cause) => write!(f, "out of device memory: {cause}"),
-            Self::Failed(cause) => f.write_str(cause),
+            Self::Failed(cause) | Self::Refused(cause) => f.write_str(cause),
             Self::Lost(cause) => write!(f, "the device was lost: {cause}"),
         }
     }
@@ -110,13 +112,31 @@ pub struct DeviceInfo {
     pub max_allocation: usize,
     /// What tasks may [need](crate::TaskBuilder::needs), such as `fp64`.
     pub features: Vec<&'static str>,
+    /// A cap on its [default budget](Self::default_budget), for a device whose memory is the host's.
+    pub max_default_budget: usize,
+    /// Names the piece of hardware, alike in all of a host's processes, if its driver tells.
+    pub hardware_id: Option<String>,
 }
 
 impl DeviceInfo {
     /// A device with no features, whose memory can be allocated in one piece. Set the fields that differ.
     pub fn new(id: crate::WorkerId, name: impl Into<String>, class: Class, memory: usize) -> Self {
-        let (driver, features) = Default::default();
-        Self { id, name: name.into(), driver, class, memory, max_allocation: memory, features }
+        Self {
+            id,
+            name: name.into(),
+            driver: String::new(),
+            class,
+            memory,
+            max_allocation: memory,
+            features: Vec::new(),
+            max_default_budget: usize::MAX,
+            hardware_id: None,
+        }
+    }
+
+    /// The most bytes that a scheduler uses on it unless told otherwise. The driver and other programs need some too.
+    pub fn default_budget(&self) -> usize {
+        self.max_default_budget.min(self.memory - self.memory / 8)
     }
 }
 

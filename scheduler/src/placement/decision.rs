@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::Estimate;
 use super::curve::{Reading, class_of};
-use super::model::{CPU, Label, Record, Records, Sampling, TaskModel};
+use super::model::{CPU, Label, Record, Records, Sampling, TaskModel, variant_of};
 use super::residence::{Moving, Survey};
 use super::ticket::Lane;
 use super::tiny::{self, TINY, size_of};
@@ -14,6 +14,7 @@ use crate::core::Core;
 use crate::error::contain;
 use crate::graph::node::Ready;
 use crate::graph::route::Route;
+use crate::memory::coherence::DeviceSet;
 use crate::task::OfShapes;
 use crate::trace::subscriber::tell;
 use crate::{Policy, Shapes};
@@ -67,6 +68,8 @@ pub(super) struct Decision {
     pub chosen: usize,
     /// The CPU is the only place because the devices are not open.
     pub is_before_opening: bool,
+    /// The devices that could not launch this very call.
+    pub refused_by: DeviceSet,
 }
 
 impl Decision {
@@ -151,23 +154,31 @@ fn build_time(record: &Record, sampling: &Sampling, lane: &Lane) -> f64 {
 impl Core {
     /// Changes nothing. A task that is claimed cannot start anywhere for `ahead` seconds.
     /// `None` if it needs a device, and none that is open can run it.
-    pub(super) fn decide(&self, job: &Ready, ahead: impl FnOnce() -> f64) -> Option<Decision> {
+    pub(super) fn decide(
+        &self,
+        job: &Ready,
+        refused_by: DeviceSet,
+        ahead: impl FnOnce() -> f64,
+    ) -> Option<Decision> {
         let (placement, lanes, shapes) = (&self.placement, self.lanes(), Shapes::of(&job.args));
         let mut devices = SmallVec::<[usize; 4]>::from_iter(
-            self.candidates(job, job.node().place()).filter(|&device| device < lanes.len()),
+            self.candidates(job, job.node().place())
+                .filter(|&device| device < lanes.len() && refused_by >> device & 1 == 0),
         );
         let has_cpu = !job.node().route().has(Route::DEVICE);
         if !has_cpu && devices.is_empty() {
             return None;
         }
         let mut decision = Decision {
-            model: shapes.map(|shapes| placement.models().task(shapes.task.qualified_name())),
+            model: shapes
+                .map(|shapes| placement.models().task(shapes.task.qualified_name(), variant_of(&shapes))),
             size: shapes.as_ref().map_or(1.0, size_of),
             estimates: SmallVec::new(),
             prospects: SmallVec::new(),
             survey: Survey::default(),
             chosen: 0,
             is_before_opening: lanes.is_empty() && self.devices.may_exist(),
+            refused_by,
         };
         self.estimate_runs(&mut decision, shapes, has_cpu, &mut devices);
         for (estimate, prospect) in decision.estimates.iter_mut().zip(&decision.prospects) {
@@ -199,14 +210,7 @@ impl Core {
         Some(decision)
     }
 
-    /// Whether the arguments are within the device's budget, and smaller than any for which it had no room.
-    pub(super) fn may_fit(&self, shapes: &Shapes<'_>, device: usize, records: &mut Records) -> bool {
-        let memory = self.devices.opened().map_or(0, |opened| opened.infos[device].memory);
-        let oversized = records.at(self.lane(Some(device)).label).oversized;
-        shapes.bytes() <= memory && oversized.is_none_or(|oversized| shapes.bytes() < oversized)
-    }
-
-    /// Lists the places. It drops from `devices` those that are too small, if another place is left.
+    /// Lists the places. If another is left, it drops from `devices` those that are too small or lately refused.
     fn estimate_runs(
         &self,
         decision: &mut Decision,
@@ -218,9 +222,13 @@ impl Core {
         let hints = shapes.map(|it| [hint(&it.task.0.cpu_hint, &it), hint(&it.task.0.device_hint, &it)]);
         let (mut guard, mut none) = (decision.model.as_ref().map(|it| it.records.lock()), Records::default());
         let (records, class) = (guard.as_deref_mut().unwrap_or(&mut none), class_of(decision.size));
-        let mut fits = |device| shapes.is_none_or(|shapes| self.may_fit(&shapes, device, records));
-        if has_cpu || devices.len() > 1 && devices.iter().any(|&device| fits(device)) {
-            devices.retain(|&mut device| fits(device));
+        let mut may_launch = |device: usize| {
+            let sampling = records.at(self.lane(Some(device)).label).classes.get(&class);
+            shapes.is_none_or(|shapes| shapes.bytes() <= infos[device].memory)
+                && sampling.and_then(|sampling| sampling.backoff).is_none_or(|backoff| backoff.is_over())
+        };
+        if has_cpu || devices.len() > 1 && devices.iter().any(|&device| may_launch(device)) {
+            devices.retain(|&mut device| may_launch(device));
         }
         for device in has_cpu.then_some(None).into_iter().chain(devices.iter().copied().map(Some)) {
             let (lane, spent) = (self.lane(device), records.spent);

@@ -52,14 +52,23 @@ impl Meter {
         queue.push_back(Transfer { started, bytes, is_pinned });
     }
 
-    pub fn end_transfer(&mut self, core: &Core, device: usize, direction: Direction, has_succeeded: bool) {
-        let Some(transfer) = self.under_way[direction as usize].pop_front() else { return };
+    /// `times` is as for [`end_launch`](Self::end_launch).
+    pub fn end_transfer(
+        &mut self,
+        core: &Core,
+        device: usize,
+        direction: Direction,
+        times: Option<Option<&Range<Instant>>>,
+    ) {
+        let Some(mut transfer) = self.under_way[direction as usize].pop_front() else { return };
+        // The time for which a worker held it back says nothing of the link.
+        transfer.started = times.flatten().map_or(transfer.started, |ran| ran.start.max(transfer.started));
         let now = Instant::now();
         let behind = self.last_end[direction as usize].replace(now).filter(|end| *end > transfer.started);
         let is_staged = !transfer.is_pinned && transfer.bytes > STAGED;
         let is_warm = !is_staged || self.staged_bytes >= WARM_UP;
         self.staged_bytes += if is_warm { 0 } else { transfer.bytes };
-        let is_clear = has_succeeded && is_warm && (behind.is_none() || transfer.bytes >= SEEN_ALONE);
+        let is_clear = times.is_some() && is_warm && (behind.is_none() || transfer.bytes >= SEEN_ALONE);
         if let Some(lane) = core.lanes().get(device).filter(|_| is_clear) {
             let seconds = (now - behind.unwrap_or(transfer.started)).as_secs_f64();
             let curves = &mut lane.link.lock().transfers[direction as usize];
@@ -68,9 +77,9 @@ impl Meter {
     }
 
     /// Runs the preparation of a task, which builds its kernel if that is needed.
-    pub fn prepare<R>(core: &Core, job: &Ready, prepare: impl FnOnce() -> R) -> R {
+    pub fn prepare<T, E>(core: &Core, job: &Ready, prepare: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
         let Some(ticket) = job.ticket().filter(|ticket| !ticket.is_built) else { return prepare() };
-        let (start, prepared) = (Instant::now(), prepare());
+        let (start, prepared) = (Instant::now(), prepare()?);
         let seconds = start.elapsed().as_secs_f64();
         let is_first = ticket.with_record(|record, class| {
             let was_built = std::mem::replace(&mut record.classes.entry(class).or_default().is_built, true);
@@ -84,7 +93,7 @@ impl Meter {
         if is_first {
             core.lane(ticket.device).link.lock().builds.add(seconds);
         }
-        prepared
+        Ok(prepared)
     }
 
     /// Notes a launch that has been queued.

@@ -11,6 +11,7 @@ mod meter;
 mod model;
 mod opening;
 mod policy;
+mod refusal;
 mod residence;
 mod saved;
 mod ticket;
@@ -21,7 +22,6 @@ use std::sync::{Arc, OnceLock};
 
 use crossbeam_utils::CachePadded;
 
-use crate::Shapes;
 use crate::core::Core;
 use crate::device::message::Message;
 use crate::disk_cache::DiskCache;
@@ -95,12 +95,13 @@ impl Core {
 
     /// If `is_queued`, a task that stays on the CPU has yet to wait for its turn there.
     fn place_by_estimates(&self, mut job: Ready, is_queued: bool) -> Option<Ready> {
+        let refused_by = job.ticket().map_or(0, |ticket| ticket.refused_by);
         self.cancel_booking(&mut job);
         let needs_device = job.node().route().has(Route::DEVICE);
         if !needs_device && !self.devices.may_exist() {
             return Some(job);
         }
-        let Some(decision) = self.decide(&job, || 0.0) else {
+        let Some(decision) = self.decide(&job, refused_by, || 0.0) else {
             // An I/O worker opens the devices, or fails it.
             self.io.push(job);
             return None;
@@ -129,7 +130,7 @@ impl Core {
 
     /// Books a task for `device` if it belongs there. Its predecessors end there in `ahead` seconds.
     pub(crate) fn place_behind(&self, job: &mut Ready, device: usize, ahead: impl FnOnce() -> f64) -> bool {
-        let decision = self.decide(job, ahead).filter(|decision| decision.device() == Some(device));
+        let decision = self.decide(job, 0, ahead).filter(|decision| decision.device() == Some(device));
         decision.map(|decision| self.book(job, decision, false)).is_some()
     }
 
@@ -139,29 +140,6 @@ impl Core {
     pub(crate) fn confirm_on_cpu(&self, job: Ready) -> Option<Ready> {
         let is_provisional = job.ticket().is_some_and(|ticket| ticket.is_provisional);
         if is_provisional { self.place_by_estimates(job, false) } else { Some(job) }
-    }
-
-    /// Sends a task that a device has no room for elsewhere, and keeps its like from trying again.
-    /// Returns it if there is nowhere else.
-    pub(crate) fn place_oversized(&self, mut job: Ready) -> Option<Ready> {
-        if let Some(ticket) = job.ticket() {
-            ticket.note_oversized(&job);
-        }
-        if !job.node().route().has(Route::DEVICE) {
-            self.cancel_booking(&mut job);
-            self.dispatch_on_host(job);
-            return None;
-        }
-        let has_other = Shapes::of(&job.args).zip(job.ticket()).is_some_and(|(shapes, _)| {
-            let model = self.placement.models().task(shapes.task.qualified_name());
-            let candidates = Vec::from_iter(self.candidates(&job, job.node().place()));
-            candidates.into_iter().any(|device| self.may_fit(&shapes, device, &mut model.records.lock()))
-        });
-        if !has_other {
-            return Some(job);
-        }
-        self.place(job);
-        None
     }
 
     /// Ends the opening of devices, if that is under way, and saves the models. No task is left.

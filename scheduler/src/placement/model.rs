@@ -10,6 +10,9 @@ use smallvec::SmallVec;
 
 use super::Estimate;
 use super::curve::{Curve, Window};
+use super::refusal::Backoff;
+use crate::Shapes;
+use crate::error::contain;
 
 /// Numbers the CPU workers and every device that has been seen, in this process or an earlier one.
 pub(super) type Label = usize;
@@ -81,6 +84,8 @@ pub(super) struct Sampling {
     /// The shortest time seen, doubled for each series since. A bad spell is not believed for long.
     pub hope: Option<f64>,
     pub is_built: bool,
+    /// From a refusal until the next task that succeeds there.
+    pub backoff: Option<Backoff>,
 }
 
 /// One task in one place.
@@ -91,8 +96,8 @@ pub(super) struct Record {
     /// Its first build in a process, and the latest for a further class of sizes.
     pub first_build: Option<f64>,
     pub next_build: Option<f64>,
-    /// The fewest bytes of arguments that found no room.
-    pub oversized: Option<usize>,
+    /// The program has been warned that the device refused it.
+    pub has_warned: bool,
     /// The latest choice of this place: the size, the estimates, and its index among them.
     pub verdict: Option<(f64, SmallVec<[Estimate; 3]>, usize)>,
 }
@@ -132,6 +137,15 @@ impl TaskModel {
     }
 }
 
+/// The hash of the call's [`variant`](crate::TaskBuilder::variant), or 0 if it has none.
+#[inline]
+pub(super) fn variant_of(shapes: &Shapes<'_>) -> u64 {
+    shapes.task.0.variant.as_ref().and_then(|variant| contain(|| variant(shapes)).ok()).unwrap_or(0)
+}
+
+/// Stands between a name and its variant in the key of a model.
+const VARIANT_MARK: char = '\0';
+
 /// Why a task went where it did.
 pub(crate) struct Verdict {
     /// Its qualified name.
@@ -145,7 +159,7 @@ pub(crate) struct Verdict {
 
 #[derive(Default)]
 pub(super) struct Models {
-    /// By qualified name.
+    /// By qualified name and variant.
     pub tasks: RwLock<HashMap<String, Arc<TaskModel>>>,
     /// The first has the label 1.
     pub devices: Mutex<Vec<(String, Arc<Mutex<Link>>)>>,
@@ -155,15 +169,22 @@ pub(super) struct Models {
 }
 
 impl Models {
-    pub fn task(&self, name: &str) -> Arc<TaskModel> {
-        if let Some(model) = self.tasks.read().get(name) {
+    pub fn task(&self, name: &str, variant: u64) -> Arc<TaskModel> {
+        match variant {
+            0 => self.by_key(name),
+            _ => self.by_key(&format!("{name}{VARIANT_MARK}{variant:x}")),
+        }
+    }
+
+    pub fn by_key(&self, key: &str) -> Arc<TaskModel> {
+        if let Some(model) = self.tasks.read().get(key) {
             return model.clone();
         }
         let mut tasks = self.tasks.write();
         if tasks.len() >= MOST_TASKS {
             tasks.clear();
         }
-        tasks.entry(name.into()).or_default().clone()
+        tasks.entry(key.into()).or_default().clone()
     }
 
     pub fn device(&self, description: String) -> (Label, Arc<Mutex<Link>>) {
@@ -183,10 +204,11 @@ impl Models {
 
     pub fn verdicts(&self) -> Vec<Verdict> {
         let mut verdicts = Vec::new();
-        for (task, model) in self.tasks.read().iter() {
+        for (key, model) in self.tasks.read().iter() {
+            let task = key.split_once(VARIANT_MARK).map_or(key.as_str(), |(name, _)| name);
             let records = model.records.lock();
             for (size, estimates, chosen) in records.by_label.iter().filter_map(|it| it.verdict.clone()) {
-                verdicts.push(Verdict { task: task.clone(), size, estimates: estimates.into_vec(), chosen });
+                verdicts.push(Verdict { task: task.into(), size, estimates: estimates.into_vec(), chosen });
             }
         }
         verdicts.sort_by(|a, b| a.task.cmp(&b.task));

@@ -82,7 +82,7 @@ fn decode(saved: &Value) -> Option<Models> {
         let record = |it: &Value| {
             Some(Record { times: decode_curve(&it[0])?, first_build: build(&it[1]), ..Record::default() })
         };
-        models.task(name).records.lock().by_label =
+        models.by_key(name).records.lock().by_label =
             records.as_array()?.iter().map(record).collect::<Option<_>>()?;
     }
     Some(models)

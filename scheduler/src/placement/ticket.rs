@@ -15,6 +15,7 @@ use super::tiny::TINY;
 use crate::Shapes;
 use crate::core::Core;
 use crate::graph::node::{Body, Node, Ready};
+use crate::memory::coherence::DeviceSet;
 
 /// The seconds of work between two samples of a known time. Timing a launch stalls its device for some 100 µs.
 const CPU_SAMPLE_EVERY: f64 = 1e-3;
@@ -71,6 +72,10 @@ pub(crate) struct Ticket {
     pub(super) is_provisional: bool,
     pub(super) is_timed: bool,
     pub(super) is_built: bool,
+    /// The devices that could not launch it.
+    pub(super) refused_by: DeviceSet,
+    /// Its device refused the last one like it.
+    is_retry: bool,
     /// When it was booked, if it is timed and its device was idle.
     pub(super) booked: Option<Instant>,
     /// When it started on the CPU, with the workers that the other running tasks wanted.
@@ -89,11 +94,6 @@ impl Ticket {
         with(self.model.records.lock().at(self.label), class_of(self.size))
     }
 
-    pub(super) fn note_oversized(&self, job: &Ready) {
-        let bytes = Shapes::of(&job.args).map(|shapes| shapes.bytes());
-        self.with_record(|record, _| record.oversized = bytes.into_iter().chain(record.oversized).min());
-    }
-
     /// Adds a sample of its run. Returns the new estimate, once that rests on more than this.
     pub(super) fn record(&self, seconds: f64, width: u32) -> Option<f64> {
         let mut records = self.model.records.lock();
@@ -110,6 +110,10 @@ impl Body {
     #[inline]
     pub fn ticket(&self) -> Option<&Ticket> {
         self.extra.as_ref()?.ticket.as_deref()
+    }
+
+    pub(super) fn was_refused_by(&self, device: usize) -> bool {
+        self.ticket().is_some_and(|ticket| ticket.refused_by >> device & 1 == 1)
     }
 }
 
@@ -207,6 +211,8 @@ impl Core {
             is_provisional,
             is_timed,
             is_built: prospect.sampling.is_built,
+            refused_by: decision.refused_by,
+            is_retry: prospect.sampling.backoff.is_some(),
             booked: (is_timed && is_alone).then(Instant::now),
             started: None,
             spread: AtomicU32::new(1),
@@ -248,13 +254,16 @@ impl Core {
             if self.devices.opened().is_none() && seconds >= TINY {
                 placement.opening.note_spent(seconds);
             }
-            if let Some(task) = job.args.task().filter(|_| ticket.is_timed && has_succeeded) {
+            if let Some(shapes) = Shapes::of(&job.args).filter(|_| ticket.is_timed && has_succeeded) {
                 let estimate = ticket.record(seconds, width).filter(|_| placement.skips_small_work);
                 estimate.inspect(|&estimate| {
-                    placement.tiny.learn(task, ticket.size, seconds, estimate, ticket.tiny_threshold)
+                    placement.tiny.learn(&shapes, ticket.size, seconds, estimate, ticket.tiny_threshold)
                 });
                 placement.models().note_change();
             }
+        }
+        if ticket.is_retry && has_succeeded {
+            ticket.with_record(|record, class| record.classes.entry(class).or_default().backoff = None);
         }
         if ticket.is_timed {
             ticket.with_record(|record, class| record.classes.entry(class).or_default().pending -= 1);

@@ -1,6 +1,7 @@
 //! Describes a task at run time. The macro expands to this too.
 
 use std::any::TypeId;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -77,6 +78,14 @@ impl TaskBuilder {
     /// Gives the rough number of arithmetic operations, by which its time is estimated.
     pub fn work(mut self, work: impl Fn(&Shapes<'_>) -> f64 + Send + Sync + 'static) -> Self {
         self.0.work = Some(Box::new(work));
+        self
+    }
+
+    /// Gives a key for calls that share its name but not their code. Each key's builds and runs are measured apart.
+    pub fn variant<K: Hash>(mut self, key: impl Fn(&Shapes<'_>) -> K + Send + Sync + 'static) -> Self {
+        // Unseeded, since measurements are kept between processes.
+        let hasher = BuildHasherDefault::<DefaultHasher>::default();
+        self.0.variant = Some(Box::new(move |shapes| hasher.hash_one(key(shapes))));
         self
     }
 

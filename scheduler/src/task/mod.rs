@@ -70,6 +70,7 @@ pub(crate) struct Definition {
     pub range: Option<OfShapes<[usize; 3]>>,
     pub grain: Option<OfShapes<usize>>,
     pub work: Option<OfShapes<f64>>,
+    pub variant: Option<OfShapes<u64>>,
     pub cpu_hint: Option<OfShapes<f64>>,
     pub device_hint: Option<OfShapes<f64>>,
     pub needs: Vec<&'static str>,

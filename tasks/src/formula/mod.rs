@@ -102,7 +102,7 @@ impl Formula {
 
     /// A task to register under `name`. It reads each of [`columns`](Self::columns), and overwrites the result.
     pub fn task<T: Real>(&self, name: &str) -> Task {
-        task::build(T::IS_DOUBLE, name, &self.plan)
+        task::build(T::IS_DOUBLE, name, self)
     }
 
     /// The columns that it reads: letters in alphabetical order, and then names in the order of the text.

@@ -5,16 +5,22 @@ use std::sync::Arc;
 use super::Formula;
 use super::cell::Real;
 use super::cpu::{BLOCK, Summary};
-use super::plan::{GRAIN, Plan};
+use super::plan::GRAIN;
 use crate::api::opencl::{Kernel, Launcher};
 use crate::api::{Args, Mode, Out, Parameter, Result, Scheduler, Shapes, Split, Task, task};
 
 /// It is not generic, so that the loops are compiled once, here, and not again in every crate that calls it.
-pub(super) fn build(is_double: bool, name: &str, plan: &Arc<Plan>) -> Task {
-    if is_double { build_in::<f64>(name, plan) } else { build_in::<f32>(name, plan) }
+pub(super) fn build(is_double: bool, name: &str, formula: &Formula) -> Task {
+    if is_double { build_in::<f64>(name, formula) } else { build_in::<f32>(name, formula) }
 }
 
-fn build_in<T: Real>(name: &str, plan: &Arc<Plan>) -> Task {
+/// What a formula's kernel and its time for each row depend on, besides the precision.
+fn variant(formula: &Formula) -> (Arc<str>, bool) {
+    (formula.text.clone(), formula.plan.program.header_cells)
+}
+
+fn build_in<T: Real>(name: &str, formula: &Formula) -> Task {
+    let (plan, key) = (&formula.plan, variant(formula));
     let result = plan.program.columns.len();
     let rows = move |shapes: &Shapes| shapes.shape(result).len();
     let columns =
@@ -28,6 +34,7 @@ fn build_in<T: Real>(name: &str, plan: &Arc<Plan>) -> Task {
     let [checked, weighed, launched, plan] = std::array::from_fn(|_| plan.clone());
     task = task.check(move |shapes| checked.check(|index| shapes.shape(index).len(), rows(shapes)));
     task = task.work(move |shapes| weighed.work(rows(shapes)));
+    task = task.variant(move |_| (key.clone(), T::IS_DOUBLE));
     let describe =
         move |launcher: &mut Launcher| launched.kernels.describe::<T>(&launched.program, (), launcher);
     // SAFETY: each work-item guards its index and writes only its own element. It reads its own row unguarded,
@@ -73,6 +80,7 @@ macro_rules! packed_task {
             crate = crate::api,
             check(check_packed(formula, table.len(), result.len())),
             work = formula.plan.work(result.len()),
+            variant = variant(formula),
             $(needs($needs),)?
             unsafe(opencl = describe_packed::<$type>)
         )]

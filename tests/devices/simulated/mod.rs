@@ -24,17 +24,25 @@ pub fn id(index: usize) -> WorkerId {
 /// Gets the scalars, and then a copy of every other argument, temporary and table, with its rows packed together.
 type Body = dyn Fn(&[u32], &mut [Vec<u32>]) -> Result<(), String> + Send + Sync;
 
+/// Why no device ever launches a kernel. It does not count among a device's troubles.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Flaw {
+    DoesNotBuild,
+    IsRefused,
+}
+
 /// How a task runs on the device.
 pub struct Kernel {
     body: Arc<Body>,
     /// The bytes in each.
     pub temporaries: Vec<usize>,
     pub tables: Vec<Table>,
+    pub flaw: Option<Flaw>,
 }
 
 impl Kernel {
     pub fn new(body: impl Fn(&[u32], &mut [Vec<u32>]) -> Result<(), String> + Send + Sync + 'static) -> Self {
-        Self { body: Arc::new(body), temporaries: Vec::new(), tables: Vec::new() }
+        Self { body: Arc::new(body), temporaries: Vec::new(), tables: Vec::new(), flaw: None }
     }
 }
 
@@ -70,6 +78,8 @@ pub enum Step {
 pub enum Trouble {
     OutOfMemory,
     Failure,
+    /// A launch is not accepted, and leaves its arguments alone. At another step it is a failure.
+    Refusal,
     Loss,
     Panic,
 }

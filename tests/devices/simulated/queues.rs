@@ -89,14 +89,19 @@ impl Queues {
         }
         self.device
             .trouble_at(step)
-            .map_or(Ok(()), |trouble| Err(self.fault(trouble).unwrap_or_else(|| panic())))
+            .map_or(Ok(()), |trouble| Err(self.fault(step, trouble).unwrap_or_else(|| panic())))
     }
 
-    fn fault(&mut self, trouble: Trouble) -> Option<Fault> {
+    fn fault(&mut self, step: Step, trouble: Trouble) -> Option<Fault> {
         self.is_lost |= trouble == Trouble::Loss;
         match trouble {
-            Trouble::OutOfMemory => Some(Fault::OutOfMemory("injected shortage".into())),
-            Trouble::Failure => Some(Fault::Failed("injected failure".into())),
+            Trouble::OutOfMemory => Some(Fault::OutOfMemory(format!("injected shortage at {step:?}"))),
+            Trouble::Refusal if matches!(step, Step::Start(Command::Launch) | Step::Run(Command::Launch)) => {
+                Some(Fault::Refused(format!("injected refusal at {step:?}")))
+            }
+            Trouble::Failure | Trouble::Refusal => {
+                Some(Fault::Failed(format!("injected failure at {step:?}")))
+            }
             Trouble::Loss => Some(lost()),
             Trouble::Panic => None,
         }
@@ -174,8 +179,8 @@ impl Queues {
         let runnable =
             Vec::from_iter(runnable.filter(|&(queue, at)| self.queues[queue][at].after < first_load));
         let Some((queue, at)) = self.random.choice(runnable) else { return };
-        let fault =
-            self.device.trouble_at(Step::Run(self.queues[queue][at].command)).map(|it| self.fault(it));
+        let step = Step::Run(self.queues[queue][at].command);
+        let fault = self.device.trouble_at(step).map(|it| self.fault(step, it));
         let Queued { operands, state, .. } = &mut self.queues[queue][at];
         let State::Waiting(effect) = std::mem::replace(state, State::Panicked) else { return };
         // SAFETY: by the promise to `start`.
@@ -185,6 +190,9 @@ impl Queues {
             Some(Some(fault)) => State::Ended(Err(fault)),
             Some(None) => State::Panicked,
         };
+        if let State::Ended(Err(Fault::Refused(_))) = state {
+            return;
+        }
         let has_succeeded = matches!(state, State::Ended(Ok(())));
         for (operand, values) in operands.iter().zip(&values).filter(|(operand, _)| operand.is_written) {
             // SAFETY: by the promise to `start`.

@@ -10,7 +10,7 @@ use cerium::device::{PinnedAllocator, Progress, Tag, Worker};
 use super::memory::{Blocks, Rows};
 use super::pinned::Pinner;
 use super::queues::{Operand, Queues};
-use super::{Command, Device, Kernel, Step};
+use super::{Command, Device, Flaw, Kernel, Step};
 
 pub struct Simulator {
     index: usize,
@@ -161,6 +161,9 @@ unsafe impl Worker for Simulator {
     fn prepare(&mut self, launch: &Launch<'_>) -> Result<ExtraMemory, Fault> {
         self.prepared = None;
         self.queues.pass(Step::Prepare)?;
+        if kernel(launch).flaw == Some(Flaw::DoesNotBuild) {
+            return Err(Fault::Failed("its kernel does not build".into()));
+        }
         self.prepared = Some(launch.shapes().task().id());
         let mut extra = ExtraMemory::default();
         extra.temporaries.clone_from(&kernel(launch).temporaries);
@@ -177,6 +180,9 @@ unsafe impl Worker for Simulator {
         let (shapes, kernel) = (launch.shapes(), kernel(launch));
         if self.prepared.take() != Some(shapes.task().id()) || launch.range().contains(&0) {
             return Err(self.refuse("a launch that is unprepared or empty".into()));
+        }
+        if kernel.flaw == Some(Flaw::IsRefused) {
+            return Err(Fault::Refused("its work-group is too large".into()));
         }
         let (mut scalars, mut operands) = (Vec::new(), Vec::new());
         for (index, parameter) in shapes.parameters().iter().enumerate() {
