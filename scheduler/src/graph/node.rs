@@ -294,8 +294,13 @@ impl Draft {
         Self(node)
     }
 
+    /// An [`Action::Join`], which needs no allocation.
+    pub fn join() -> Self {
+        Self::new(Route::default().with(Route::ACTION))
+    }
+
     pub fn action(action: Action) -> Self {
-        let mut draft = Self::new(Route::default().with(Route::ACTION));
+        let mut draft = Self::join();
         draft.extra_mut().action = action;
         draft
     }

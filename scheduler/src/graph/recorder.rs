@@ -159,7 +159,12 @@ impl Recorder {
             let (slot, tracker) = &mut self.slots[slot];
             slot.is_written |= access.mode.writes();
             slot.uses.push((index, argument));
-            tracker.access(id, access.region, access.mode.writes(), &mut found);
+            tracker.access(id, access.region, access.mode.writes(), &mut found, &mut |tasks| {
+                self.templates.push(Packed::default());
+                let join = self.nodes.push(Draft::join());
+                tasks.iter().for_each(|&task| depend(task, join.node, false));
+                Some(join)
+            });
         }
         found.iter().for_each(|&earlier| depend(earlier, id.node, false));
         index
@@ -171,14 +176,14 @@ impl Recorder {
     }
 
     fn include(&mut self, run: &super::recorded::Run) -> Step {
-        let first = self.push(Draft::action(Action::Join));
+        let first = self.push(Draft::join());
         let offset = first + 1;
         for draft in run.drafts() {
             let index = self.push(draft);
             self.join(first, index);
         }
         run.explicit_edges().iter().for_each(|(earlier, later)| self.join(offset + earlier, offset + later));
-        let last = self.push(Draft::action(Action::Join));
+        let last = self.push(Draft::join());
         (first..last).for_each(|index| self.join(index, last));
         Step { graph: self.id, task: first, first, last }
     }

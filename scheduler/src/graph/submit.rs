@@ -214,9 +214,24 @@ impl Core {
         }
     }
 
+    /// Makes a node that finishes once `tasks` have, unless they all have. It runs no user code, so a tracker may call it.
+    pub(crate) fn join(&self, tasks: &[NodeId]) -> Option<NodeId> {
+        let id = Draft::join().publish(false);
+        if let Some(log) = &self.log {
+            // SAFETY: nothing can start it before it is linked.
+            unsafe { log.submitted(id, tasks.iter().copied()) };
+        }
+        id.node.links.expect(tasks.len() as u32 + 1);
+        let finished = tasks.iter().filter(|task| !task.link(id.node, false)).count();
+        let Some(job) = id.node.arrive(finished as u32 + 1) else { return Some(id) };
+        // Nothing knows of it yet, so this releases nothing.
+        self.finish(job, None);
+        None
+    }
+
     pub(crate) fn spawn_all<'a, R>(&self, calls: impl IntoIterator<Item = Call<'a, R>>) -> Result<Handle> {
         let domain = self.domain_of(self.origin().family.as_deref());
-        let id = Draft::action(Action::Join).publish(true);
+        let id = Draft::join().publish(true);
         // SAFETY: just published as held.
         let handle = unsafe { Handle::new(id, domain) };
         if let Some(log) = &self.log {

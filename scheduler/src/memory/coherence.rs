@@ -4,6 +4,7 @@
 //! write-back, which an eviction may start at any time: a writer waits for those under way, and marks its
 //! region, under the same lock, so that no other can start.
 
+use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -133,10 +134,15 @@ impl State {
         }
     }
 
-    pub fn poison_in(&self, region: Region) -> Option<Arc<Failure>> {
-        let mut found = None;
-        self.poison.as_ref()?.visit(region, |_, poison| found = found.take().or_else(|| poison.0.clone()));
-        found
+    pub fn poison_in(&mut self, region: Region) -> Option<Arc<Failure>> {
+        let (map, mut pieces) = (self.poison.as_mut()?, 0);
+        let found = map.try_visit(region, |_, poison| {
+            pieces += 1;
+            poison.0.clone().map_or(Continue(()), Break)
+        });
+        // Pieces that were healed one by one are joined, so that readers do not pass them all for ever.
+        map.charge(pieces);
+        found.break_value()
     }
 }
 

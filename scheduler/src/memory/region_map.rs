@@ -4,51 +4,82 @@
 //! form bands, and each band is a list of runs, so a tile costs as much as the pieces that it touches,
 //! not as its rows. A tile of another stride is exact too, row by row.
 
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::ops::Range;
 
 use super::region::Region;
 use super::runs::Runs;
 
 /// The end of the last run, and the pitch of a buffer that has seen no tile.
-const ENDLESS: usize = usize::MAX;
+pub(super) const ENDLESS: usize = usize::MAX;
 
-struct Grid<V> {
-    pitch: usize,
-    bands: Runs<Runs<V>>,
-    /// Updates left until equal neighbours are joined everywhere.
-    until_tidy: usize,
-}
-
-/// The fewest updates between two tidyings, each of which costs as much as the map is large.
+/// The fewest pieces that are touched between two tidyings, each of which costs as much as the map is large.
 const TIDY_AFTER: usize = 4096;
 
-/// Calls `each` with the rows and columns of the rectangles that make up `region`.
-fn rectangles(pitch: usize, region: Region, each: &mut impl FnMut(Range<usize>, Range<usize>)) {
+/// Rows and columns of a buffer that is seen as rows of some pitch.
+#[derive(Clone)]
+pub(super) struct Rect {
+    pub rows: Range<usize>,
+    pub columns: Range<usize>,
+}
+
+impl Rect {
+    pub fn meets(&self, other: &Self) -> bool {
+        let meet = |a: &Range<usize>, b: &Range<usize>| a.start < b.end && b.start < a.end;
+        meet(&self.rows, &other.rows) && meet(&self.columns, &other.columns)
+    }
+
+    #[inline]
+    pub fn region(&self, pitch: usize) -> Region {
+        let Self { rows, columns } = self;
+        Region::strided(rows.start * pitch + columns.start, columns.len(), rows.len(), pitch)
+    }
+}
+
+/// Calls `each` with the rectangles that make up `region`.
+#[inline]
+pub(super) fn each_rect(pitch: usize, region: Region, mut each: impl FnMut(Rect)) {
+    let _ = try_each_rect(pitch, region, &mut |rect| {
+        each(rect);
+        Continue::<()>(())
+    });
+}
+
+#[inline]
+fn try_each_rect<B>(
+    pitch: usize,
+    region: Region,
+    each: &mut impl FnMut(Rect) -> ControlFlow<B>,
+) -> ControlFlow<B> {
     if pitch == ENDLESS && region.rows == 1 {
-        return each(0..1, region.start..region.end());
+        return each(Rect { rows: 0..1, columns: region.start..region.end() });
     }
     if region.rows > 1 && region.stride != pitch {
-        return region.each_row().for_each(|row| rectangles(pitch, row, each));
+        return region.each_row().try_for_each(|row| try_each_rect(pitch, row, each));
     }
     let (y, x) = (region.start / pitch, region.start % pitch);
     let mut left = region.width;
     let mut next = y;
     if x > 0 || left < pitch {
         let width = left.min(pitch - x);
-        each(y..y + region.rows, x..x + width);
+        each(Rect { rows: y..y + region.rows, columns: x..x + width })?;
         (left, next) = (left - width, y + 1);
     }
     if left >= pitch {
-        each(next..next + left / pitch, 0..pitch);
+        each(Rect { rows: next..next + left / pitch, columns: 0..pitch })?;
         (left, next) = (left % pitch, next + left / pitch);
     }
     if left > 0 {
-        each(next..next + region.rows, 0..left);
+        each(Rect { rows: next..next + region.rows, columns: 0..left })?;
     }
+    Continue(())
 }
 
-fn piece(pitch: usize, rows: &Range<usize>, columns: Range<usize>) -> Region {
-    Region::strided(rows.start * pitch + columns.start, columns.len(), rows.len(), pitch)
+struct Grid<V> {
+    pitch: usize,
+    bands: Runs<Runs<V>>,
+    /// Pieces left to touch until equal neighbours are joined everywhere.
+    until_tidy: usize,
 }
 
 impl<V: Tidy> Grid<V> {
@@ -57,28 +88,41 @@ impl<V: Tidy> Grid<V> {
         Self { pitch, bands: Runs::new(rows, Runs::new(pitch, value)), until_tidy: TIDY_AFTER }
     }
 
-    fn visit(&self, region: Region, visit: &mut impl FnMut(Region, &V)) {
-        rectangles(self.pitch, region, &mut |rows, columns| {
-            self.bands.visit(rows, |rows, band| {
-                band.visit(columns.clone(), |columns, value| visit(piece(self.pitch, &rows, columns), value));
-            });
-        });
+    fn try_visit<'a, B>(
+        &'a self,
+        region: Region,
+        visit: &mut impl FnMut(Region, &'a V) -> ControlFlow<B>,
+    ) -> ControlFlow<B> {
+        try_each_rect(self.pitch, region, &mut |rect| {
+            self.bands.within(rect.rows).try_for_each(|(rows, band)| {
+                band.within(rect.columns.clone()).try_for_each(|(columns, value)| {
+                    visit(Rect { rows: rows.clone(), columns }.region(self.pitch), value)
+                })
+            })
+        })
     }
 
-    fn update(&mut self, region: Region, update: &mut impl FnMut(Region, &mut V)) {
-        let pitch = self.pitch;
-        rectangles(pitch, region, &mut |rows, columns| {
-            self.bands.update(rows, |rows, band| {
-                band.update(columns.clone(), |columns, value| update(piece(pitch, &rows, columns), value));
+    /// Returns how many pieces it changed.
+    #[inline]
+    fn update(&mut self, region: Region, update: &mut impl FnMut(Region, &mut V)) -> usize {
+        let (pitch, mut pieces) = (self.pitch, 0);
+        each_rect(pitch, region, |rect| {
+            self.bands.update(rect.rows, |rows, band| {
+                band.update(rect.columns.clone(), |columns, value| {
+                    pieces += 1;
+                    update(Rect { rows: rows.clone(), columns }.region(pitch), value);
+                });
             });
         });
+        pieces
     }
 
     fn with_pitch(&self, pitch: usize, len: usize) -> Self {
         let mut grid = None;
-        self.visit(Region::range(0, len), &mut |region, value| {
+        let _ = self.try_visit(Region::range(0, len), &mut |region, value| {
             let grid = grid.get_or_insert_with(|| Self::new(pitch, value.clone()));
             grid.update(region, &mut |_, old| old.clone_from(value));
+            Continue::<()>(())
         });
         grid.expect("a buffer with a tile is not empty")
     }
@@ -124,37 +168,68 @@ impl<V: Tidy> RegionMap<V> {
         self.parts.is_none().then_some(&self.whole)
     }
 
-    #[inline]
-    pub fn uniform_mut(&mut self) -> Option<&mut V> {
-        self.parts.is_none().then_some(&mut self.whole)
-    }
-
     /// Visits the pieces of `region`, each with one value.
     #[inline]
     pub fn visit(&self, region: Region, mut visit: impl FnMut(Region, &V)) {
+        let _ = self.try_visit(region, |piece, value| {
+            visit(piece, value);
+            Continue::<()>(())
+        });
+    }
+
+    /// Like [`visit`](Self::visit), until `visit` breaks.
+    #[inline]
+    pub fn try_visit<'a, B>(
+        &'a self,
+        region: Region,
+        mut visit: impl FnMut(Region, &'a V) -> ControlFlow<B>,
+    ) -> ControlFlow<B> {
         match &self.parts {
-            _ if region.is_empty() => {}
+            _ if region.is_empty() => Continue(()),
             None => visit(region, &self.whole),
-            Some(grid) => grid.visit(region, &mut visit),
+            Some(grid) => grid.try_visit(region, &mut visit),
         }
     }
 
-    /// Changes the pieces of `region`, and nothing outside it.
-    pub fn update(&mut self, region: Region, mut update: impl FnMut(Region, &mut V)) {
+    /// Changes the pieces of `region`, and nothing outside it. Tells whether the map was then tidied.
+    #[inline]
+    pub fn update(&mut self, region: Region, mut update: impl FnMut(Region, &mut V)) -> bool {
         if region.is_empty() {
-            return;
+            return false;
         }
         if self.parts.is_none() && self.is_whole(region) {
-            return update(region, &mut self.whole);
+            update(region, &mut self.whole);
+            return false;
         }
         let grid = self.parts.get_or_insert_with(|| Box::new(Grid::new(ENDLESS, self.whole.clone())));
         if region.rows > 1 && grid.pitch == ENDLESS {
             **grid = grid.with_pitch(region.stride, self.len);
         }
-        grid.update(region, &mut update);
-        grid.until_tidy -= 1;
-        if grid.until_tidy == 0 {
-            grid.tidy();
+        let pieces = grid.update(region, &mut update);
+        self.charge(pieces)
+    }
+
+    /// Counts work on that many pieces, and tidies once the work has paid for it. Tells whether it did.
+    #[inline]
+    pub fn charge(&mut self, pieces: usize) -> bool {
+        let Some(grid) = &mut self.parts else { return false };
+        grid.until_tidy = grid.until_tidy.saturating_sub(pieces);
+        let is_due = grid.until_tidy == 0;
+        if is_due {
+            self.tidy();
+        }
+        is_due
+    }
+
+    #[cold]
+    fn tidy(&mut self) {
+        self.parts.iter_mut().for_each(|grid| grid.tidy());
+        let mut first = None;
+        let same = self.try_visit(Region::range(0, self.len), |_, value| {
+            if *first.get_or_insert(value) == value { Continue(()) } else { Break(()) }
+        });
+        if let Some(only) = first.filter(|_| same.is_continue()).cloned() {
+            (self.parts, self.whole) = (None, only);
         }
     }
 

@@ -46,12 +46,12 @@ impl<V: Clone + PartialEq> Runs<V> {
         (block, self.blocks[block].partition_point(|run| run.start <= at) - 1)
     }
 
-    pub fn visit(&self, range: Range<usize>, mut visit: impl FnMut(Range<usize>, &V)) {
+    /// The runs that `range` touches, cut to it.
+    pub fn within(&self, range: Range<usize>) -> impl Iterator<Item = (Range<usize>, &V)> {
         let (block, place) = self.find(range.start);
         let runs = self.blocks[block][place..].iter().chain(self.blocks[block + 1..].iter().flatten());
-        for run in runs.take_while(|run| run.start < range.end) {
-            visit(run.start.max(range.start)..run.end.min(range.end), &run.value);
-        }
+        runs.take_while(move |run| run.start < range.end)
+            .map(move |run| (run.start.max(range.start)..run.end.min(range.end), &run.value))
     }
 
     #[inline]
@@ -144,7 +144,7 @@ mod tests {
             runs.update(range.clone(), |_, value| change(value));
             plain[range].iter_mut().for_each(change);
             let (asked, mut seen) = (start.saturating_sub(40)..LEN.min(start + 450), Vec::new());
-            runs.visit(asked.clone(), |piece, &value| seen.extend(piece.map(|_| value)));
+            runs.within(asked.clone()).for_each(|(piece, &value)| seen.extend(piece.map(|_| value)));
             assert_eq!(seen, plain[asked]);
             most_blocks = most_blocks.max(runs.blocks.len());
         }

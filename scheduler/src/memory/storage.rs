@@ -183,7 +183,7 @@ impl Storage {
     fn is_idle(&self) -> bool {
         self.lock();
         // SAFETY: locked.
-        let idle = !self.reducing.load(Relaxed) && unsafe { &*self.tracker.get() }.is_idle(self.whole());
+        let idle = !self.reducing.load(Relaxed) && unsafe { &*self.tracker.get() }.is_idle();
         self.unlock();
         idle
     }
@@ -213,7 +213,8 @@ pub(crate) fn track(accesses: &[Access], new: NodeId, combined: bool, found: &mu
         if proceed {
             // SAFETY: locked above, and unlocked only after its last access.
             let tracker = unsafe { &mut *access.storage.tracker.get() };
-            tracker.access(new, access.region, access.mode.writes(), found);
+            let join = &mut |tasks: &[NodeId]| access.storage.core.join(tasks);
+            tracker.access(new, access.region, access.mode.writes(), found, join);
             if access.storage.released.load(Relaxed) {
                 tracker.bystanders(new, found);
             }

@@ -1,5 +1,6 @@
 //! Runs a split task: workers take chunks from a counter, and the one that ends the last finishes the task.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -14,7 +15,7 @@ use crate::graph::route::Route;
 use crate::memory::host::Aligned;
 use crate::task::args::Share;
 use crate::task::split::{Division, Grid};
-use crate::{Chunk, Error, ErrorKind, Result, Shapes};
+use crate::{Chunk, Error, ErrorKind, Result, Shapes, Task};
 
 /// Enough that a slow worker delays little, and few enough to cost little.
 const PER_WORKER: usize = 8;
@@ -35,11 +36,13 @@ pub(crate) struct Chunks {
     ending: Mutex<Ending>,
 }
 
+#[derive(Default)]
 struct Ending {
     job: Option<Ready>,
     /// With the number of their chunk.
     errors: Vec<(usize, Error)>,
-    copies: Vec<(usize, Copies)>,
+    /// Copies that wait for their sibling in the tree, by height and position. At the end, the root.
+    copies: BTreeMap<(u32, usize), Copies>,
 }
 
 fn offers_no_more(job: &Ready) -> bool {
@@ -62,7 +65,7 @@ impl Runner<'_> {
             let outcome = unsafe { self.call(node, Some(&share)) };
             return self.conclude(job, outcome, entered, keeps_next);
         }
-        let ending = Mutex::new(Ending { job: Some(job), errors: Vec::new(), copies: Vec::new() });
+        let ending = Mutex::new(Ending { job: Some(job), ..Ending::default() });
         let (next, has_failed, unfinished) = (0.into(), false.into(), count.into());
         let chunks = Arc::new(Chunks { node, division, grid, next, unfinished, has_failed, entered, ending });
         let (helpers, family) = (workers.min(count) - 1, node.family().cloned());
@@ -91,16 +94,13 @@ impl Runner<'_> {
         if done == 0 || chunks.unfinished.fetch_sub(done, AcqRel) > done {
             return None;
         }
-        let Ending { job, errors, copies } = {
-            let empty = Ending { job: None, errors: Vec::new(), copies: Vec::new() };
-            std::mem::replace(&mut *chunks.ending.lock(), empty)
-        };
+        let Ending { job, errors, copies } = std::mem::take(&mut *chunks.ending.lock());
         let job = job?;
         let outcome = match contain(|| errors.into_iter().min_by_key(|error| error.0)) {
             Ok(Some((_, error))) => Err(error),
-            _ => {
-                contain(|| combine(&job, copies)).map(|()| None).map_err(|panic| panicked(job.name(), &panic))
-            }
+            _ => contain(|| copies.values().for_each(|total| add_to_own(&job, total)))
+                .map(|()| None)
+                .map_err(|panic| panicked(job.name(), &panic)),
         };
         self.conclude(job, outcome, chunks.entered, keeps_next)
     }
@@ -117,16 +117,44 @@ impl Runner<'_> {
             let share =
                 Share { division: &chunks.division, chunk: chunks.grid.chunk(number), copies: &addresses };
             // SAFETY: its turn has come, its data is on the host, and each number is taken once.
-            unsafe { self.call(chunks.node, Some(&share)) }.map(|_| copies)
+            unsafe { self.call(chunks.node, Some(&share)) }?;
+            if copies.is_empty() {
+                return Ok(());
+            }
+            contain(|| chunks.combine_upwards(shapes.task, number, copies))
+                .map_err(|panic| panicked(shapes.task.name(), &panic))
         });
-        match outcome {
-            Ok(copies) if copies.is_empty() => {}
-            Ok(copies) => chunks.ending.lock().copies.push((number, copies)),
-            Err(error) => {
-                chunks.has_failed.store(true, Relaxed);
-                chunks.ending.lock().errors.push((number, error));
+        if let Err(error) = outcome {
+            chunks.has_failed.store(true, Relaxed);
+            chunks.ending.lock().errors.push((number, error));
+        }
+    }
+}
+
+impl Chunks {
+    /// Combines a chunk's copies with their siblings in a fixed binary tree, as far as those are done, so that
+    /// few copies are alive at once.
+    fn combine_upwards(&self, task: &Task, number: usize, mut copies: Copies) {
+        let levels = self.grid.count().next_power_of_two().ilog2();
+        for height in 0..levels {
+            let (position, sibling) = (number >> height, (number >> height) ^ 1);
+            if sibling << height >= self.grid.count() {
+                continue;
+            }
+            let mut ending = self.ending.lock();
+            let Some(mut other) = ending.copies.remove(&(height, sibling)) else {
+                ending.copies.insert((height, position), copies);
+                return;
+            };
+            drop(ending);
+            if sibling < position {
+                std::mem::swap(&mut copies, &mut other);
+            }
+            for ((index, earlier), (_, later)) in copies.iter_mut().zip(&other) {
+                combine(task, *index, earlier, later);
             }
         }
+        self.ending.lock().copies.insert((levels, 0), copies);
     }
 }
 
@@ -162,30 +190,17 @@ fn identities(shapes: &Shapes<'_>) -> Result<Copies> {
     Ok(copies)
 }
 
-/// Combines the chunks' copies pairwise, in their order, into the task's own.
-fn combine(job: &Ready, mut chunks: Vec<(usize, Copies)>) {
+fn combine(task: &Task, index: usize, earlier: &mut [u8], later: &[u8]) {
+    task.parameters()[index].combiner.inspect(|combiner| (combiner.combine)(earlier, later));
+}
+
+/// Combines the total of the chunks' copies into the task's own.
+fn add_to_own(job: &Ready, totals: &Copies) {
     let Some(task) = job.args.task() else { return };
-    let combine = |index: usize, earlier: &mut [u8], later: &[u8]| {
-        task.parameters()[index].combiner.inspect(|combiner| (combiner.combine)(earlier, later));
-    };
-    chunks.sort_unstable_by_key(|chunk| chunk.0);
-    while chunks.len() > 1 {
-        for pair in chunks.chunks_exact_mut(2) {
-            let [(_, earlier), (_, later)] = pair else { continue };
-            earlier
-                .iter_mut()
-                .zip(later)
-                .for_each(|((index, earlier), (_, later))| combine(*index, earlier, later));
-        }
-        chunks = chunks.into_iter().step_by(2).collect();
-    }
-    for (index, total) in chunks.iter().flat_map(|chunk| &chunk.1).filter(|copy| !copy.1.is_empty()) {
+    for (index, total) in totals.iter().filter(|copy| !copy.1.is_empty()) {
         let Some(own) = job.args.rectangle(*index).map(|own| own.row) else { continue };
         // SAFETY: the task's own copy, which is as long as the chunks' and which none of them was lent.
-        combine(
-            *index,
-            unsafe { std::slice::from_raw_parts_mut(own.storage.host().add(own.start), total.len()) },
-            total,
-        );
+        let own = unsafe { std::slice::from_raw_parts_mut(own.storage.host().add(own.start), total.len()) };
+        combine(task, *index, own, total);
     }
 }

@@ -1,0 +1,98 @@
+//! The tasks that use one piece of a buffer, and those that a new task must wait for.
+
+use smallvec::SmallVec;
+
+use super::Join;
+use crate::graph::node::NodeId;
+use crate::memory::region_map::Tidy;
+
+/// This many edges cost about as much as a join would.
+pub(super) const FEW: usize = 4;
+
+/// The tasks that a new one must wait for.
+#[derive(Default)]
+pub(crate) struct Predecessors(SmallVec<[NodeId; 8]>);
+
+impl Predecessors {
+    /// Repeats are harmless, so only the latest few are searched for one.
+    #[inline]
+    pub(super) fn add(&mut self, id: NodeId, new: NodeId) {
+        if id != new && !self.0.iter().rev().take(8).any(|known| *known == id) {
+            self.0.push(id);
+        }
+    }
+}
+
+impl std::ops::Deref for Predecessors {
+    type Target = [NodeId];
+
+    #[inline]
+    fn deref(&self) -> &[NodeId] {
+        &self.0
+    }
+}
+
+/// The last writer, and the readers since.
+#[derive(Clone, Default, PartialEq)]
+#[repr(C)]
+pub(super) struct Users {
+    writer: Option<NodeId>,
+    readers: SmallVec<[NodeId; 3]>,
+}
+
+impl Users {
+    /// Those that an access must wait for. The readers wait for the writer, even if they are skipped, so a write
+    /// needs no edge to it beside theirs.
+    #[inline]
+    pub fn in_the_way_of(&self, writes: bool) -> &[NodeId] {
+        if writes && !self.readers.is_empty() { &self.readers } else { self.writer.as_slice() }
+    }
+
+    #[inline]
+    pub fn read(&mut self, new: NodeId, found: &mut Predecessors) {
+        if let Some(writer) = self.writer {
+            found.add(writer, new);
+        }
+        if self.readers.len() == self.readers.capacity() && self.readers.spilled() {
+            self.forget_finished_readers();
+        }
+        self.readers.push(new);
+    }
+
+    #[inline]
+    pub fn write(&mut self, new: NodeId, found: &mut Predecessors) {
+        for &task in self.in_the_way_of(true) {
+            found.add(task, new);
+        }
+        self.writer = Some(new);
+        self.readers.clear();
+    }
+
+    /// Has one join stand for the readers, if there are more than `most`.
+    #[inline]
+    pub fn join_readers_over(&mut self, most: usize, join: Join) {
+        if self.readers.len() > most {
+            let joined = join(&self.readers);
+            self.readers.clear();
+            self.readers.extend(joined);
+        }
+    }
+
+    pub fn are_finished(&self) -> bool {
+        self.writer.iter().chain(&self.readers).all(|task| task.is_finished())
+    }
+
+    #[cold]
+    fn forget_finished_readers(&mut self) {
+        self.readers.retain(|reader| !reader.is_finished());
+        // Room for as many again, so that the search is not repeated at every read.
+        self.readers.reserve(self.readers.len());
+    }
+}
+
+impl Tidy for Users {
+    fn tidy(&mut self) {
+        self.writer.take_if(|writer| writer.is_finished());
+        self.readers.retain(|reader| !reader.is_finished());
+    }
+}
