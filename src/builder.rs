@@ -42,6 +42,29 @@ impl Builder {
         self
     }
 
+    /// Sets the most threads beyond the workers', which stand in for tasks that wait or block. The default is 256.
+    ///
+    /// At that bound no new task starts, except what the oldest waiting task cannot do without.
+    pub fn extra_threads(mut self, count: usize) -> Self {
+        self.settings.extra_threads = count;
+        self
+    }
+
+    /// Sets the bytes of each thread's stack. The default is 8 MiB, and the least 2 MiB. Only the part that is used
+    /// takes memory. Up to 64 nested tasks that wait for their children share one stack.
+    pub fn stack_size(mut self, bytes: usize) -> Self {
+        self.settings.stack_size = bytes;
+        self
+    }
+
+    /// Sets how many bytes of dropped buffers, which only unfinished tasks keep, hold later work back.
+    /// The default is 16 MiB for each CPU worker. Two buffers for each worker are allowed whatever their size, and the
+    /// oldest children of each task have as much again.
+    pub fn run_ahead(mut self, bytes: usize) -> Self {
+        self.settings.run_ahead = Some(bytes);
+        self
+    }
+
     /// Sets how many unfinished tasks hold a submitter back. The default is 32,768.
     pub fn task_limit(mut self, count: usize) -> Self {
         self.settings.task_limit = count;
@@ -88,7 +111,8 @@ impl Builder {
     /// Starts the scheduler. Devices are opened later, when one is wanted.
     ///
     /// # Errors
-    /// If a number is 0, there are more than 4,096 workers of a kind, or the system allows no thread.
+    /// If there are no workers or over 4,096 threads of a kind, a limit on tasks or device memory is 0, or the
+    /// system allows no thread.
     pub fn start(mut self) -> Result<Scheduler> {
         let mut platform = opencl::Platform::new(self.opencl);
         let is_replaced = self.settings.platforms.iter().any(|given| given.kind() == platform.kind());

@@ -7,17 +7,23 @@ use std::sync::{Arc, Weak};
 use crate::device::Platform;
 use crate::device::devices::Devices;
 use crate::failure::Ledger;
-use crate::graph::family::{Family, new_domain};
+use crate::graph::family::Family;
 use crate::graph::throttle::Throttle;
 use crate::memory::reduction::Reductions;
+use crate::memory::run_ahead::{Amount, RunAhead};
+use crate::monitor::Monitor;
+use crate::os::{self, Spawner};
 use crate::placement::{EarliestFinish, Placement, Policy};
 use crate::pool::Pool;
+use crate::pool::crew::ExtraThreads;
 use crate::pool::runner::Runner;
 use crate::task::registry::Registry;
 use crate::trace::log::Log;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 const MOST_THREADS: usize = 4096;
+/// The default run-ahead for each CPU worker: a few milliseconds of memory traffic.
+const RUN_AHEAD_PER_WORKER: usize = 16 << 20;
 
 /// What the facade's builder chooses.
 pub struct Settings {
@@ -25,8 +31,14 @@ pub struct Settings {
     pub threads: Option<usize>,
     /// I/O workers.
     pub io_threads: usize,
+    /// The most threads beyond the workers', for tasks that wait or block.
+    pub extra_threads: usize,
+    /// The bytes of each thread's stack.
+    pub stack_size: usize,
     /// The most unfinished tasks.
     pub task_limit: usize,
+    /// The most bytes in buffers that only unfinished tasks keep; `None` for an amount for each worker.
+    pub run_ahead: Option<usize>,
     /// The most bytes to use on each device.
     pub device_memory: Option<usize>,
     /// Where caches are kept.
@@ -44,7 +56,11 @@ impl Default for Settings {
         Self {
             threads: None,
             io_threads: 4,
+            extra_threads: 256,
+            // As much as a main thread has on Linux and macOS.
+            stack_size: 8 << 20,
             task_limit: 32_768,
+            run_ahead: None,
             device_memory: None,
             cache_dir: None,
             trace: false,
@@ -58,6 +74,10 @@ pub(crate) struct Core {
     /// That of the tasks that are nobody's children.
     pub domain: u64,
     pub throttle: Throttle,
+    pub run_ahead: RunAhead,
+    pub spawner: Spawner,
+    pub extra_threads: ExtraThreads,
+    pub monitor: Monitor,
     pub cpu: Pool,
     pub io: Pool,
     pub devices: Devices,
@@ -93,22 +113,43 @@ impl Core {
         if settings.task_limit == 0 || settings.device_memory == Some(0) {
             return Err(Error::invalid("`task_limit` and `device_memory` must be above 0"));
         }
-        let (domain, (ledger, reductions, registry, stopping)) = (new_domain(), Default::default());
+        let extra_threads = settings.extra_threads;
+        if extra_threads > MOST_THREADS {
+            return Err(Error::invalid(format!(
+                "`extra_threads` is at most {MOST_THREADS}, not {extra_threads}"
+            )));
+        }
+        let workers = threads + settings.io_threads;
+        // A worker needs a buffer to read and one to write.
+        let run_ahead = Amount {
+            bytes: settings.run_ahead.unwrap_or(RUN_AHEAD_PER_WORKER.saturating_mul(threads)),
+            buffers: 2 * workers,
+        };
+        os::watch_for_forks();
+        let domain = os::new_domain();
         let core = Arc::new_cyclic(|me| Self {
             domain,
-            throttle: Throttle::new(settings.task_limit, threads + settings.io_threads, domain),
-            cpu: Pool::new("cpu", threads, me.clone()),
-            io: Pool::new("io", settings.io_threads, me.clone()),
+            throttle: Throttle::new(settings.task_limit, workers, domain),
+            run_ahead: RunAhead::new(run_ahead),
+            spawner: Spawner::new(settings.stack_size),
+            extra_threads: ExtraThreads::new(extra_threads),
+            monitor: Monitor::default(),
+            cpu: Pool::new("cpu", threads, extra_threads, me.clone()),
+            io: Pool::new("io", settings.io_threads, extra_threads, me.clone()),
             devices: Devices::new(settings.platforms, settings.device_memory),
             placement: Placement::new(settings.policy, threads, settings.cache_dir),
             log: settings.trace.then(|| Box::new(Log::new())),
-            ledger,
-            reductions,
-            registry,
-            stopping,
+            ledger: Ledger::default(),
+            reductions: Reductions::default(),
+            registry: Registry::default(),
+            stopping: parking_lot::Mutex::new(()),
             me: me.clone(),
         });
-        core.cpu.start().map(|()| core)
+        if let Err(cause) = core.cpu.start(&core).and_then(|()| Monitor::start(&core)) {
+            core.cpu.stop();
+            return Err(Error::new(ErrorKind::System, format!("cannot start a thread: {cause}")));
+        }
+        Ok(core)
     }
 
     pub fn share(&self) -> Arc<Self> {

@@ -53,7 +53,13 @@ impl Failure {
                 unseen.first.remove(number);
             }
         });
+        self.seen.call_once(|| ());
         self.error.clone()
+    }
+
+    /// Whether it was looked at, or its ledger has been reported.
+    pub fn was_seen(&self) -> bool {
+        self.seen.is_completed() || self.entry.as_ref().is_some_and(|(unseen, _)| unseen.strong_count() == 0)
     }
 }
 

@@ -11,6 +11,8 @@ mod error;
 mod failure;
 mod graph;
 mod memory;
+mod monitor;
+mod os;
 mod per_worker;
 mod placement;
 mod pool;

@@ -1,9 +1,7 @@
 //! The program's handle on a scheduler.
 
 use std::fmt;
-use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::Poll;
 
 use crate::core::{Core, Settings};
 use crate::device::{Counters, DeviceInfo};
@@ -14,6 +12,7 @@ use crate::graph::submit::sorted_accesses;
 use crate::graph::throttle::Admission;
 use crate::graph::wait::{Goal, block};
 use crate::memory::access::Access;
+use crate::os::is_inherited;
 use crate::pool::runner::Runner;
 use crate::shutdown::Life;
 use crate::task::closure::once;
@@ -42,7 +41,8 @@ impl Scheduler {
 
     /// Submits a call. It runs after the earlier tasks that write what it uses, or read what it writes.
     ///
-    /// At the limit on unfinished tasks this waits for room, except on a worker or a thread that holds a guard.
+    /// At the limit on unfinished tasks this waits for room, except on a worker. It also waits while too many buffers
+    /// that were filled and dropped are kept for their tasks. A thread that holds a guard never waits.
     ///
     /// # Errors
     /// If an argument is wrong, overlaps one that is written or is refused by the task's checks; if no worker can
@@ -63,15 +63,16 @@ impl Scheduler {
 
     /// Like [`try_spawn`](Self::try_spawn), but awaits room. Each waiting future may then pass the limit by its task.
     pub async fn spawn_async<R>(&self, call: Call<'_, R>) -> Result<Handle<R>> {
-        let room = self.core.throttle.room();
-        let has_room = || room.is_reached() || crate::core::is_inside() || crate::memory::guard::any_held();
-        poll_fn(|context| {
-            if !has_room() {
-                room.subscribe(context.waker());
+        let core = &self.core;
+        if !(crate::core::is_inside() || crate::memory::guard::any_held() || is_inherited(core.domain)) {
+            let (for_bytes, for_task) = (core.run_ahead.room(core.domain), core.throttle.room(&core.monitor));
+            if !for_bytes.is_reached() {
+                for_bytes.waiters().reached_or_woken(&for_bytes).await;
             }
-            if has_room() { Poll::Ready(()) } else { Poll::Pending }
-        })
-        .await;
+            if !for_task.is_reached() {
+                for_task.waiters().reached_or_woken(&for_task).await;
+            }
+        }
         self.core.spawn(call, Admission::Exempt)
     }
 

@@ -49,6 +49,35 @@ fn spawning_waiting_and_reading_are_futures() {
 }
 
 #[test]
+fn futures_that_await_room_are_each_polled_a_few_times() {
+    const FUTURES: usize = 3000;
+    struct Wakes(usize, mpsc::Sender<usize>);
+    impl Wake for Wakes {
+        fn wake(self: Arc<Self>) {
+            let _ = self.1.send(self.0);
+        }
+    }
+    let scheduler = builder(1).task_limit(2).start().unwrap();
+    let (x, mut busy, (wake, woken)) =
+        (scheduler.buffer(vec![0u64]), Some(occupy(&scheduler)), mpsc::channel());
+    let future =
+        |at| (Box::pin(scheduler.spawn_async(increment(&x))), Waker::from(Arc::new(Wakes(at, wake.clone()))));
+    let mut pending = std::collections::HashMap::<_, _>::from_iter((0..FUTURES).map(|at| (at, future(at))));
+    for (polls, at) in (0..FUTURES).chain(woken).enumerate() {
+        assert!(polls < 4 * FUTURES);
+        let Some((future, waker)) = pending.get_mut(&at) else { continue };
+        if future.as_mut().poll(&mut Context::from_waker(waker)).is_ready() {
+            pending.remove(&at);
+        }
+        busy.take_if(|_| at + 1 == FUTURES);
+        if pending.is_empty() {
+            break;
+        }
+    }
+    assert_eq!(x.to_vec().unwrap(), [FUTURES as u64]);
+}
+
+#[test]
 fn the_limit_holds_a_submitter_but_not_a_guard_holder_or_a_worker() {
     #[cerium::task]
     fn spawn_many(scheduler: &Scheduler) -> Result<u64> {

@@ -134,3 +134,19 @@ fn an_array_keeps_the_calls_before_one_that_is_refused() {
     assert_fails(scheduler.spawn_all([increment(&x), explode(&x)]).unwrap().wait(), Panicked, &["no fuse"]);
     scheduler.wait_all().unwrap();
 }
+
+#[test]
+fn an_included_graph_keeps_its_edges_where_joins_come_between_its_tasks() {
+    #[cerium::task]
+    fn look(_x: &[u64]) {}
+    let scheduler = start(2);
+    let ([x, a, b], mut inner) = ([0; 3].map(|_| scheduler.buffer(vec![0u64; 8])), scheduler.record());
+    (0..50).for_each(|_| _ = inner.add(look(&x)).unwrap());
+    inner.add(increment(x.slice(0..4).unwrap())).unwrap();
+    let (first, second) = (inner.add(explode(&a)).unwrap(), inner.add(increment(&b)).unwrap());
+    inner.edge(first, second).unwrap();
+    let (inner, mut outer) = (inner.finish().unwrap(), scheduler.record());
+    outer.add(inner.run()).unwrap();
+    assert!(scheduler.spawn(outer.finish().unwrap().run()).unwrap().wait().is_err());
+    assert_fails(b.read(), Skipped, &["no fuse"]);
+}

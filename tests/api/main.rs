@@ -1,5 +1,7 @@
 //! The programming model, on CPU and I/O workers.
 
+mod blocking;
+mod deadlocks;
 mod embedding;
 mod failures;
 mod graphs;
@@ -62,7 +64,8 @@ fn gate() -> (Gate, Call<'static>) {
     let ((start, started), (_open, opened)) = (mpsc::channel(), mpsc::channel::<()>());
     let call = cerium::closure("gate", (), move |()| {
         let _ = start.send(());
-        let _ = opened.recv();
+        // A worker that slept here would be replaced.
+        while opened.try_recv() == Err(mpsc::TryRecvError::Empty) {}
         Ok(())
     });
     (Gate { started, _open }, call)

@@ -112,3 +112,21 @@ fn a_closure_that_is_skipped_lets_go_of_what_it_captured() {
     });
     assert_eq!(received.unwrap(), 0);
 }
+
+#[test]
+fn a_scope_returns_the_failure_that_no_handle_will_tell() {
+    let scheduler = start(2);
+    let run = |dispose: fn(cerium::Handle) -> Option<cerium::Handle>| {
+        let fail = |()| Err::<(), _>("no luck".into());
+        scheduler.scope(|scope| scheduler.spawn(scope.closure("try", (), fail)).map(dispose))
+    };
+    assert_fails(run(|_| None), ErrorKind::Failed, &["`try`", "no luck"]);
+    assert!(run(|handle| handle.wait().ok().map(|()| handle)).unwrap().is_none());
+    assert_fails(run(Some).unwrap().unwrap().wait(), ErrorKind::Failed, &["no luck"]);
+    let reported = scheduler.scope(|scope| {
+        scheduler.spawn(scope.closure("try", (), |()| Err::<(), _>("no luck".into())))?;
+        Ok(scheduler.wait_all())
+    });
+    assert_fails(reported.unwrap(), ErrorKind::Failed, &["no luck"]);
+    scheduler.wait_all().unwrap();
+}

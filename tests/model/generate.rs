@@ -1,5 +1,6 @@
 //! Makes the program of a seed.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,12 +22,16 @@ pub fn program(seed: u64) -> Program {
     generator.reduction_rate = generator.one_of(&[0.05, 0.05, 0.15, 0.8]);
     generator.free_share = generator.one_of(&[0.2, 0.2, 0.9]);
     generator.flaw_rate = generator.one_of(&[0.0, 0.0, 0.3]);
+    generator.large_share = generator.one_of(&[0.0, 0.0, 0.0, 0.0, 0.7]);
     let fault_rate = generator.one_of(&[0.0, 0.0, 0.0, 0.01, 0.03, 0.15]);
     let strands = generator.one_of(&[1, 1, 1, 1, 2, 3]);
     Program {
         threads: generator.threads,
         io_threads: generator.random.usize(1..=2),
+        extra_threads: generator.one_of(&[0, 1, 4, 256, 256]),
         task_limit: generator.one_of(&[1, 3, 16, 1000, 1000, 1000]),
+        run_ahead: generator.one_of(&[0, 0, 1 << 16, 1 << 25]),
+        load: generator.load(),
         devices: (0..generator.devices).map(|_| generator.device(fault_rate)).collect(),
         budget: generator.one_of(&[64, 160, 300, 600, 1500, 1 << 16]),
         strands: (0..strands).map(|_| generator.block(Setting::default(), 60 / strands)).collect(),
@@ -50,6 +55,8 @@ struct Generator {
     /// Of the tasks that are meant for devices, the share that may also run on the CPU.
     free_share: f32,
     flaw_rate: f32,
+    /// The share of the buffers that are large enough for the bound on work that runs ahead.
+    large_share: f32,
 }
 
 /// What an operation can refer to.
@@ -72,7 +79,7 @@ fn is_flat(array: &Array) -> bool {
 
 fn conflict(one: &Use, other: &Use) -> bool {
     let overlap = || {
-        let theirs = other.part.indices();
+        let theirs = HashSet::<_>::from_iter(other.part.indices());
         one.part.indices().iter().any(|index| theirs.contains(index))
     };
     one.array == other.array && (one.mode != Mode::Read || other.mode != Mode::Read) && overlap()
@@ -99,7 +106,16 @@ impl Generator {
 
     fn buffer(&mut self) -> Array {
         let home = self.one_of(&[Home::Vector, Home::Vector, Home::Zeros, Home::Zeros, Home::Pinned]);
-        Array { id: self.id(), width: self.one_of(&[0, 1, 7, 24, 24, 24, 48, 48, 61]), height: 1, home }
+        let small = self.one_of(&[0, 1, 7, 24, 24, 24, 48, 48, 61]);
+        let width = if self.chance(self.large_share) { crate::load::BLOCK + 8 } else { small };
+        Array { id: self.id(), width, height: 1, home }
+    }
+
+    fn load(&mut self) -> Option<Load> {
+        let [producer, consumer] = [0; 2].map(|_| self.one_of(&[On::Cpu, On::Cpu, On::Io]));
+        let stream = Load::Stream { stages: self.random.usize(..4), producer, consumer };
+        let reductions = Load::Reductions { priority: self.random.i8(-1..=1) };
+        Some(self.one_of(&[stream, reductions, Load::Waiters])).filter(|_| self.chance(0.15))
     }
 
     fn block(&mut self, mut setting: Setting, most: usize) -> Block {

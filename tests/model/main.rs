@@ -10,6 +10,7 @@
 mod calls;
 mod generate;
 mod journal;
+mod load;
 mod program;
 mod real;
 mod serial;

@@ -14,7 +14,11 @@ pub type Id = usize;
 pub struct Program {
     pub threads: usize,
     pub io_threads: usize,
+    pub extra_threads: usize,
     pub task_limit: usize,
+    pub run_ahead: usize,
+    /// It is submitted first, and runs beside the strands.
+    pub load: Option<Load>,
     pub devices: Vec<DevicePlan>,
     pub budget: usize,
     /// Each is submitted by a thread of its own.
@@ -23,6 +27,16 @@ pub struct Program {
     pub shuts_down_first: bool,
     pub placement: Placement,
     pub is_traced: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Load {
+    /// Blocks that are filled, copied `stages` times, and slowly consumed.
+    Stream { stages: usize, producer: On, consumer: On },
+    /// Reductions, each followed by a slow reader.
+    Reductions { priority: i8 },
+    /// Tasks that each wait for a child on an I/O worker.
+    Waiters,
 }
 
 /// The policy for tasks that may run anywhere.

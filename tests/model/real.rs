@@ -45,7 +45,10 @@ pub fn run(program: &Program) -> Result<(Entries, bool), String> {
         Placement::Fickle => builder.policy(Fickle::default()),
     };
     let builder = builder.task_limit(program.task_limit).trace(program.is_traced);
+    let builder = builder.extra_threads(program.extra_threads).run_ahead(program.run_ahead);
     let scheduler = builder.start().map_err(|error| error.to_string())?;
+    let load = program.load.map(|load| crate::load::submit(&scheduler, load));
+    let load = load.transpose().map_err(|error| error.to_string())?;
     let journal = Journal::default();
     let player = Player { scheduler: &scheduler, journal: &journal };
     let strands = std::thread::scope(|threads| {
@@ -64,6 +67,7 @@ pub fn run(program: &Program) -> Result<(Entries, bool), String> {
     drop(strands);
     journal.report(scheduler.shutdown());
     devices.iter().try_for_each(Device::verdict)?;
+    load.iter().try_for_each(|load| load.verdict(program))?;
     if let Some(task) = scheduler.unfinished().unwrap_or_default().first() {
         return Err(format!("after the shutdown, {task}"));
     }

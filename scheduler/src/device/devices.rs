@@ -86,6 +86,10 @@ impl Devices {
         self.opened().map_or(!self.platforms.is_empty(), |opened| !opened.devices.is_empty())
     }
 
+    pub fn are_idle(&self) -> bool {
+        self.opened().is_none_or(|opened| opened.devices.iter().all(|device| device.load() == 0))
+    }
+
     /// A device that has stopped holds nothing, so what is sent to it can be dropped.
     pub fn send(&self, index: usize, message: Message) {
         // A device's own thread can get here before the opening has ended.
@@ -116,7 +120,9 @@ impl Core {
             let (mut opened, start) = (Opened::default(), Instant::now());
             for platform in &self.devices.platforms {
                 let _span = Span::new(|| tracing::debug_span!("open", kind = platform.kind())).entered();
-                let workers = contain(|| platform.open())
+                let workers = self
+                    .spawner
+                    .with_affinity(|| contain(|| platform.open()))
                     .unwrap_or_else(|panic| Err(format!("opening panicked: {panic}")));
                 for worker in workers.map_err(|problem| opened.problems.push(problem)).unwrap_or_default() {
                     let added = contain(|| self.add_device(&mut opened, platform.kind(), worker));
@@ -143,8 +149,7 @@ impl Core {
         let pinned = Mutex::new(worker.pinned_allocator());
         let driver = Driver::new(self.share(), index, worker, info.clone(), status.clone());
         let lends = driver.lends;
-        let thread =
-            std::thread::Builder::new().name(format!("cerium-{}", info.id)).spawn(move || driver.run(inbox));
+        let thread = self.spawner.spawn(&info.id.to_string(), move || driver.run(inbox));
         let thread = thread.map_err(|cause| format!("cannot start a thread for {}: {cause}", info.id))?;
         opened.devices.push(Device {
             kind,

@@ -77,6 +77,7 @@ impl Core {
             Action::Prefetch => self.prefetch_to_host(job),
             Action::Release(storage) => {
                 storage.forget_on_devices();
+                self.forget_orphan(storage);
                 self.finish(job, None);
             }
             Action::Run(_) => self.start_run(job),

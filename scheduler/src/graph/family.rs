@@ -5,22 +5,18 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use super::node::{Node, NodeId};
-use super::wait::{Goal, Waiters, behind, block};
+use super::wait::{Goal, Waiters, block};
+use super::wait_graph::Need;
 use crate::failure::Ledger;
 use crate::memory::guard;
 use crate::memory::storage::Storage;
+use crate::os::new_domain;
 use crate::{On, Result};
-
-/// A number that no other scheduler or family in the process has.
-pub(crate) fn new_domain() -> u64 {
-    static NEXT: AtomicU64 = AtomicU64::new(0);
-    NEXT.fetch_add(1, Relaxed)
-}
 
 pub(crate) struct Family {
     pub domain: u64,
@@ -77,7 +73,7 @@ impl Family {
     /// Fails if children are behind a guard that the parent forgot. Those cannot start while this thread is here.
     pub fn wait_for_all_that_can_run(&self) -> Result<()> {
         let Err(error) = block(self, None) else { return Ok(()) };
-        let stuck = || behind(&guard::held()).filter(|id| self.needs(*id)).count();
+        let stuck = || self.need().count_behind(&guard::held());
         // In this order, since a child that runs can add one that is stuck.
         while stuck() < self.unfinished.load(Acquire) {
             let _ = block(self, Some(Instant::now() + Duration::from_millis(5)));
@@ -117,10 +113,8 @@ impl Goal for Family {
         self.waiters.add(waker);
     }
 
-    fn needs(&self, node: NodeId) -> bool {
-        // Only this family's own nodes can be behind a guard on its buffers.
-        node.node.route().has(super::route::Route::CHILD)
-            && node.node.family().is_some_and(|it| it.domain == self.domain)
+    fn need(&self) -> Need {
+        Need::Children(self.domain)
     }
 
     fn domain(&self) -> u64 {

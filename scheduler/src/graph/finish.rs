@@ -126,6 +126,9 @@ fn leave_failure(job: &Ready, failure: &Arc<Failure>) {
     if !matches!(job.action(), Some(Action::Run(_) | Action::Prefetch)) {
         job.poison_writes(failure);
     }
+    if let Some(scope) = job.extra.as_ref().and_then(|extra| extra.scope.as_ref()) {
+        scope.add(node.id(), failure);
+    }
     if let Some(parent) = node.parent() {
         parent.blame(failure);
     }

@@ -11,6 +11,8 @@ use std::time::{Duration, Instant};
 use super::action::Action;
 use super::node::{Draft, Hold, NodeId};
 use super::wait::{Goal, Signal, block};
+use super::wait_graph::Need;
+use crate::os::refuse_inherited;
 use crate::{Error, Result, WorkerId};
 
 /// A task that was submitted, and then its result. Dropping the handle does not stop the task.
@@ -116,8 +118,8 @@ impl<R> Goal for Finished<'_, R> {
         signal.subscribe(waker);
     }
 
-    fn needs(&self, node: NodeId) -> bool {
-        node == self.0.id()
+    fn need(&self) -> Need {
+        Need::Node(self.0.id())
     }
 
     fn domain(&self) -> u64 {
@@ -130,6 +132,7 @@ impl<R: 'static> Future for Handle<R> {
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<R>> {
         if !self.is_finished() {
+            refuse_inherited(self.domain)?;
             Finished(&self).subscribe(context.waker());
         }
         if self.is_finished() {

@@ -206,6 +206,12 @@ impl<T: 'static> Links<T> {
         self.change_unless_finished(|state| state & !HELD)
     }
 
+    /// Whether that generation still has the node, and had a handle when it finished.
+    pub fn was_held(&self, generation: Generation) -> bool {
+        let state = self.state.load(Acquire);
+        Generation::of(state) == generation && state & HELD != 0
+    }
+
     /// For the holder of a handle.
     pub fn cancel(&self) {
         self.change_unless_finished(|state| state | CANCELLED);

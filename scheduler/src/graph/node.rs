@@ -67,6 +67,8 @@ pub(crate) struct Extra {
     pub action: Action,
     pub family: Option<Arc<Family>>,
     pub group: Option<Group>,
+    /// Where the scope of a closure that borrows learns of its failure.
+    pub scope: Option<Arc<crate::memory::scope::Failures>>,
     pub ticket: Option<Box<crate::placement::Ticket>>,
     pub output: Option<Box<dyn Any + Send>>,
 }
@@ -268,6 +270,11 @@ impl NodeId {
     #[inline]
     pub fn is_finished(self) -> bool {
         self.node.links.is_finished(self.generation)
+    }
+
+    /// For a task that has failed: whether its handle has yet to be dropped.
+    pub fn is_failure_held(self) -> bool {
+        self.node.links.was_held(self.generation) && self.node.is_blamed()
     }
 
     /// Makes `successor` wait for this task, unless it has finished.

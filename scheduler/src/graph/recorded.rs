@@ -65,8 +65,8 @@ pub(super) struct Recorded {
     slots: Vec<Slot>,
     roots: Vec<&'static Node>,
     end: &'static Node,
-    /// Every run writes it.
-    turn: Owner,
+    /// Buffers that every run writes: the reductions' shared copies, and one that makes runs take turns in any case.
+    own: Vec<Owner>,
     applied: Mutex<Arc<Bindings>>,
 }
 
@@ -81,10 +81,10 @@ impl Recorded {
         slots: Vec<Slot>,
         roots: Vec<&'static Node>,
         end: &'static Node,
-        turn: Owner,
+        own: Vec<Owner>,
     ) -> Self {
         let places = nodes.0.iter().map(|id| (id.node.route().as_drafted(), id.node.place())).collect();
-        Self { nodes, templates, places, explicit, slots, roots, end, turn, applied: Mutex::default() }
+        Self { nodes, templates, places, explicit, slots, roots, end, own, applied: Mutex::default() }
     }
 }
 
@@ -162,7 +162,8 @@ impl Graph {
         let mode = |slot: &Slot| if slot.is_written { Mode::Write } else { Mode::Read };
         let accesses =
             recorded.slots.iter().enumerate().map(|(index, slot)| self.next.buffer(index).access(mode(slot)));
-        draft.extra_mut().accesses = accesses.chain([recorded.turn.access(Mode::Write)]).collect();
+        draft.extra_mut().accesses =
+            accesses.chain(recorded.own.iter().map(|own| own.access(Mode::Write))).collect();
         Call::of(draft)
     }
 

@@ -5,15 +5,16 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::action::Action;
-use super::family::new_domain;
 use super::node::{Draft, Node, NodeId};
 use super::recorded::{Graph, Nodes, Recorded, Slot};
 use super::route::Route;
+use super::shared_copies::share_copies;
 use super::submit::sorted_accesses;
 use crate::core::Core;
 use crate::memory::reduction::{self, PrivateCopy};
 use crate::memory::storage::{Owner, StorageRef};
 use crate::memory::tracker::{Predecessors, Tracker};
+use crate::os::new_domain;
 use crate::task::packed::Packed;
 use crate::{Call, Error, ErrorKind, Result, Scheduler};
 
@@ -115,6 +116,8 @@ impl Recorder {
         if self.explicit.iter().any(|(earlier, later)| earlier >= later) {
             self.refuse_cycle()?;
         }
+        let slots = Vec::from_iter(self.slots.into_iter().map(|(slot, _)| slot));
+        let mut own = share_copies(&self.core, &self.nodes, &slots, &self.explicit);
         let end = self.nodes.push(Draft::action(Action::End)).node;
         let tasks = self.templates.len();
         let (mut roots, mut sinks, mut edges) = (Vec::new(), 0, Vec::new());
@@ -138,9 +141,8 @@ impl Recorder {
             roots = roots.chunks(FAN_OUT).map(spread).collect();
         }
         roots.iter().for_each(|root| root.links.set_inputs(1));
-        let slots = self.slots.into_iter().map(|(slot, _)| slot).collect();
-        let turn = Owner::unallocated(&self.core, 1, 1, None);
-        let recorded = Recorded::new(self.nodes, self.templates, self.explicit, slots, roots, end, turn);
+        own.push(Owner::unallocated(&self.core, 1, 1, None));
+        let recorded = Recorded::new(self.nodes, self.templates, self.explicit, slots, roots, end, own);
         Ok(Graph::new(self.id, recorded, self.slot_of))
     }
 
@@ -177,12 +179,10 @@ impl Recorder {
 
     fn include(&mut self, run: &super::recorded::Run) -> Step {
         let first = self.push(Draft::join());
-        let offset = first + 1;
-        for draft in run.drafts() {
-            let index = self.push(draft);
-            self.join(first, index);
-        }
-        run.explicit_edges().iter().for_each(|(earlier, later)| self.join(offset + earlier, offset + later));
+        // Joins may come between them.
+        let indices = Vec::from_iter(run.drafts().into_iter().map(|draft| self.push(draft)));
+        indices.iter().for_each(|&index| self.join(first, index));
+        run.explicit_edges().iter().for_each(|&(earlier, later)| self.join(indices[earlier], indices[later]));
         let last = self.push(Draft::join());
         (first..last).for_each(|index| self.join(index, last));
         Step { graph: self.id, task: first, first, last }
@@ -227,7 +227,7 @@ impl Recorder {
     }
 }
 
-fn depend(earlier: NodeId, later: &'static Node, explicit: bool) {
+pub(super) fn depend(earlier: NodeId, later: &'static Node, explicit: bool) {
     earlier.link(later, explicit);
     later.links.set_inputs(later.links.inputs() + 1);
 }

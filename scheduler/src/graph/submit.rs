@@ -1,18 +1,22 @@
 //! How a call enters the graph.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use super::action::Action;
 use super::family::Family;
 use super::node::{After, Body, Draft, Node, NodeId, failure_of_held};
 use super::route::Route;
 use super::throttle::Admission;
-use crate::core::Core;
+use super::wait::block;
+use crate::core::{Core, is_between_tasks};
 use crate::error::contain;
 use crate::memory::access::{Access, Accesses};
+use crate::memory::guard;
 use crate::memory::reduction::PrivateCopy;
 use crate::memory::storage::track;
 use crate::memory::tracker::Predecessors;
+use crate::os::refuse_inherited;
 use crate::{Call, Error, ErrorKind, Handle, On, Result, Shapes};
 
 /// What a task array's end waits for until its length is known, and so the most that it can hold.
@@ -48,12 +52,16 @@ impl Core {
 
     /// Checks what the program asks for, counts it and enters it. Returns it with its domain.
     pub(crate) fn submit(&self, mut draft: Draft, admission: Admission, held: bool) -> Result<(NodeId, u64)> {
+        refuse_inherited(self.domain)?;
         let origin = self.origin();
         let domain = self.domain_of(origin.family.as_deref());
         let mut accesses = Accesses::new();
         gather(&draft, &mut accesses);
         self.verify(&draft, &accesses, domain)?;
         let route = self.check(&draft, admission == Admission::Wait)?;
+        if self.run_ahead.holds_submitters() && admission == Admission::Wait {
+            self.wait_for_orphans(domain)?;
+        }
         let counted = self.count(&mut draft, origin.family, origin.is_worker, admission)?;
         draft.node().set_route(route.with(counted));
         let mut copies = Vec::new();
@@ -62,6 +70,15 @@ impl Core {
             accesses = sorted_accesses(&draft);
         }
         Ok((self.enter(draft, &accesses, copies, held), domain))
+    }
+
+    /// A wait with a deadline runs no task on this stack, where the submitter may hold a lock.
+    #[cold]
+    fn wait_for_orphans(&self, domain: u64) -> Result<()> {
+        if !guard::any_held() && !is_between_tasks() {
+            while !block(&self.run_ahead.room(domain), Some(Instant::now() + Duration::from_secs(60)))? {}
+        }
+        Ok(())
     }
 
     /// Enters a node of the scheduler's own, which nothing but its successors waits for.
@@ -85,7 +102,7 @@ impl Core {
                 return Ok(Route::CHILD);
             }
             None if is_worker => self.throttle.count_one(),
-            None => self.throttle.admit(admission)?,
+            None => self.throttle.admit(admission, &self.monitor)?,
         }
         Ok(Route::COUNTED)
     }

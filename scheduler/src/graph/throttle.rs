@@ -4,17 +4,17 @@
 //! then reads `finished`; a worker raises `finished` and then reads `wake_at`. All four are sequentially
 //! consistent, so one sees the other.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
 
-use super::node::NodeId;
-use super::route::Route;
 use super::wait::{Goal, Waiters, block};
+use super::wait_graph::Need;
 use crate::memory::guard;
+use crate::monitor::Monitor;
 use crate::{Error, ErrorKind, Result};
 
 const CLOSED: u64 = 1 << 63;
@@ -46,6 +46,10 @@ pub(crate) struct Throttle {
     exit: CachePadded<Exit>,
     waiters: Waiters,
     limit: u64,
+    /// `submitted` may rise to this whatever the limit.
+    let_through: AtomicU64,
+    /// A submitter has begun to wait for room, since it was last seen that there is some.
+    has_waiting_submitter: AtomicBool,
     domain: u64,
     /// How many finished tasks a worker may keep to itself.
     pub batch: u32,
@@ -53,6 +57,9 @@ pub(crate) struct Throttle {
 
 /// That no more than this many tasks are unfinished.
 pub(crate) struct AtMost<'a>(&'a Throttle, u64);
+
+/// That a submitter may go on. The monitor sees to it that this comes about.
+pub(crate) struct Room<'a>(&'a Throttle, &'a Monitor);
 
 impl Throttle {
     pub fn new(limit: usize, workers: usize, domain: u64) -> Self {
@@ -62,6 +69,8 @@ impl Throttle {
             exit: Exit { finished: AtomicU64::new(0), wake_at: AtomicU64::new(u64::MAX) }.into(),
             waiters: Waiters::default(),
             limit,
+            let_through: AtomicU64::new(0),
+            has_waiting_submitter: AtomicBool::new(false),
             domain,
             batch: (limit / (8 * workers as u64)).clamp(1, 64) as u32,
         }
@@ -73,19 +82,19 @@ impl Throttle {
     }
 
     #[inline]
-    pub fn admit(&self, admission: Admission) -> Result<()> {
+    pub fn admit(&self, admission: Admission, monitor: &Monitor) -> Result<()> {
         let before = self.entrance.submitted.fetch_add(1, SeqCst);
         if before < self.entrance.ceiling.load(Relaxed) {
             Ok(())
         } else {
-            self.admit_at_ceiling(before, admission)
+            self.admit_at_ceiling(before, admission, monitor)
         }
     }
 
     #[cold]
-    fn admit_at_ceiling(&self, mut before: u64, admission: Admission) -> Result<()> {
+    fn admit_at_ceiling(&self, mut before: u64, admission: Admission, monitor: &Monitor) -> Result<()> {
         loop {
-            let ceiling = self.exit.finished.load(SeqCst) + self.limit;
+            let ceiling = (self.exit.finished.load(SeqCst) + self.limit).max(self.let_through.load(SeqCst));
             self.entrance.ceiling.store(ceiling, Relaxed);
             let exempt = admission == Admission::Exempt || guard::any_held() || crate::core::is_inside();
             if before & CLOSED == 0 && (before < ceiling || exempt && admission != Admission::Refuse) {
@@ -102,7 +111,7 @@ impl Throttle {
             }
             // Waking for every task would cost more than the tasks.
             if !block(&AtMost(self, self.limit / 2), Some(Instant::now() + PATIENCE))? {
-                block(&self.room(), None)?;
+                block(&self.room(monitor), None)?;
             }
             before = self.entrance.submitted.fetch_add(1, SeqCst);
         }
@@ -120,8 +129,31 @@ impl Throttle {
         AtMost(self, 0)
     }
 
-    pub fn room(&self) -> AtMost<'_> {
-        AtMost(self, self.limit - 1)
+    pub fn room<'a>(&'a self, monitor: &'a Monitor) -> Room<'a> {
+        Room(self, monitor)
+    }
+
+    pub fn is_below_limit(&self) -> bool {
+        AtMost(self, self.limit - 1).is_reached()
+    }
+
+    fn has_room(&self) -> bool {
+        self.is_below_limit() || self.submitted() < self.let_through.load(SeqCst)
+    }
+
+    /// For the monitor: whether a submitter may be waiting for room.
+    pub fn holds_submitters(&self) -> bool {
+        // One that finds the room taken must say again that it waits.
+        if self.has_room() && self.has_waiting_submitter.swap(false, SeqCst) {
+            self.waiters.wake();
+        }
+        self.has_waiting_submitter.load(SeqCst)
+    }
+
+    /// Admits `count` tasks past the limit. Their submitter may hold the lease that all the others wait for.
+    pub fn let_through(&self, count: usize) {
+        self.let_through.store(self.submitted() + count as u64, SeqCst);
+        self.waiters.wake();
     }
 
     /// Refuses the program's tasks from now on.
@@ -157,11 +189,34 @@ impl Goal for AtMost<'_> {
         }
     }
 
-    fn needs(&self, node: NodeId) -> bool {
-        // SAFETY: the node is waiting for this thread, so it does not change.
-        let body = unsafe { node.node.body() };
-        let is_ours = || body.accesses().any(|access| access.storage.core.domain == self.0.domain);
-        self.1 == 0 && node.node.route().has(Route::COUNTED) && is_ours()
+    fn need(&self) -> Need {
+        if self.1 == 0 { Need::All(self.0.domain) } else { Need::Room }
+    }
+
+    fn domain(&self) -> u64 {
+        self.0.domain
+    }
+}
+
+impl Room<'_> {
+    pub fn waiters(&self) -> &Waiters {
+        &self.0.waiters
+    }
+}
+
+impl Goal for Room<'_> {
+    fn is_reached(&self) -> bool {
+        self.0.has_room()
+    }
+
+    fn subscribe(&self, waker: &Waker) {
+        AtMost(self.0, self.0.limit - 1).subscribe(waker);
+        self.0.has_waiting_submitter.store(true, SeqCst);
+        self.1.hurry();
+    }
+
+    fn need(&self) -> Need {
+        Need::Room
     }
 
     fn domain(&self) -> u64 {

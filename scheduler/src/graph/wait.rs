@@ -1,20 +1,21 @@
 //! How a thread waits, and how it finds out that the wait could never end.
 
-use std::collections::HashSet;
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::task::{Wake, Waker};
+use std::task::{Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use smallvec::SmallVec;
+use rustc_hash::FxHashMap;
 
-use super::node::NodeId;
+use super::wait_graph::{Listed, Need, Waiter};
 use crate::core::is_between_tasks;
 use crate::device::Vigil;
 use crate::memory::guard;
+use crate::os::refuse_inherited;
 use crate::pool::runner::Runner;
 use crate::{Error, ErrorKind, Result};
 
@@ -31,31 +32,57 @@ pub(crate) trait Goal {
     /// Has `waker` woken when the goal may have been reached. The caller then looks once more before it sleeps.
     fn subscribe(&self, waker: &Waker);
 
-    /// Whether it cannot be reached before `node`, which is waiting, has finished.
-    fn needs(&self, node: NodeId) -> bool;
+    /// What it cannot be reached without.
+    fn need(&self) -> Need;
 
     /// The domain of the tasks that it waits for.
     fn domain(&self) -> u64;
 }
 
 #[derive(Default)]
-pub(crate) struct Waiters(Mutex<SmallVec<[Waker; 1]>>);
+struct Wakers {
+    first: Option<Waker>,
+    /// By what tells wakers apart.
+    others: FxHashMap<[usize; 2], Waker>,
+}
+
+/// Those to wake, each once, and how often that has happened.
+#[derive(Default)]
+pub(crate) struct Waiters(Mutex<(Wakers, u64)>);
 
 impl Waiters {
     pub fn add(&self, waker: &Waker) {
         // An executor's `clone` and `drop` are user code, so they happen outside the lock.
         let waker = waker.clone();
-        let mut wakers = self.0.lock();
-        if !wakers.iter().any(|known| known.will_wake(&waker)) {
-            wakers.push(waker);
-        }
+        let key = [waker.data().addr(), std::ptr::from_ref(waker.vtable()).addr()];
+        let _repeated = match &mut self.0.lock().0 {
+            Wakers { first: Some(first), others } if !first.will_wake(&waker) => others.insert(key, waker),
+            Wakers { first, .. } => first.replace(waker),
+        };
     }
 
     pub fn wake(&self) {
-        let wakers = std::mem::take(&mut *self.0.lock());
-        for waker in wakers {
+        let mut state = self.0.lock();
+        state.1 += 1;
+        let Wakers { first, others } = std::mem::take(&mut state.0);
+        drop(state);
+        for waker in first.into_iter().chain(others.into_values()) {
             let _ = crate::error::contain(|| waker.wake());
         }
+    }
+
+    /// Awaits a goal that wakes these waiters, but no longer than until it next does. Many futures that await room
+    /// would otherwise all be woken for each one that gets it.
+    pub async fn reached_or_woken(&self, goal: &impl Goal) {
+        let wakes = self.0.lock().1;
+        let is_over = || goal.is_reached() || self.0.lock().1 != wakes;
+        poll_fn(|context| {
+            if !is_over() {
+                goal.subscribe(context.waker());
+            }
+            if is_over() { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await;
     }
 }
 
@@ -104,6 +131,7 @@ pub(crate) fn block(goal: &impl Goal, deadline: Option<Instant>) -> Result<bool>
     if goal.is_reached() {
         return Ok(true);
     }
+    refuse_inherited(goal.domain())?;
     if deadline.is_none() && is_between_tasks() {
         let message = "a destructor or a callback that the scheduler runs cannot wait: spawn a task for that";
         return Err(Error::new(ErrorKind::Deadlock, message));
@@ -122,55 +150,42 @@ pub(crate) fn block(goal: &impl Goal, deadline: Option<Instant>) -> Result<bool>
             } else if Instant::now() < deadline.map_or(spin_until, |deadline| deadline.min(spin_until)) {
                 thread::yield_now();
             } else {
-                let running = runner.map(|runner| runner.waiting_tasks(goal.domain())).unwrap_or_default();
-                let _away = runner.map(Runner::step_away);
-                return sleep(goal, deadline, running);
+                return sleep(goal, deadline, runner);
             }
         }
         Ok(true)
     })
 }
 
-/// `stuck` are the tasks that cannot finish while this thread waits.
-fn sleep(goal: &impl Goal, deadline: Option<Instant>, mut stuck: Vec<NodeId>) -> Result<bool> {
+fn sleep(goal: &impl Goal, deadline: Option<Instant>, runner: Option<&Runner<'_>>) -> Result<bool> {
     let waker = UNPARK.try_with(Waker::clone).unwrap_or_else(|_| unpark_this_thread());
-    stuck.extend(guard::held());
+    // Waits for one's own children only lead downwards, so a cycle has another kind of wait, and that finds it.
+    let may_be_in_cycle =
+        guard::any_held() || runner.is_some_and(|runner| !runner.is_parent_of(goal.domain()));
+    // Listed before the seat is given up, since that may be when the monitor looks for what this needs.
+    let listed = Listed::new(Waiter::here(goal.need(), deadline.is_some()));
+    let away = runner.map(Runner::step_away);
     let (mut interval, mut search_at) = (FIRST_SEARCH, Instant::now() + FIRST_SEARCH);
-    loop {
+    let outcome = loop {
         goal.subscribe(&waker);
         if goal.is_reached() {
-            return Ok(true);
+            break Ok(true);
         }
         let now = Instant::now();
         match deadline {
-            Some(deadline) if now >= deadline => return Ok(false),
+            Some(deadline) if now >= deadline => break Ok(false),
             Some(deadline) => thread::park_timeout(deadline - now),
-            None if stuck.is_empty() => thread::park(),
+            None if !may_be_in_cycle => thread::park(),
             None if now < search_at => thread::park_timeout(search_at - now),
-            None if is_behind(goal, &stuck) => {
-                let message = "this wait would never end: it needs the task that is waiting, or a guard that this thread should drop first";
-                return Err(Error::new(ErrorKind::Deadlock, message));
-            }
             None => {
+                if let Some(error) = listed.find_deadlock() {
+                    break Err(error);
+                }
                 interval = RAREST_SEARCH.min(interval * 4);
                 search_at = Instant::now() + interval;
             }
         }
-    }
-}
-
-/// Whether the goal needs any of `stuck`, or a node that waits for one.
-pub(crate) fn is_behind(goal: &impl Goal, stuck: &[NodeId]) -> bool {
-    behind(stuck).any(|id| goal.needs(id))
-}
-
-/// `stuck`, and each node that waits for one of them. Those nodes cannot change meanwhile.
-pub(crate) fn behind(stuck: &[NodeId]) -> impl Iterator<Item = NodeId> {
-    let (mut seen, mut next, mut edges) = (HashSet::new(), stuck.to_vec(), Vec::new());
-    std::iter::from_fn(move || {
-        let id = std::iter::from_fn(|| next.pop()).find(|id| seen.insert(*id))?;
-        id.peek(0, usize::MAX, &mut edges);
-        next.extend(edges.drain(..).map(|edge| edge.target()).chain(id.node.parent()).map(|node| node.id()));
-        Some(id)
-    })
+    };
+    drop((listed, away));
+    outcome
 }

@@ -22,6 +22,7 @@ pub(crate) struct Access {
 pub(crate) type Accesses = SmallVec<[Access; 6]>;
 
 impl Access {
+    #[inline(always)]
     pub fn conflicts_with(&self, other: &Self) -> bool {
         self.storage == other.storage
             && (self.mode.writes() || other.mode.writes())

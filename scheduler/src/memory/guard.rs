@@ -14,6 +14,7 @@ use super::access::Access;
 use super::lease::Grant;
 use crate::graph::node::{Draft, Hold, NodeId};
 use crate::graph::wait::{Goal, Signal, block};
+use crate::graph::wait_graph::Need;
 use crate::{Data, ErrorKind, Mode, Result, View};
 
 thread_local! {
@@ -70,8 +71,8 @@ impl Goal for Turn<'_> {
         self.0.filled.subscribe(waker);
     }
 
-    fn needs(&self, node: NodeId) -> bool {
-        node == self.1
+    fn need(&self) -> Need {
+        Need::Node(self.1)
     }
 
     fn domain(&self) -> u64 {

@@ -9,6 +9,7 @@ pub(crate) mod lease;
 pub(crate) mod reduction;
 pub(crate) mod region;
 mod region_map;
+pub(crate) mod run_ahead;
 mod runs;
 pub(crate) mod scope;
 pub(crate) mod storage;

@@ -35,6 +35,7 @@ impl Region {
     }
 
     /// Just past the last byte.
+    #[inline]
     pub fn end(&self) -> usize {
         self.start + (self.rows - 1) * self.stride + self.width
     }
@@ -43,10 +44,13 @@ impl Region {
         (0..self.rows).map(move |row| Self::range(self.start + row * self.stride, self.width))
     }
 
+    #[inline]
     pub fn intersects(&self, other: &Self) -> bool {
-        if self.is_empty() || other.is_empty() || self.end() <= other.start || other.end() <= self.start {
-            return false;
-        }
+        let spans_meet = other.start < self.end() && self.start < other.end();
+        spans_meet && !self.is_empty() && !other.is_empty() && self.rows_meet(other)
+    }
+
+    fn rows_meet(&self, other: &Self) -> bool {
         let (early, late) = if self.start <= other.start { (self, other) } else { (other, self) };
         // At one stride, every later row stands to `early` as the first does.
         let rows = if early.stride == late.stride { 1 } else { late.rows };

@@ -8,7 +8,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::ops::Range;
 
 use super::region::Region;
-use super::runs::Runs;
+use super::runs::{Position, Runs};
 
 /// The end of the last run, and the pitch of a buffer that has seen no tile.
 pub(super) const ENDLESS: usize = usize::MAX;
@@ -75,6 +75,13 @@ fn try_each_rect<B>(
     Continue(())
 }
 
+/// Where an update found its piece. A loop over a buffer's parts finds the next one there without a search.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Cursor {
+    band: Position,
+    run: Position,
+}
+
 struct Grid<V> {
     pitch: usize,
     bands: Runs<Runs<V>>,
@@ -102,8 +109,22 @@ impl<V: Tidy> Grid<V> {
         })
     }
 
+    /// Makes `region` a piece of its own, if it is a rectangle within one, and gives its value.
+    #[inline(always)]
+    fn isolate(&mut self, region: Region, near: &mut Cursor) -> Option<&mut V> {
+        if self.pitch == ENDLESS {
+            return (region.rows == 1).then(|| {
+                self.bands.first_mut().isolate(region.start..region.start + region.width, &mut near.run)
+            })?;
+        }
+        let (y, x) = (region.start / self.pitch, region.start % self.pitch);
+        if x + region.width > self.pitch || region.rows > 1 && region.stride != self.pitch {
+            return None;
+        }
+        self.bands.isolate(y..y + region.rows, &mut near.band)?.isolate(x..x + region.width, &mut near.run)
+    }
+
     /// Returns how many pieces it changed.
-    #[inline]
     fn update(&mut self, region: Region, update: &mut impl FnMut(Region, &mut V)) -> usize {
         let (pitch, mut pieces) = (self.pitch, 0);
         each_rect(pitch, region, |rect| {
@@ -192,15 +213,41 @@ impl<V: Tidy> RegionMap<V> {
     }
 
     /// Changes the pieces of `region`, and nothing outside it. Tells whether the map was then tidied.
-    #[inline]
-    pub fn update(&mut self, region: Region, mut update: impl FnMut(Region, &mut V)) -> bool {
+    pub fn update(&mut self, region: Region, update: impl FnMut(Region, &mut V)) -> bool {
+        self.update_near(region, &mut Cursor::default(), update)
+    }
+
+    /// As [`update`](Self::update), with a hint.
+    #[inline(always)]
+    pub(super) fn update_near(
+        &mut self,
+        region: Region,
+        near: &mut Cursor,
+        mut update: impl FnMut(Region, &mut V),
+    ) -> bool {
         if region.is_empty() {
             return false;
         }
-        if self.parts.is_none() && self.is_whole(region) {
-            update(region, &mut self.whole);
-            return false;
+        match self.isolate(region, near) {
+            Some(value) => {
+                update(region, value);
+                self.charge(1)
+            }
+            None => self.update_pieces(region, update),
         }
+    }
+
+    /// Makes `region`, which is not empty, a piece of its own where that is simple, and gives its value.
+    #[inline(always)]
+    fn isolate(&mut self, region: Region, near: &mut Cursor) -> Option<&mut V> {
+        match &mut self.parts {
+            Some(grid) => grid.isolate(region, near),
+            None => (region.width == self.len).then_some(&mut self.whole),
+        }
+    }
+
+    #[inline(never)]
+    fn update_pieces(&mut self, region: Region, mut update: impl FnMut(Region, &mut V)) -> bool {
         let grid = self.parts.get_or_insert_with(|| Box::new(Grid::new(ENDLESS, self.whole.clone())));
         if region.rows > 1 && grid.pitch == ENDLESS {
             **grid = grid.with_pitch(region.stride, self.len);

@@ -5,6 +5,9 @@ use std::ops::Range;
 /// The most runs in a block. Inserting moves up to this many, and a search has two levels however many there are.
 const BLOCK: usize = 32;
 
+/// A block, and a place in it.
+pub(super) type Position = (usize, usize);
+
 #[derive(Clone, PartialEq)]
 struct Run<V> {
     start: usize,
@@ -39,9 +42,8 @@ impl<V: Clone + PartialEq> Runs<V> {
         self.blocks.iter_mut().flatten().map(|run| &mut run.value)
     }
 
-    /// The block, and the place in it, of the last run that starts at or before `at`.
-    #[inline]
-    fn find(&self, at: usize) -> (usize, usize) {
+    /// The last run that starts at or before `at`.
+    fn find(&self, at: usize) -> Position {
         let block = self.starts.partition_point(|&start| start <= at) - 1;
         (block, self.blocks[block].partition_point(|run| run.start <= at) - 1)
     }
@@ -54,18 +56,47 @@ impl<V: Clone + PartialEq> Runs<V> {
             .map(move |run| (run.start.max(range.start)..run.end.min(range.end), &run.value))
     }
 
+    /// As `find`, and at once if that run is the one at `near` or the next.
+    #[inline(always)]
+    fn find_near(&self, at: usize, (block, place): Position) -> Position {
+        match self.blocks.get(block).and_then(|runs| runs.get(place..)) {
+            Some([run, ..]) if (run.start..run.end).contains(&at) => (block, place),
+            Some([_, next, ..]) if (next.start..next.end).contains(&at) => (block, place + 1),
+            _ => self.find(at),
+        }
+    }
+
+    /// Makes `range` a run of its own, if it lies within one, and gives its value. `near` is a hint, which this updates.
+    #[inline(always)]
+    pub fn isolate(&mut self, range: Range<usize>, near: &mut Position) -> Option<&mut V> {
+        let (mut block, mut place) = self.find_near(range.start, *near);
+        let Run { start, end, .. } = self.blocks[block][place];
+        if end < range.end {
+            return None;
+        }
+        if start < range.start {
+            (block, place) = self.cut(block, place, range.start)[1];
+        }
+        if end > range.end {
+            (block, place) = self.cut(block, place, range.end)[0];
+        }
+        *near = (block, place);
+        Some(&mut self.blocks[block][place].value)
+    }
+
+    /// The value of the run that starts at 0.
     #[inline]
+    pub fn first_mut(&mut self) -> &mut V {
+        &mut self.blocks[0][0].value
+    }
+
     pub fn update(&mut self, range: Range<usize>, mut update: impl FnMut(Range<usize>, &mut V)) {
         let (mut block, mut place) = self.find(range.start);
-        let run = &mut self.blocks[block][place];
-        if (run.start..run.end) == range {
-            return update(range, &mut run.value);
-        }
-        if run.start < range.start {
+        if self.blocks[block][place].start < range.start {
             (block, place) = self.cut(block, place, range.start)[1];
         }
         let mut mergeable = false;
-        let mut previous = None::<(usize, usize)>;
+        let mut previous = None::<Position>;
         loop {
             if self.blocks[block][place].end > range.end {
                 let cut = self.cut(block, place, range.end)[0];
@@ -90,7 +121,7 @@ impl<V: Clone + PartialEq> Runs<V> {
     }
 
     /// Cuts a run in two at a point inside it, and tells where the two are.
-    fn cut(&mut self, block: usize, place: usize, at: usize) -> [(usize, usize); 2] {
+    fn cut(&mut self, block: usize, place: usize, at: usize) -> [Position; 2] {
         let runs = &mut self.blocks[block];
         let tail = Run {
             start: at,

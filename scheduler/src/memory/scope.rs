@@ -12,12 +12,15 @@ use parking_lot::Mutex;
 use super::host::HostMemory;
 use super::storage::{Owner, Storage};
 use crate::core::Core;
+use crate::failure::Failure;
 use crate::graph::action::Action;
-use crate::graph::node::Draft;
+use crate::graph::node::{Draft, NodeId};
+use crate::graph::wait_graph::{Listed, Need, Waiter};
 use crate::task::closure;
 use crate::task::tile::Rows;
 use crate::{
-    Args, Arguments, BoxError, Call, Data, Handle, Mode, Result, Scheduler, Tile, TileMut, TileView, View,
+    Args, Arguments, BoxError, Call, Data, ErrorKind, Handle, Mode, Result, Scheduler, Tile, TileMut,
+    TileView, View,
 };
 
 /// Something that borrows, and must be dropped by the end of its scope.
@@ -59,6 +62,34 @@ impl<F: Send> Drop for Claim<F> {
     }
 }
 
+/// The failures of a scope's closures that nobody had looked at when they were last checked.
+#[derive(Default)]
+pub(crate) struct Failures(Mutex<Vec<(NodeId, Arc<Failure>)>>);
+
+impl Failures {
+    /// A cancellation was asked for, so it is no news.
+    pub fn add(&self, task: NodeId, failure: &Arc<Failure>) {
+        if failure.root().kind() == ErrorKind::Cancelled {
+            return;
+        }
+        // A failure holds the user's error, which must not be dropped under the lock.
+        let (mut seen, mut failures) = (Vec::new(), self.0.lock());
+        if failures.len() == failures.capacity() {
+            seen.extend(failures.extract_if(.., |(_, failure)| failure.was_seen()));
+            let kept = failures.len();
+            failures.reserve(kept);
+        }
+        failures.push((task, failure.clone()));
+    }
+
+    /// The first that can no longer be learnt from its handle, and was not.
+    fn report(&self) -> Result<()> {
+        let failures = std::mem::take(&mut *self.0.lock());
+        let lost = failures.iter().find(|(task, failure)| !task.is_failure_held() && !failure.was_seen());
+        lost.map_or(Ok(()), |(_, failure)| Err(failure.look()))
+    }
+}
+
 /// Borrows memory for tasks. See [`Scheduler::scope`].
 pub struct Scope<'scope, 'env: 'scope> {
     core: Arc<Core>,
@@ -66,6 +97,7 @@ pub struct Scope<'scope, 'env: 'scope> {
     /// A buffer that every closure reads, so that the scope can wait for them and revoke them.
     token: std::sync::OnceLock<Owner>,
     closures: Mutex<Vec<Arc<dyn Expires>>>,
+    failures: Arc<Failures>,
     lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
 }
 
@@ -74,18 +106,25 @@ impl Scheduler {
     /// panic, only when those tasks have finished and their results are in that memory.
     ///
     /// # Errors
-    /// What `work` returns, or else the failure that left borrowed memory invalid.
+    /// What `work` returns, or else the failure of a closure whose handle was dropped unread, or the one that left
+    /// borrowed memory invalid.
     /// [`Error::other`](crate::Error::other) carries out an error of your own.
     pub fn scope<'env, R>(
         &self,
         work: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<R>,
     ) -> Result<R> {
-        let (borrowed, token, closures) = Default::default();
-        let scope = Scope { core: self.core.clone(), borrowed, token, closures, lifetimes: PhantomData };
+        let scope = Scope {
+            core: self.core.clone(),
+            borrowed: Mutex::default(),
+            token: std::sync::OnceLock::new(),
+            closures: Mutex::default(),
+            failures: Arc::default(),
+            lifetimes: PhantomData,
+        };
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(&scope)));
         let ended = scope.end();
         let value = outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-        ended.map(|()| value)
+        scope.failures.report().and(ended).map(|()| value)
     }
 }
 
@@ -113,8 +152,8 @@ impl<'scope> Scope<'scope, '_> {
         self.matrix(tile.0, false)
     }
 
-    /// Like [`closure`](fn@crate::closure), for a closure that borrows. The scope does not know what that is, so
-    /// it is the handle that says whether the closure ran.
+    /// Like [`closure`](fn@crate::closure), for a closure that borrows. If it does not succeed and its handle is
+    /// dropped unread, the scope fails.
     pub fn closure<'a, A: Arguments<'a>, R: Send + 'static>(
         &'scope self,
         name: &str,
@@ -141,7 +180,7 @@ impl<'scope> Scope<'scope, '_> {
             |call| closure::give(arguments, call),
             move |args| claim.take().ok_or("its scope has ended")?(args),
         );
-        call.also_accesses(token.access(Mode::Read));
+        call.in_scope(token.access(Mode::Read), self.failures.clone());
         call
     }
 
@@ -193,7 +232,11 @@ impl<'scope> Scope<'scope, '_> {
         }));
         for (owner, settling) in borrowed.iter().zip(settling) {
             let settled = settling.wait();
+            // A running task that is part of the same cycle must be able to find it too, or it would never end.
+            let listed =
+                settled.is_err().then(|| Listed::new(Waiter::here(Need::Node(settling.id()), false)));
             owner.revoke();
+            drop(listed);
             let valid = owner.poison_in(owner.whole()).map_or(Ok(()), |failure| Err(failure.look()));
             outcome = outcome.and(settled).and(valid);
         }

@@ -16,6 +16,7 @@ use super::access::Access;
 use super::coherence::State;
 use super::host::{Aligned, HostMemory};
 use super::region::Region;
+use super::run_ahead::Orphan;
 use super::tracker::{Predecessors, Tracker};
 use crate::core::Core;
 use crate::device::Pace;
@@ -23,6 +24,7 @@ use crate::error::contain;
 use crate::graph::action::Action;
 use crate::graph::family::Family;
 use crate::graph::node::{Draft, NodeId};
+use crate::os::is_inherited;
 use crate::prefetch;
 use crate::sync::Backoff;
 use crate::{Error, ErrorKind, Mode, Result};
@@ -37,6 +39,7 @@ pub(crate) mod irregular {
     pub const WATCHED: u8 = 1 << 4;
 }
 
+const UNUSED: u64 = u64::MAX;
 const REVOKED: usize = 1 << (usize::BITS - 1);
 
 /// Submitters write the first two cache lines, and workers read the third.
@@ -50,6 +53,8 @@ pub(crate) struct Storage {
     pub read_only: bool,
     /// The domain whose tasks may use it, as last found from `maker`.
     pub domain: AtomicU64,
+    /// The run-ahead clock's time at its first access, or `UNUSED`. Changed only while `locked`.
+    first_used_at: AtomicU64,
     tracker: UnsafeCell<Tracker>,
     hot: Hot,
 }
@@ -67,6 +72,7 @@ pub(crate) struct Hot {
     pub maker: Option<Arc<Family>>,
     me: Weak<Storage>,
     pub state: Mutex<State>,
+    pub orphan: Orphan,
 }
 
 // SAFETY: the tracker is used only while `locked` is held.
@@ -126,7 +132,17 @@ impl Hot {
             state.memory = HostMemory::Allocated(memory);
             self.set_irregular(irregular::UNALLOCATED, false);
         }
+        drop(state);
+        self.count_if_orphan();
         Ok(())
+    }
+
+    /// The alignment of its elements, if it is a reduction's private copy that no task has used yet.
+    pub fn private_copy_alignment(&self) -> Option<usize> {
+        match self.state.lock().memory {
+            HostMemory::Unallocated { align, fill: Some(_) } => Some(align),
+            _ => None,
+        }
     }
 
     pub fn is_borrowed(&self) -> bool {
@@ -180,6 +196,11 @@ impl Storage {
         self.released.store(true, Relaxed);
     }
 
+    /// For a storage that a task was submitted with.
+    pub fn first_used_at(&self) -> u64 {
+        self.first_used_at.load(Relaxed)
+    }
+
     fn is_idle(&self) -> bool {
         self.lock();
         // SAFETY: locked.
@@ -211,6 +232,9 @@ pub(crate) fn track(accesses: &[Access], new: NodeId, combined: bool, found: &mu
     let proceed = combined || !reducing;
     for (index, access) in accesses.iter().enumerate() {
         if proceed {
+            if access.storage.first_used_at() == UNUSED {
+                access.storage.first_used_at.store(access.storage.core.run_ahead.now(), Relaxed);
+            }
             // SAFETY: locked above, and unlocked only after its last access.
             let tracker = unsafe { &mut *access.storage.tracker.get() };
             let join = &mut |tasks: &[NodeId]| access.storage.core.join(tasks);
@@ -285,6 +309,7 @@ impl Owner {
             released: AtomicBool::new(false),
             read_only,
             domain: AtomicU64::new(core.domain_of(maker.as_deref())),
+            first_used_at: AtomicU64::new(UNUSED),
             tracker: UnsafeCell::new(Tracker::new(bytes)),
             hot: Hot {
                 host: AtomicPtr::new(host),
@@ -296,6 +321,7 @@ impl Owner {
                 maker,
                 me: me.clone(),
                 state: Mutex::new(State::new(memory)),
+                orphan: Orphan::default(),
             },
         }))
     }
@@ -336,13 +362,14 @@ impl Deref for Owner {
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        if self.owners.fetch_sub(1, AcqRel) > 1 {
+        if self.owners.fetch_sub(1, AcqRel) > 1 || is_inherited(self.core.domain) {
             return;
         }
         if self.is_idle() {
             return self.forget_on_devices();
         }
         self.release();
+        self.core.adopt(self);
         let mut release = Draft::action(Action::Release(self.0.clone()));
         release.extra_mut().accesses.push(self.access(Mode::Write));
         self.core.submit_own(release, false);

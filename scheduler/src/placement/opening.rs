@@ -72,8 +72,8 @@ impl Core {
         }
         let mut opener = placement.opening.opener.lock();
         if opener.thread.is_none() && !opener.is_over {
-            let (core, thread) = (self.share(), std::thread::Builder::new().name("cerium-open".into()));
-            opener.thread = thread.spawn(move || inside(|_| core.open_and_release())).ok();
+            let core = self.share();
+            opener.thread = self.spawner.spawn("open", move || inside(|_| core.open_and_release())).ok();
             opener.is_over = opener.thread.is_none();
         }
         if waits && !opener.is_over {

@@ -1,6 +1,7 @@
 //! Runs one job on a CPU or I/O worker.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::chunks::Chunks;
 use super::runner::{Handover, Runner};
@@ -35,6 +36,7 @@ impl Runner<'_> {
         let is_irregular = job.extra.as_ref().is_some_and(|extra| !extra.accesses.is_empty())
             || job.args.storages().any(|storage| storage.irregular() != 0);
         if is_irregular {
+            job = core.hold_if_ahead(job)?;
             job = match core.bring_to_host(job) {
                 OnHost::Ready(job) => job,
                 OnHost::Fetching => return None,
@@ -163,6 +165,8 @@ impl Runner<'_> {
 
     #[inline]
     fn hand_over(&self, job: Ready, failure: Option<Arc<Failure>>, keeps_next: bool) -> Option<Ready> {
+        let finished = &self.pool.workers[self.index.get()].finished;
+        finished.store(finished.load(Relaxed) + 1, Relaxed);
         let mut handover =
             Handover { runner: self, keeps_next: keeps_next && !self.pool.first.is_io(), next: None };
         self.core().finish_as(&mut handover, job, failure);

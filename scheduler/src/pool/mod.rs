@@ -1,54 +1,72 @@
 //! The CPU and I/O workers: a fixed number of seats, filled by threads that steal from each other.
 
 pub(crate) mod chunks;
-mod crew;
+pub(crate) mod crew;
 mod execute;
 mod headway;
 mod queues;
 mod ranked;
 pub(crate) mod runner;
 mod sleep;
+pub(crate) mod stall;
 mod waiting;
 
 use std::sync::Weak;
-use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, fence};
-use std::time::Duration;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, fence};
 
 use crossbeam_utils::CachePadded;
 
+use crate::WorkerId;
 use crate::core::Core;
 use crate::graph::node::Ready;
-use crate::trace::subscriber::tell;
-use crate::{Error, ErrorKind, Result, WorkerId};
-use crew::Crew;
+use crate::os::is_inherited;
+use crate::task::scratch::Shelf;
+use crew::{Crew, Refusal};
 use headway::Headway;
 use queues::{Queues, Seat};
 use runner::Runner;
 use sleep::Sleep;
+
+/// What one worker writes, and others rarely read.
+#[derive(Default)]
+struct Own {
+    /// A sign of progress. Two threads that share the index may lose a count.
+    finished: AtomicU64,
+    scratch: Shelf,
+}
 
 pub(crate) struct Pool {
     queues: Queues,
     sleep: CachePadded<Sleep<Seat>>,
     crew: CachePadded<Crew>,
     headway: CachePadded<Headway>,
+    workers: Box<[CachePadded<Own>]>,
     first: WorkerId,
+    /// A seat was left idle for want of a thread, so the monitor must see to the jobs.
+    lacks_threads: AtomicBool,
+    /// Errands that have begun, and are not waiting.
+    running_errands: AtomicUsize,
     stopped: AtomicBool,
     core: Weak<Core>,
 }
 
 impl Pool {
-    pub fn new(kind: &'static str, seats: usize, core: Weak<Core>) -> Self {
-        let (queues, mut seats) = Queues::new(seats);
+    pub fn new(kind: &'static str, count: usize, extra_threads: usize, core: Weak<Core>) -> Self {
+        // Each blocked thread keeps a seat, and an errand needs one more.
+        let (queues, mut seats) = Queues::new(count, extra_threads + 1);
         seats.reverse();
-        let (crew, stopped) = Default::default();
+        let first = WorkerId::new(kind, 0);
         Self {
             queues,
             sleep: Sleep::new(seats).into(),
-            crew,
+            crew: Crew::new(first.is_io(), count).into(),
             headway: Headway::new().into(),
-            first: WorkerId::new(kind, 0),
-            stopped,
+            workers: (0..count).map(|_| CachePadded::default()).collect(),
+            first,
+            lacks_threads: AtomicBool::new(false),
+            running_errands: AtomicUsize::new(0),
+            stopped: AtomicBool::new(false),
             core,
         }
     }
@@ -58,15 +76,25 @@ impl Pool {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.sleep.idle_seats() == self.seats()
+        self.sleep.idle_seats() >= self.seats()
+    }
+
+    /// A count that grows as jobs finish.
+    pub fn finished(&self) -> u64 {
+        self.workers.iter().map(|worker| worker.finished.load(Relaxed)).sum()
+    }
+
+    /// Frees the scratch memory that was not needed since the last call, and tells whether any is left.
+    pub fn trim_scratch(&self) -> bool {
+        self.workers.iter().filter(|worker| worker.scratch.trim()).count() > 0
     }
 
     /// Starts one thread now, so that a system that allows none is an error at the start.
-    pub fn start(&self) -> Result<()> {
-        let started = self.sleep.wake_one().map_or(Ok(()), |seat| self.try_fill(seat));
-        started.map_err(|(_, cause)| {
-            Error::new(ErrorKind::System, format!("cannot start a worker thread: {cause}"))
-        })
+    pub fn start(&self, core: &Core) -> std::io::Result<()> {
+        match self.sleep.wake_one().map(|seat| self.crew.fill(core, seat)) {
+            Some(Err((_, Refusal::System(cause)))) => Err(cause),
+            _ => Ok(()),
+        }
     }
 
     #[inline]
@@ -98,33 +126,23 @@ impl Pool {
         std::iter::from_fn(|| self.sleep.wake_seat(|_| true)).take(count).for_each(|seat| self.fill(seat));
     }
 
-    fn try_fill(&self, seat: Seat) -> Result<(), (Seat, std::io::Error)> {
-        let (core, is_io) = (self.core.clone(), self.first.is_io());
-        self.crew.fill(seat, if is_io { "io" } else { "cpu" }, move |seat| {
-            if let Some(core) = core.upgrade() {
-                Runner::work(&core, if is_io { &core.io } else { &core.cpu }, seat);
-            }
-        })
-    }
-
+    /// Finds a searching seat a thread, or leaves it idle.
     #[cold]
     fn fill(&self, mut seat: Seat) {
-        while let Err((unfilled, error)) = self.try_fill(seat) {
-            tell(|| tracing::warn!(%error, "cannot start a worker thread"));
-            // The other seats can do all that is not pinned to this one.
-            if self.sleep.idle_seats() + 1 < self.seats() && !self.queues.has_mail(unfilled.index) {
-                let index = unfilled.index;
-                self.sleep.vacate(unfilled);
-                let is_needed = self.is_idle() || self.queues.has_mail(index);
-                let Some(again) = self.sleep.wake_seat(|seat| is_needed && seat.index == index) else {
-                    return;
-                };
-                seat = again;
-            } else {
-                seat = unfilled;
-            }
-            std::thread::sleep(Duration::from_millis(1));
+        // A forked child must not run its parent's tasks a second time.
+        let Some(core) = self.core.upgrade().filter(|core| !is_inherited(core.domain)) else { return };
+        while let Err((unfilled, _)) = self.crew.fill(&core, seat) {
+            let index = unfilled.index;
+            self.sleep.vacate(unfilled);
+            self.lacks_threads.store(true, SeqCst);
+            // A thread that parked meanwhile saw this seat searching, and so took none.
+            let again = self.crew.has_parked().then(|| self.sleep.wake_seat(|seat| seat.index == index));
+            let Some(again) = again.flatten() else {
+                return if self.is_idle() { core.monitor.interrupt() } else { core.monitor.hurry() };
+            };
+            seat = again;
         }
+        core.monitor.wake();
     }
 
     /// A searching seat becomes busy.
@@ -135,10 +153,15 @@ impl Pool {
         }
     }
 
-    /// A searching seat becomes idle.
+    /// A searching seat becomes idle, or is put away if it was replaced.
     fn vacate(&self, seat: Seat) {
         let index = seat.index;
-        self.sleep.vacate(seat);
+        if self.queues.is_replaced(&seat) {
+            self.queues.put_away(seat);
+            self.sleep.stop_searching();
+        } else {
+            self.sleep.vacate(seat);
+        }
         if self.queues.has_mail(index) {
             self.wake_seat(index);
         }

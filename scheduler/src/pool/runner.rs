@@ -2,9 +2,10 @@
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Pool;
-use super::crew::Berth;
+use super::crew::{Berth, Duty};
 use super::queues::Seat;
 use crate::Scheduler;
 use crate::core::Core;
@@ -12,6 +13,7 @@ use crate::graph::family::Family;
 use crate::graph::finish::Finisher;
 use crate::graph::node::{Node, Ready};
 use crate::graph::route::Route;
+use crate::task::scratch::Shelf;
 
 /// Nanoseconds that a seat searches before it becomes idle.
 const SEARCH: u64 = 100_000;
@@ -36,6 +38,7 @@ impl Drop for Leaving {
 pub(crate) struct Runner<'a> {
     pub(super) scheduler: Scheduler,
     pub(super) pool: &'a Pool,
+    pub(super) duty: Duty,
     /// `None` while its task waits, and for the rest of a body that then found no seat.
     pub(super) seat: RefCell<Option<Seat>>,
     pub(super) index: Cell<usize>,
@@ -64,37 +67,61 @@ impl<'a> Runner<'a> {
         });
     }
 
-    /// The life of a worker thread, which starts with a searching seat.
-    pub(super) fn work(core: &Arc<Core>, pool: &'a Pool, seat: Seat) {
-        let (place, index, task, children, depth, finished, reports) = Default::default();
-        let scheduler = Scheduler::borrowing(core.clone());
+    /// The life of a worker thread. The seats that it gets are searching.
+    pub(super) fn work(core: &Arc<Core>, pool: &'a Pool, duty: Duty, mut seat: Option<Seat>) {
         let runner = Self {
-            scheduler,
+            scheduler: Scheduler::borrowing(core.clone()),
             pool,
-            seat: place,
-            index,
+            duty,
+            seat: RefCell::new(None),
+            index: Cell::new(0),
             berth: Berth::new(),
-            task,
-            children,
-            depth,
-            finished,
-            reports,
+            task: Cell::new(None),
+            children: RefCell::new(None),
+            depth: Cell::new(0),
+            finished: Cell::new(0),
+            reports: Cell::new((None, 0)),
         };
         CURRENT.set(std::ptr::from_ref(&runner).cast());
-        let (_leaving, mut next_seat) = (Leaving, Some(seat));
-        while let Some(seat) = next_seat {
-            runner.sit(seat);
-            while let Some(job) = runner.search() {
-                pool.stop_searching();
-                runner.run_from(job);
-                pool.sleep.start_searching();
-            }
+        let _leaving = Leaving;
+        loop {
+            seat.into_iter().for_each(|seat| runner.use_seat(seat));
             // In this order, so that a seat that is wanted at once comes back to this thread.
-            let stays = pool.crew.stand_by(&runner.berth, pool.seats());
+            let stays = pool.crew.stand_by(core, &runner.berth, duty);
             runner.vacate();
-            next_seat = stays.then(|| runner.berth.receive()).flatten();
+            seat = stays.then(|| runner.berth.receive()).flatten();
+            if seat.is_none() {
+                return pool.crew.join_ended();
+            }
         }
-        pool.crew.join_ended();
+    }
+
+    fn use_seat(&self, mut seat: Seat) {
+        let (pool, errand) = (self.pool, seat.errand.take());
+        self.sit(seat);
+        if let Some(job) = errand {
+            pool.stop_searching();
+            self.run(job, false);
+            self.flush();
+            pool.running_errands.fetch_sub(1, Relaxed);
+            return pool.sleep.start_searching();
+        }
+        while let Some(job) = self.search() {
+            pool.stop_searching();
+            self.run_from(job);
+            pool.sleep.start_searching();
+        }
+    }
+
+    /// Whether another thread wants the seat, or it was replaced while this one was blocked.
+    #[inline]
+    fn must_give_up_seat(&self) -> bool {
+        self.pool.crew.is_anyone_returning()
+            || self.seat.borrow().as_ref().is_some_and(|seat| self.pool.queues.is_replaced(seat))
+    }
+
+    pub fn scratch(&self) -> &Shelf {
+        &self.pool.workers[self.index.get()].scratch
     }
 
     #[inline]
@@ -134,7 +161,7 @@ impl<'a> Runner<'a> {
                 self.pool.push(std::mem::replace(&mut job, old));
             }
             let next = self.run(job, true);
-            if self.pool.crew.is_anyone_returning() {
+            if self.must_give_up_seat() {
                 next.into_iter().for_each(|next| self.pool.push(next));
                 break;
             }
@@ -153,19 +180,20 @@ impl<'a> Runner<'a> {
     }
 
     fn search(&self) -> Option<Ready> {
-        let (Pool { queues, headway, crew, .. }, is_io) = (self.pool, self.pool.first.is_io());
+        let (Pool { queues, headway, .. }, is_io) = (self.pool, self.pool.first.is_io());
         let mut give_up_at = headway.now() + SEARCH;
         for look in 1u32.. {
-            if crew.is_anyone_returning() {
+            if self.must_give_up_seat() {
                 break;
             }
             let now = headway.now();
             let is_held = !is_io && headway.is_held(now, || self.core().throttle.submitted());
             let found = self.with_seat(|seat| {
+                let at_hand = queues.pop(seat).or_else(|| queues.take_child());
                 if is_held {
-                    return queues.pop(seat).or_else(|| queues.steal(seat));
+                    return at_hand.or_else(|| queues.steal(seat));
                 }
-                let submitted = queues.pop(seat).or_else(|| queues.take_submitted(seat));
+                let submitted = at_hand.or_else(|| queues.take_submitted(seat));
                 if !queues.has_submitted() {
                     headway.ran_dry(now);
                 }

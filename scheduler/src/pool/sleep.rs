@@ -74,6 +74,10 @@ impl<S> Sleep<S> {
         fence(SeqCst);
     }
 
+    pub fn is_idle(&self, is_it: impl Fn(&S) -> bool) -> bool {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner).iter().any(is_it)
+    }
+
     pub fn idle_seats(&self) -> usize {
         (self.counts.load(Relaxed) / IDLE) as usize
     }

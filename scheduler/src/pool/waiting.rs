@@ -1,9 +1,11 @@
 //! What a worker does while its task waits: it runs that task's descendants, or gives its seat to another thread.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use super::crew::Duty;
 use super::runner::Runner;
-use crate::graph::node::{NodeId, Ready};
+use crate::graph::node::Ready;
 use crate::graph::route::Route;
 
 /// The most tasks that are nested on one stack.
@@ -47,17 +49,15 @@ impl Runner<'_> {
         true
     }
 
-    /// The running task and its ancestors, which cannot finish while it waits for something in `domain`.
-    /// Its own children cannot be behind any of them, so a wait for those need not be searched.
-    pub fn waiting_tasks(&self, domain: u64) -> Vec<NodeId> {
-        let for_children = self.children.borrow().as_ref().is_some_and(|family| family.domain == domain);
-        let Some(task) = self.task.get().filter(|_| !for_children) else { return Vec::new() };
-        task.ancestors().chain([task.id()]).collect()
+    /// Whether `domain` is that of the running task's children.
+    pub fn is_parent_of(&self, domain: u64) -> bool {
+        self.children.borrow().as_ref().is_some_and(|family| family.domain == domain)
     }
 
     /// Lets another thread have the seat until the result is dropped.
     pub fn step_away(&self) -> Away<'_> {
         self.flush();
+        self.pool.running_errands.fetch_sub(usize::from(self.duty == Duty::Errands), Relaxed);
         if self.seat.borrow().is_some() {
             self.pool.sleep.start_searching();
             self.vacate();
@@ -85,6 +85,7 @@ impl Runner<'_> {
         });
         if let Some(seat) = seat {
             self.sit(seat);
+            self.core().monitor.wake();
             pool.stop_searching();
         }
     }
@@ -94,6 +95,7 @@ pub(crate) struct Away<'a>(&'a Runner<'a>);
 
 impl Drop for Away<'_> {
     fn drop(&mut self) {
+        self.0.pool.running_errands.fetch_add(usize::from(self.0.duty == Duty::Errands), Relaxed);
         self.0.come_back(self.0.task.get().map(|_| PATIENCE));
     }
 }

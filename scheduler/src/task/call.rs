@@ -178,8 +178,13 @@ impl<'a, R> Call<'a, R> {
     }
 
     /// Orders it by a buffer that is not one of its arguments.
-    pub(crate) fn also_accesses(&mut self, access: Access) {
-        self.draft.extra_mut().accesses.push(access);
+    pub(crate) fn in_scope(
+        &mut self,
+        token: Access,
+        failures: std::sync::Arc<crate::memory::scope::Failures>,
+    ) {
+        self.draft.extra_mut().accesses.push(token);
+        self.draft.extra_mut().scope = Some(failures);
     }
 
     #[inline]

@@ -1,20 +1,57 @@
-//! Working memory that each thread keeps from task to task.
+//! Working memory that each worker keeps from task to task.
 
-use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
+use parking_lot::Mutex;
+
 use crate::Data;
 use crate::memory::host::Aligned;
+use crate::pool::runner::Runner;
 
-thread_local! {
-    static SPARE: RefCell<Vec<Aligned>> = const { RefCell::new(Vec::new()) };
+/// The most blocks that a worker keeps. Tasks that waited may each bring some back.
+const KEPT: usize = 8;
+
+#[derive(Default)]
+struct Kept {
+    blocks: Vec<Aligned>,
+    /// The most bytes that a task has used since the last trim.
+    most_used: usize,
+}
+
+/// The blocks that one worker keeps.
+#[derive(Default)]
+pub(crate) struct Shelf(Mutex<Kept>);
+
+impl Shelf {
+    /// The smallest block that fits. If none does, one goes, since the caller's new one will take its place.
+    fn take(&self, bytes: usize, align: usize) -> Option<Aligned> {
+        let blocks = &mut self.0.lock().blocks;
+        let best = (0..blocks.len()).min_by_key(|&at| (!blocks[at].fits(bytes, align), blocks[at].len()))?;
+        Some(blocks.swap_remove(best)).filter(|block| block.fits(bytes, align))
+    }
+
+    fn put(&self, block: Aligned, used: usize) {
+        let mut kept = self.0.lock();
+        kept.most_used = kept.most_used.max(used);
+        if kept.blocks.len() < KEPT {
+            kept.blocks.push(block);
+        }
+    }
+
+    /// Frees the blocks that are far larger than any use since the last trim, and tells whether any is left.
+    pub fn trim(&self) -> bool {
+        let mut kept = self.0.lock();
+        let most_used = std::mem::take(&mut kept.most_used);
+        kept.blocks.retain(|block| most_used > 0 && block.len() / 2 <= most_used);
+        !kept.blocks.is_empty()
+    }
 }
 
 /// Working memory of the worker that runs a task, aligned to 64 bytes. It starts with unspecified values.
 pub struct Scratch<'a, T> {
     memory: Aligned,
-    bytes: usize,
+    len: usize,
     element: PhantomData<&'a mut [T]>,
 }
 
@@ -22,9 +59,9 @@ impl<T: Data> Scratch<'_, T> {
     /// The length in bytes was seen not to overflow when the call was made.
     pub(super) fn take(len: usize) -> Self {
         let bytes = len * size_of::<T>();
-        let spare = SPARE.with_borrow_mut(Vec::pop).filter(|spare| spare.fits(bytes, align_of::<T>()));
-        let memory = spare.map_or_else(|| Aligned::zeroed(bytes, align_of::<T>()), Ok);
-        Self { memory: memory.unwrap_or_else(|error| panic!("{error}")), bytes, element: PhantomData }
+        let kept = Runner::with_current(|runner| runner?.scratch().take(bytes, align_of::<T>()));
+        let memory = kept.map_or_else(|| Aligned::zeroed(bytes, align_of::<T>()), Ok);
+        Self { memory: memory.unwrap_or_else(|error| panic!("{error}")), len, element: PhantomData }
     }
 }
 
@@ -33,25 +70,28 @@ impl<T: Data> Deref for Scratch<'_, T> {
 
     #[inline]
     fn deref(&self) -> &[T] {
-        bytemuck::cast_slice(&self.memory[..self.bytes])
+        // SAFETY: `take` made it aligned and long enough, and any bytes are a `T`. A cast would lose the length of `[()]`.
+        unsafe { std::slice::from_raw_parts(self.memory.as_ptr().cast(), self.len) }
     }
 }
 
 impl<T: Data> DerefMut for Scratch<'_, T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut [T] {
-        bytemuck::cast_slice_mut(&mut self.memory[..self.bytes])
+        // SAFETY: as in `deref`.
+        unsafe { std::slice::from_raw_parts_mut(self.memory.as_mut_ptr().cast(), self.len) }
     }
 }
 
 impl<T> Drop for Scratch<'_, T> {
     fn drop(&mut self) {
-        let _ = SPARE.try_with(|spare| spare.borrow_mut().push(std::mem::take(&mut self.memory)));
+        let (block, used) = (std::mem::take(&mut self.memory), self.len * size_of::<T>());
+        Runner::with_current(|runner| runner.map(|runner| runner.scratch().put(block, used)));
     }
 }
 
 impl<T> std::fmt::Debug for Scratch<'_, T> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Scratch").field("bytes", &self.bytes).finish_non_exhaustive()
+        f.debug_struct("Scratch").field("len", &self.len).finish_non_exhaustive()
     }
 }

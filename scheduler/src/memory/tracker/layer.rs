@@ -8,7 +8,7 @@ use super::Search;
 use super::summary::{LEAF, Summary};
 use super::users::Users;
 use crate::memory::region::Region;
-use crate::memory::region_map::{ENDLESS, RegionMap};
+use crate::memory::region_map::{Cursor, ENDLESS, RegionMap};
 
 /// How many times longer or shorter than a layer's first access the sides of its others may be.
 /// A tile and its halo share a layer, and an access touches a bounded number of its neighbours' pieces.
@@ -17,6 +17,7 @@ const SPREAD: usize = 8;
 const MOST_READERS: usize = 32;
 /// The most summaries of a layer, since each access outdates a part of them all.
 const MOST_SUMMARIES: usize = 4;
+const CURSORS: usize = 8;
 
 /// The width of the matrix that a region is a rectangle of.
 fn pitch(region: Region) -> usize {
@@ -27,6 +28,8 @@ pub(super) struct Layer {
     first: Region,
     bytes: usize,
     users: RegionMap<Users>,
+    /// One for each of a task's first few arguments, since each moves through the buffer on its own.
+    cursors: [Cursor; CURSORS],
     has_writers: bool,
     /// Made when accesses of other shapes need them.
     summaries: Vec<Summary>,
@@ -35,30 +38,37 @@ pub(super) struct Layer {
 impl Layer {
     pub fn new(bytes: usize, first: Region) -> Self {
         let users = RegionMap::new(bytes, Users::default());
-        Self { first, bytes, users, has_writers: false, summaries: Vec::new() }
+        Self { first, bytes, users, cursors: Default::default(), has_writers: false, summaries: Vec::new() }
     }
 
     #[inline]
     pub fn suits(&self, region: Region) -> bool {
         let is_near = |a: usize, b: usize| a.max(b) / SPREAD <= a.min(b);
-        pitch(region) == pitch(self.first)
-            && is_near(region.width, self.first.width)
-            && is_near(region.rows, self.first.rows)
+        let Region { width, rows, stride, .. } = self.first;
+        (region.width, region.rows, region.stride) == (width, rows, stride)
+            || pitch(region) == pitch(self.first)
+                && is_near(region.width, width)
+                && is_near(region.rows, rows)
     }
 
     /// Notes an access, and finds the layer's tasks that it must wait for.
-    #[inline]
+    #[inline(always)]
     pub fn access(&mut self, search: &mut Search) {
-        let &mut Search { new, region, writes, ref mut found, ref mut join } = search;
+        let &mut Search { new, region, writes, argument, ref mut found, ref mut join } = search;
         self.has_writers |= writes;
-        let was_tidied = self.users.update(region, |_, users| {
-            if writes {
-                users.write(new, found);
-            } else {
-                users.join_readers_over(MOST_READERS, join);
-                users.read(new, found);
-            }
-        });
+        let was_tidied = self.users.update_near(
+            region,
+            &mut self.cursors[argument % CURSORS],
+            #[inline(always)]
+            |_, users| {
+                if writes {
+                    users.write(new, found);
+                } else {
+                    users.join_readers_over(MOST_READERS, join);
+                    users.read(new, found);
+                }
+            },
+        );
         if was_tidied {
             self.summaries.clear();
         }

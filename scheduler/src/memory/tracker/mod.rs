@@ -29,11 +29,14 @@ struct Search<'a> {
     new: NodeId,
     region: Region,
     writes: bool,
+    /// How many of the task's accesses came before it.
+    argument: usize,
     found: &'a mut Predecessors,
     join: Join<'a>,
 }
 
 impl Search<'_> {
+    #[inline(always)]
     fn wait_for(&mut self, users: &Users) {
         users.in_the_way_of(self.writes).iter().for_each(|&task| self.found.add(task, self.new));
     }
@@ -69,33 +72,39 @@ impl Tracker {
         found: &mut Predecessors,
         join: Join,
     ) {
+        let argument = found.count_access();
         // An empty buffer is always whole, so its users are known too.
         if region.width != self.bytes {
-            return self.access_part(&mut Search { new, region, writes, found, join });
+            return self.access_part(&mut Search { new, region, writes, argument, found, join });
         }
         if self.parts.is_some() {
-            self.meet_parts(&mut Search { new, region, writes, found, join });
+            self.meet_parts(&mut Search { new, region, writes, argument, found, join });
         }
         if writes { self.whole.write(new, found) } else { self.whole.read(new, found) }
     }
 
+    #[inline(always)]
     fn access_part(&mut self, search: &mut Search) {
-        let Parts { layers, bystanders } = &mut **self.parts.get_or_insert_default();
+        let parts = self.parts.get_or_insert_default();
         if search.region.is_empty() {
-            return bystanders.read(search.new, search.found);
+            return parts.bystanders.read(search.new, search.found);
         }
         if search.writes {
             self.whole.join_readers_over(users::FEW, search.join);
         }
         search.wait_for(&self.whole);
-        if let [only] = &mut layers[..]
-            && only.suits(search.region)
-        {
-            return only.access(search);
+        match &mut parts.layers[..] {
+            [only] if only.suits(search.region) => only.access(search),
+            _ => Self::access_among(&mut parts.layers, self.bytes, search),
         }
+    }
+
+    /// Notes an access in the layer that suits it, and searches the others.
+    #[inline(never)]
+    fn access_among(layers: &mut Vec<Layer>, bytes: usize, search: &mut Search) {
         layers.retain(|layer| !layer.is_empty());
         let own = layers.iter().position(|layer| layer.suits(search.region)).unwrap_or_else(|| {
-            layers.extend((layers.len() < MOST_LAYERS).then(|| Layer::new(self.bytes, search.region)));
+            layers.extend((layers.len() < MOST_LAYERS).then(|| Layer::new(bytes, search.region)));
             layers.len() - 1
         });
         for (index, layer) in layers.iter_mut().enumerate() {

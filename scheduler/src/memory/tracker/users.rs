@@ -11,15 +11,25 @@ pub(super) const FEW: usize = 4;
 
 /// The tasks that a new one must wait for.
 #[derive(Default)]
-pub(crate) struct Predecessors(SmallVec<[NodeId; 8]>);
+pub(crate) struct Predecessors {
+    tasks: SmallVec<[NodeId; 8]>,
+    accesses: usize,
+}
 
 impl Predecessors {
     /// Repeats are harmless, so only the latest few are searched for one.
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(&mut self, id: NodeId, new: NodeId) {
-        if id != new && !self.0.iter().rev().take(8).any(|known| *known == id) {
-            self.0.push(id);
+        if id != new && !self.tasks[self.tasks.len().saturating_sub(8)..].contains(&id) {
+            self.tasks.push(id);
         }
+    }
+
+    /// Returns how many accesses were counted before.
+    #[inline]
+    pub(super) fn count_access(&mut self) -> usize {
+        self.accesses += 1;
+        self.accesses - 1
     }
 }
 
@@ -28,16 +38,23 @@ impl std::ops::Deref for Predecessors {
 
     #[inline]
     fn deref(&self) -> &[NodeId] {
-        &self.0
+        &self.tasks
     }
 }
 
 /// The last writer, and the readers since.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Default, PartialEq)]
 #[repr(C)]
 pub(super) struct Users {
     writer: Option<NodeId>,
     readers: SmallVec<[NodeId; 3]>,
+}
+
+// A derived one would copy the readers one by one.
+impl Clone for Users {
+    fn clone(&self) -> Self {
+        Self { writer: self.writer, readers: SmallVec::from_slice(&self.readers) }
+    }
 }
 
 impl Users {
@@ -48,7 +65,7 @@ impl Users {
         if writes && !self.readers.is_empty() { &self.readers } else { self.writer.as_slice() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, new: NodeId, found: &mut Predecessors) {
         if let Some(writer) = self.writer {
             found.add(writer, new);
@@ -59,7 +76,7 @@ impl Users {
         self.readers.push(new);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, new: NodeId, found: &mut Predecessors) {
         for &task in self.in_the_way_of(true) {
             found.add(task, new);
@@ -93,6 +110,10 @@ impl Users {
 impl Tidy for Users {
     fn tidy(&mut self) {
         self.writer.take_if(|writer| writer.is_finished());
-        self.readers.retain(|reader| !reader.is_finished());
+        if self.readers.iter().all(|reader| reader.is_finished()) {
+            self.readers.clear();
+        } else {
+            self.readers.retain(|reader| !reader.is_finished());
+        }
     }
 }

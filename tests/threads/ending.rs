@@ -1,15 +1,10 @@
-//! No thread outlives its scheduler. This is a program of its own, since it counts the process's threads.
-
-#![cfg(target_os = "linux")]
+//! No thread outlives its scheduler.
 
 use std::sync::mpsc;
-use std::time::{Duration, Instant};
 
 use cerium::{On, Result, Scheduler, closure};
 
-fn threads() -> usize {
-    std::fs::read_dir("/proc/self/task").unwrap().count()
-}
+use crate::{common::in_own_process, eventually, threads};
 
 #[cerium::task]
 fn nest(levels: u32, scheduler: &Scheduler) -> Result<()> {
@@ -19,6 +14,9 @@ fn nest(levels: u32, scheduler: &Scheduler) -> Result<()> {
 
 #[test]
 fn dropping_a_scheduler_from_any_thread_ends_all_its_own() {
+    if !in_own_process(&[]) {
+        return;
+    }
     let before = threads();
     let drops: [fn(Scheduler); 4] = [
         drop,
@@ -42,10 +40,6 @@ fn dropping_a_scheduler_from_any_thread_ends_all_its_own() {
         scheduler.spawn(nest(40)).unwrap().wait().unwrap();
         assert!(threads() > before);
         drop_it(scheduler);
-        let deadline = Instant::now() + Duration::from_secs(60);
-        while threads() > before {
-            assert!(Instant::now() < deadline, "{} threads are left", threads() - before);
-            std::thread::sleep(Duration::from_millis(1));
-        }
+        eventually("the threads have ended", || threads() <= before);
     }
 }
