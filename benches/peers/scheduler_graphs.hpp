@@ -52,6 +52,14 @@ struct Graph {
             for (size_t task = 1; task < tasks; task++) add(0).follows(task - 1);
         } else if (name == "wavefront") {
             wavefront(size_t(std::sqrt(double(tasks))));
+        } else if (name == "butterfly") {
+            assign_once(WIDTH, tasks, [](size_t task, int second) { return task ^ second << (task / WIDTH % 10); });
+        } else if (name == "tree") {
+            assign_once(tasks + 1, tasks, [](size_t task, int second) { return 2 * task + second; });
+        } else if (name == "random") {
+            assign_once(WIDTH, tasks, [](size_t task, int second) {
+                return task + (mix(mix(task)) >> (second ? 52 : 40)) % WIDTH;
+            });
         } else {
             require(name == "stencil", "no graph is named " + name);
             stencil(4 * threads, tasks / (4 * threads));
@@ -90,6 +98,9 @@ struct Graph {
     }
 
   private:
+    // The tasks in a stage of the butterfly, and how far back a random task may read.
+    static constexpr size_t WIDTH = 1 << 10;
+
     Step &add(size_t output) { return steps.emplace_back(Step{uint32_t(output)}); }
 
     // The grid has a border above and to the left, so that every task reads two cells.
@@ -103,6 +114,18 @@ struct Graph {
                 if (y) step.follows((y - 1) * side + x);
                 if (x) step.follows(y * side + x - 1);
             }
+    }
+
+    // After `given` cells, each task has a cell of its own, and reads two earlier ones.
+    template <class Input> void assign_once(size_t given, size_t tasks, Input input_of) {
+        cells.resize(given + tasks);
+        for (size_t task = 0; task < tasks; task++) {
+            Step &step = add(given + task);
+            for (size_t input : {input_of(task, 0), input_of(task, 1)}) {
+                step.reads(input);
+                if (input >= given) step.follows(input - given);
+            }
+        }
     }
 
     // Two rings of cells take turns as input and output.

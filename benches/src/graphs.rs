@@ -9,6 +9,9 @@ use crate::{Arguments, Outcome, Report, seconds};
 /// A cache line in `u64`s: the distance between cells that share an array.
 pub const CELL_STRIDE: usize = 8;
 
+/// The tasks in a stage of the butterfly, and how far back a random task may read.
+const WIDTH: usize = 1024;
+
 #[inline]
 fn mix(value: u64) -> u64 {
     (value ^ (value >> 29)).wrapping_mul(0x9E37_79B9_7F4A_7C15)
@@ -83,6 +86,13 @@ impl Graph {
             }
             "wavefront" => graph.wavefront(tasks.isqrt()),
             "stencil" => graph.stencil(4 * threads, tasks / (4 * threads)),
+            "butterfly" => graph.assign_once(WIDTH, tasks, |task| {
+                [task, task ^ 1 << (task / WIDTH % WIDTH.ilog2() as usize)]
+            }),
+            "tree" => graph.assign_once(tasks + 1, tasks, |task| [2 * task, 2 * task + 1]),
+            "random" => graph.assign_once(WIDTH, tasks, |task| {
+                [40, 52].map(|bit| task + (mix(mix(task as u64)) >> bit) as usize % WIDTH)
+            }),
             _ => return Err(format!("no graph is named {name}").into()),
         }
         Ok(graph)
@@ -126,6 +136,20 @@ impl Graph {
                 step.inputs.push(time % 2 * width + column);
                 if time > 0 {
                     step.edges.push((time - 1) * width + column);
+                }
+            }
+        }
+    }
+
+    /// After `given` cells, each task has a cell of its own, and reads two earlier ones.
+    fn assign_once(&mut self, given: usize, tasks: usize, inputs: impl Fn(usize) -> [usize; 2]) {
+        self.cells = given + tasks;
+        for task in 0..tasks {
+            let step = self.add(given + task);
+            for input in inputs(task) {
+                step.inputs.push(input);
+                if input >= given {
+                    step.edges.push(input - given);
                 }
             }
         }

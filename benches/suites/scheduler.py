@@ -20,6 +20,17 @@ STARPU_DEVICE = Cpp(
 OPENCL = Cpp("scheduler_opencl.cpp", needs=(Apt("ocl-icd-opencl-dev"),), flags=("-lOpenCL",))
 
 GRAPHS = {"independent": 200_000, "chain": 200_000, "wavefront": 512 * 512, "stencil": 200_000}
+IRREGULAR_GRAPHS = {"butterfly": 200 * 1024, "tree": 200_000, "random": 200_000}
+# Each is measured at this n and at ten times it.
+PATTERNS = {
+    "rows-columns": 400,
+    "rows-wait-columns": 400,
+    "part-and-whole": 2000,
+    "writers-readers": 2000,
+    "second-width": 400,
+    "failed-views": 2000,
+    "pending-futures": 2000,
+}
 METG_TASKS = 16_384
 
 Arguments = dict[str, str | float]
@@ -46,7 +57,7 @@ def everyone(settings: Settings, arguments: Arguments) -> dict[str, Run | list[R
 
 
 def timed(graph: str) -> Arguments:
-    return {"measure": "time", "graph": graph, "tasks": GRAPHS[graph]}
+    return {"measure": "time", "graph": graph, "tasks": (GRAPHS | IRREGULAR_GRAPHS)[graph]}
 
 
 def task_costs(settings: Settings) -> Iterator[Case]:
@@ -67,6 +78,20 @@ def task_costs(settings: Settings) -> Iterator[Case]:
     yield Case(
         "efficiency/50us", "% lost", OURS(**coarse), everyone(settings, coarse), metric="lost", limit=20
     )
+
+
+def irregular_graphs() -> Iterator[Case]:
+    for graph in IRREGULAR_GRAPHS:
+        theirs = TASKFLOW(rerun=0, **timed(graph))
+        for engine in ("buffers", "views"):
+            ours = OURS(engine=engine, **timed(graph))
+            yield Case(f"{graph}/{engine}", "ns/task", ours, {"taskflow": theirs})
+
+
+def growth() -> Iterator[Case]:
+    for pattern, n in PATTERNS.items():
+        small, large = (OURS(measure="growth", pattern=pattern, n=size) for size in (n, 10 * n))
+        yield Case(f"growth/{pattern}", "ns/task", large, {"a-tenth-the-size": small})
 
 
 def with_as_many_threads_as_starpu(settings: Settings) -> Iterator[Case]:
@@ -103,6 +128,8 @@ def on_gpu(settings: Settings) -> Iterator[Case]:
 
 def cases(settings: Settings) -> Iterator[Case]:
     yield from task_costs(settings)
+    yield from irregular_graphs()
+    yield from growth()
     yield from footprint(settings)
     yield from on_gpu(settings)
     if settings.threads > STARPU_THREADS:
