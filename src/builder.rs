@@ -71,7 +71,8 @@ impl Builder {
         self
     }
 
-    /// Sets the most bytes to use on each device. The default is seven eighths of its memory.
+    /// Sets the most bytes to use on each device. The default is seven eighths of its memory, and no more than a
+    /// quarter of the host's for devices that share that.
     pub fn device_memory(mut self, bytes: usize) -> Self {
         self.settings.device_memory = Some(bytes);
         self

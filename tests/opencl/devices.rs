@@ -42,7 +42,7 @@ fn without_a_driver_the_cpu_does_the_work_and_the_error_says_what_to_install() {
 }
 
 #[test]
-fn a_device_keeps_its_number_whichever_are_chosen() {
+fn a_pocl_device_keeps_its_number_whichever_are_chosen() {
     let Some([_, second]) = two_pocl_devices() else { return };
     let found = survey();
     let all: Vec<_> = found.devices().iter().map(|device| device.id).collect();
@@ -58,7 +58,7 @@ fn a_device_keeps_its_number_whichever_are_chosen() {
 }
 
 #[test]
-fn two_devices_pass_data_between_them() {
+fn two_pocl_devices_pass_data_between_them() {
     let Some(devices) = two_pocl_devices() else { return };
     let scheduler = cerium::builder().opencl(Devices::All).start().unwrap();
     let len = 100_003;
@@ -110,4 +110,19 @@ fn without_the_library_the_cpu_does_the_work_and_the_error_says_what_to_install(
     scheduler.spawn(add(2, &x)).unwrap();
     assert_eq!(x.to_vec().unwrap(), [3]);
     assert_says(on_device(&scheduler, add(2, &x)), &["the OpenCL library was not found", "install"]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn pocl_devices_together_use_at_most_a_quarter_of_the_hosts_memory() {
+    let Some(devices) = two_pocl_devices() else { return };
+    let meminfo = std::fs::read_to_string("/proc/meminfo").unwrap();
+    let host = meminfo.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() << 10;
+    let budgets = |builder: cerium::Builder| {
+        let scheduler = builder.opencl(Devices::All).start().unwrap();
+        devices.map(|id| scheduler.devices().iter().find(|device| device.id == id).unwrap().memory)
+    };
+    assert!(budgets(cerium::builder()).iter().sum::<usize>() <= host / 4);
+    let asked = devices.map(|id| survey().devices()[id.index()].memory.min(host / 2));
+    assert_eq!(budgets(cerium::builder().device_memory(host / 2)), asked);
 }

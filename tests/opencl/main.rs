@@ -6,9 +6,13 @@ mod common;
 mod convention;
 mod described;
 mod devices;
+mod drivers;
 mod helpers;
+#[cfg(unix)]
+mod signals;
 mod signatures;
 mod stress;
+mod strict;
 mod timing;
 mod transfers;
 

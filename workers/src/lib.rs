@@ -4,4 +4,5 @@
 
 #![warn(missing_debug_implementations, clippy::print_stdout, clippy::print_stderr)]
 
+mod host_memory;
 pub mod opencl;

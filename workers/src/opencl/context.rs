@@ -86,6 +86,16 @@ impl Context {
         }
     }
 
+    /// Waits for a queue whose commands may still be running after a fault. If that fails too, the device is lost.
+    #[cold]
+    pub(super) fn halt(&self, queue: &QueueHandle, fault: Fault) -> Fault {
+        match queue.finish() {
+            Ok(()) => fault,
+            Err(_) if matches!(fault, Fault::Lost(_)) => fault,
+            Err(_) => Fault::Lost(self.lost.get_or_init(|| fault.to_string()).clone()),
+        }
+    }
+
     /// Classes the error of an allocation, where more codes mean a lack of memory.
     #[cold]
     pub(super) fn allocation_fault(&self, action: &str, code: Code) -> Fault {

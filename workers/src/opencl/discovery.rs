@@ -10,11 +10,21 @@ use opencl3::device::{self as cl, Device};
 use opencl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, ClError, DLOPEN_RUNTIME_LOAD_FAILED};
 use opencl3::platform::platform::{CL_PLATFORM_NAME, get_platform_data, get_platform_ids};
 
-use super::KIND;
 use super::driver::{DeviceId, explain, text};
+use super::identity::Identity;
+use super::{KIND, signals};
+use crate::host_memory;
 
 const DRIVERS: &str = "install your GPU's OpenCL driver (on Debian and Ubuntu nvidia-opencl-icd, \
     intel-opencl-icd or mesa-opencl-icd), or pocl-opencl-icd to run kernels on the CPU";
+
+const NVIDIA: &str = "NVIDIA CUDA";
+const POCL: &str = "Portable Computing Language";
+/// Drivers for any maker's GPUs. Where the maker's own is installed too, that is used.
+const GENERIC_DRIVERS: [&str; 5] = ["rusticl", "Clover", POCL, "clvk", "OpenCLOn12"];
+/// A device that shares the host's memory uses no more than one of this many parts of it. All that it holds has a
+/// copy on the host, so half is then left.
+const HOST_PARTS: usize = 4;
 
 /// What a device allows a kernel.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -69,8 +79,23 @@ pub(super) struct Found {
     pub(super) id: DeviceId,
     pub(super) info: DeviceInfo,
     pub(super) limits: Limits,
+    pub(super) quirks: Quirks,
+    pub(super) shares_host_memory: bool,
+    identity: Identity,
+    /// Its driver's place in the loader's list.
+    platform: usize,
+    has_generic_driver: bool,
     /// Smaller is better: the class, whether it shares the host's memory, the number of compute units.
     rank: (u8, bool, Reverse<usize>),
+}
+
+/// Where a driver is known to allow more than the specification does.
+#[derive(Clone, Copy)]
+pub(super) struct Quirks {
+    /// One queue may write part of a buffer while another uses another part.
+    pub(super) shares_buffers: bool,
+    /// It gives all kernels one cautious `CL_KERNEL_WORK_GROUP_SIZE`, and launches larger groups.
+    pub(super) understates_groups: bool,
 }
 
 #[derive(Default)]
@@ -83,18 +108,12 @@ pub(super) struct Machine {
 pub(super) static MACHINE: LazyLock<Machine> = LazyLock::new(|| {
     let _span = Span::new(|| tracing::debug_span!("find_devices")).entered();
     let mut machine = Machine::default();
-    match get_platform_ids() {
-        Err(DLOPEN_RUNTIME_LOAD_FAILED) => machine.problems.push(format!(
-            "the OpenCL library was not found: install it (on Debian and Ubuntu ocl-icd-libopencl1), and {DRIVERS}"
-        )),
-        Err(CL_PLATFORM_NOT_FOUND_KHR) => {}
-        Err(code) => machine.problems.push(format!("{}: {DRIVERS}", explain("listing OpenCL drivers", code))),
-        Ok(platforms) => platforms.into_iter().for_each(|platform| machine.search(platform)),
-    }
+    signals::preserving(|| machine.search_drivers());
+    machine.drop_duplicates();
     if machine.devices.is_empty() && machine.problems.is_empty() {
         machine.problems.push(format!("no OpenCL driver is installed: {DRIVERS}"));
     }
-    machine.devices.sort_by_key(|found| found.rank);
+    machine.devices.sort_by_key(|found| (found.rank, found.platform));
     for (index, found) in machine.devices.iter_mut().enumerate() {
         found.info.id = WorkerId::new(KIND, index);
     }
@@ -102,7 +121,39 @@ pub(super) static MACHINE: LazyLock<Machine> = LazyLock::new(|| {
 });
 
 impl Machine {
-    fn search(&mut self, platform: opencl3::types::cl_platform_id) {
+    fn search_drivers(&mut self) {
+        match get_platform_ids() {
+            Err(DLOPEN_RUNTIME_LOAD_FAILED) => self.problems.push(format!(
+                "the OpenCL library was not found: install it (on Debian and Ubuntu ocl-icd-libopencl1), and {DRIVERS}"
+            )),
+            Err(CL_PLATFORM_NOT_FOUND_KHR) => {}
+            Err(code) => {
+                self.problems.push(format!("{}: {DRIVERS}", explain("listing OpenCL drivers", code)));
+            }
+            Ok(platforms) => platforms.into_iter().enumerate().for_each(|(at, id)| self.search(at, id)),
+        }
+    }
+
+    /// Keeps one driver for each GPU. Two workers would each take all of its memory for their own.
+    fn drop_duplicates(&mut self) {
+        self.devices.sort_by_key(|found| found.has_generic_driver);
+        for found in std::mem::take(&mut self.devices) {
+            let is_twin = |kept: &&Found| {
+                [kept.info.class, found.info.class].iter().all(|&class| class != Class::Cpu)
+                    && kept.platform != found.platform
+                    && kept.identity.is_same(&found.identity)
+            };
+            match self.devices.iter().find(is_twin) {
+                Some(kept) => self.problems.push(format!(
+                    "{} has two drivers: {} is used, and {} is left out",
+                    kept.info.name, kept.info.driver, found.info.driver
+                )),
+                None => self.devices.push(found),
+            }
+        }
+    }
+
+    fn search(&mut self, index: usize, platform: opencl3::types::cl_platform_id) {
         let name =
             get_platform_data(platform, CL_PLATFORM_NAME).map_or("(unnamed)".into(), |name| text(&name));
         let mut report = |problem: String| self.problems.push(format!("the OpenCL driver {name}: {problem}"));
@@ -112,7 +163,7 @@ impl Machine {
             Err(code) => return report(explain("listing its devices", code)),
         };
         for id in ids {
-            match examine(Device::new(id), &name) {
+            match examine(Device::new(id), &name, index) {
                 Ok(Ok(found)) => self.devices.push(found),
                 Ok(Err(unfit)) => report(unfit),
                 Err(ClError(code)) => report(explain("describing a device", code)),
@@ -122,7 +173,7 @@ impl Machine {
 }
 
 /// Describes a device, or says why it is of no use.
-fn examine(device: Device, platform: &str) -> Result<Result<Found, String>, ClError> {
+fn examine(device: Device, platform: &str, index: usize) -> Result<Result<Found, String>, ClError> {
     let (name, version) = (device.name()?.trim().to_owned(), device.version()?);
     if !device.available()? || !device.compiler_available()? {
         return Ok(Err(format!("{name} is unavailable or has no compiler")));
@@ -132,7 +183,14 @@ fn examine(device: Device, platform: &str) -> Result<Result<Found, String>, ClEr
     }
     let (class, class_rank) = classify(device.dev_type()?);
     let extensions = device.extensions()?;
-    let has = |extension| extensions.split_whitespace().any(|offered| offered == extension);
+    let has = |extension: &str| extensions.split_whitespace().any(|offered| offered == extension);
+    if device.profile()?.trim() == "EMBEDDED_PROFILE" && !has("cles_khr_int64") {
+        return Ok(Err(format!("{name} has no 64-bit integers, which every kernel needs")));
+    }
+    if device.endian_little()? != cfg!(target_endian = "little") {
+        return Ok(Err(format!("{name} does not have the host's byte order")));
+    }
+    let identity = Identity::of(&device, &name, has);
     let bytes = |count: u64| usize::try_from(count).unwrap_or(usize::MAX);
     let items = device.max_work_item_sizes()?;
     let limits = Limits {
@@ -150,8 +208,25 @@ fn examine(device: Device, platform: &str) -> Result<Result<Found, String>, ClEr
     info.max_allocation = limits.max_allocation;
     info.features.extend(limits.fp64.then_some("fp64"));
     info.features.extend(limits.fp16.then_some("fp16"));
-    let rank = (class_rank, device.host_unified_memory().unwrap_or(false), Reverse(limits.compute_units));
-    Ok(Ok(Found { id: DeviceId(device.id()), info, limits, rank }))
+    info.hardware_id = identity.hardware_id();
+    let shares_host_memory = class == Class::Cpu || device.host_unified_memory().unwrap_or(false);
+    if shares_host_memory {
+        info.max_default_budget = host_memory::limit().unwrap_or(info.memory) / HOST_PARTS;
+    }
+    Ok(Ok(Found {
+        id: DeviceId(device.id()),
+        rank: (class_rank, shares_host_memory, Reverse(limits.compute_units)),
+        info,
+        limits,
+        quirks: Quirks {
+            shares_buffers: platform == NVIDIA || platform == POCL && class == Class::Cpu,
+            understates_groups: platform == NVIDIA,
+        },
+        shares_host_memory,
+        identity,
+        platform: index,
+        has_generic_driver: GENERIC_DRIVERS.contains(&platform),
+    }))
 }
 
 fn classify(types: opencl3::types::cl_device_type) -> (Class, u8) {

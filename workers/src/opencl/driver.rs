@@ -89,12 +89,14 @@ impl QueueHandle {
 }
 
 impl Event {
-    /// Whether the command has finished; an error if it ended abnormally.
+    /// Whether the command has finished, and what it wrote can be seen; an error if it ended abnormally.
     pub(super) fn is_complete(&self) -> Result<bool, Code> {
         use opencl3::event::{CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS, get_event_info};
         match i32::from(get_event_info(self.0, CL_EVENT_COMMAND_EXECUTION_STATUS)?) {
             code if code < 0 => Err(code),
-            status => Ok(status == CL_COMPLETE),
+            // Only a wait is a synchronisation point. This one returns at once.
+            CL_COMPLETE => self.wait().map(|()| true),
+            _ => Ok(false),
         }
     }
 

@@ -42,7 +42,7 @@ impl Kernel {
     }
 
     /// Fixes the size of the work-group, wherever the worker would otherwise choose it.
-    /// The task fails on a device that does not allow this size.
+    /// A device that does not allow this size refuses the task.
     ///
     /// # Safety
     /// The promise made for the kernel holds for its range rounded up to groups of this size.

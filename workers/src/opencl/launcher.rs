@@ -86,7 +86,7 @@ impl<'a> Launcher<'a> {
     /// The key must hold all that the source depends on, apart from the device's limits.
     ///
     /// # Errors
-    /// The build failed. The error has the compiler's log, and is remembered as a program would be.
+    /// The build failed. The error has the compiler's log. One in the source is remembered as a program would be.
     pub fn program(
         &self,
         key: impl Hash + Eq + Send + 'static,
@@ -211,18 +211,24 @@ impl Enqueue<'_> {
         asked: Option<[usize; 3]>,
     ) -> std::result::Result<[usize; 3], String> {
         let (limits, required) = (self.launcher.limits(), self.entry.0.required_group);
+        let most = self.entry.max_work_group();
         let Some(local) = asked.or(required).or(self.launcher.local_size) else {
-            return Ok(work_group::choose(global, self.entry.max_work_group(), limits));
+            return Ok(work_group::choose(global, most, limits));
         };
         match required {
             Some(required) if required != local => {
                 Err(format!("it requires work-groups of {required:?}, not {local:?}"))
             }
-            _ if work_group::fits(local, limits) => Ok(local),
-            _ => Err(format!(
+            _ if !work_group::fits(local, limits) => Err(format!(
                 "this device allows work-groups of 1 to {} items, with sides up to {:?}, not {local:?}",
                 limits.max_work_group, limits.max_work_items
             )),
+            _ if local.iter().product::<usize>() > most
+                && !self.launcher.programs.quirks().understates_groups =>
+            {
+                Err(format!("the driver allows it work-groups of up to {most} items, not {local:?}"))
+            }
+            _ => Ok(local),
         }
     }
 

@@ -9,7 +9,9 @@ mod context;
 mod discovery;
 mod driver;
 mod feeder;
+mod hazards;
 mod helper;
+mod identity;
 mod kernel;
 mod launcher;
 mod operation;
@@ -18,6 +20,8 @@ mod platform;
 mod program;
 mod programs;
 mod queue;
+#[cfg_attr(not(unix), path = "no_signals.rs")]
+mod signals;
 mod signature;
 mod source;
 mod staging;

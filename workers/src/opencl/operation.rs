@@ -10,7 +10,7 @@ use opencl3::types::{cl_event, cl_mem};
 use super::brevity::Load;
 use super::context::Context;
 use super::driver::{Code, Event, QueueHandle, wait_list};
-use super::step::Steps;
+use super::step::{Step, Steps};
 
 /// A block's number is its buffer's handle.
 pub(super) fn buffer_of(block: Block) -> cl_mem {
@@ -141,6 +141,11 @@ impl Operation {
         }
     }
 
+    /// Whether it begins with a launch of a kind that the driver has not yet accepted.
+    pub(super) fn is_untried(&self) -> bool {
+        matches!(self, Self::Launch { steps, .. } if steps.first().is_some_and(Step::is_untried))
+    }
+
     /// The size of a launch.
     pub(super) fn load(&self) -> Option<Load> {
         let Self::Launch { task, steps, .. } = self else { return None };
@@ -179,9 +184,14 @@ impl Operation {
                                 _ => None,
                             },
                         );
-                        step.enqueue(context, queue, after, event, *releases).inspect_err(|_| {
-                            let _ = queue.finish();
-                        })?;
+                        step.enqueue(context, queue, after, event, *releases).map_err(
+                            |fault| match fault {
+                                Fault::Failed(_) | Fault::OutOfMemory(_) if index == 0 => {
+                                    Fault::Refused(fault.to_string())
+                                }
+                                _ => context.halt(queue, fault),
+                            },
+                        )?;
                     }
                     return Ok(events);
                 }

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use cerium_scheduler::__private::{DiskCache, Span, tell};
 use cerium_scheduler::device::{self, Class};
 
-use super::KIND;
 use super::discovery::{Found, MACHINE};
 use super::worker::Worker;
+use super::{KIND, signals};
 
 /// Which OpenCL devices to use. A device has the same number whichever are chosen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -90,14 +90,18 @@ impl device::Platform for Platform {
             return Err("OpenCL is turned off for this scheduler".into());
         }
         let (mut workers, mut problems) = (Vec::<Box<dyn device::Worker>>::new(), Vec::new());
-        for found in MACHINE.devices.iter().filter(|found| self.devices.include(found)) {
+        let chosen = || MACHINE.devices.iter().filter(|found| self.devices.include(found));
+        for found in chosen() {
             let _span = Span::new(|| tracing::debug_span!("open_device", device = %found.info.id)).entered();
             let mut found = found.clone();
+            if found.shares_host_memory {
+                found.info.max_default_budget /= chosen().filter(|other| other.shares_host_memory).count();
+            }
             if !self.allows_fp64 {
                 found.limits.fp64 = false;
                 found.info.features.retain(|&feature| feature != "fp64");
             }
-            match Worker::open(&found, self.cache_dir.clone().map(DiskCache::new)) {
+            match signals::preserving(|| Worker::open(&found, self.cache_dir.clone().map(DiskCache::new))) {
                 Ok(worker) => workers.push(Box::new(worker)),
                 Err(fault) => {
                     tell(|| tracing::warn!(%fault, "the device could not be opened"));

@@ -3,8 +3,10 @@
 use std::ffi::CString;
 use std::ptr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use cerium_scheduler::__private::{DiskCache, Span};
+use opencl3::error_codes::CL_BUILD_PROGRAM_FAILURE;
 use opencl3::kernel as clk;
 use opencl3::program as cl;
 use parking_lot::Mutex;
@@ -34,6 +36,8 @@ pub(super) struct Function {
     /// Bytes of local memory that it declares itself.
     pub(super) local_memory: usize,
     max_work_group: usize,
+    /// The most work-items in a group that the driver has launched it with.
+    pub(super) largest_accepted: AtomicUsize,
     /// Held from setting the arguments until the launch is queued.
     pub(super) bound: Mutex<Bound>,
     /// It keeps its program alive.
@@ -55,24 +59,37 @@ impl Entry {
         let query = |what| clk::get_kernel_work_group_info(handle.raw(), context.device.id.0, what);
         let required = Vec::<usize>::from(query(clk::CL_KERNEL_COMPILE_WORK_GROUP_SIZE)?);
         let required_group = <[usize; 3]>::try_from(required).ok().filter(|sides| !sides.contains(&0));
-        // Some drivers give one cautious answer for all kernels, even one that is compiled for a larger group.
         let promised = usize::from(query(clk::CL_KERNEL_WORK_GROUP_SIZE)?);
-        let most = promised.max(required_group.map_or(1, |sides| sides.iter().product()));
+        let compiled_for = required_group.filter(|_| context.device.quirks.understates_groups);
+        let most = promised.max(compiled_for.map_or(1, |sides| sides.iter().product()));
         Ok(Self(Arc::new(Function {
             name,
             signature,
             required_group,
             local_memory: u64::from(query(clk::CL_KERNEL_LOCAL_MEM_SIZE)?) as usize,
             max_work_group: most.min(context.device.limits.max_work_group),
+            largest_accepted: AtomicUsize::new(0),
             bound: Mutex::default(),
             handle,
         })))
     }
 }
 
+/// Why a program was not built. Each holds a whole message, with the compiler's log.
+pub(super) enum BuildError {
+    /// The source is wrong, and always will be.
+    Lasting(String),
+    /// Another attempt may succeed, as after a lack of memory or a full disk.
+    Transient(String),
+}
+
 impl Program {
-    /// Builds expanded source. The error is a whole message, with the compiler's log.
-    pub(super) fn build(context: &Context, cache: Option<&DiskCache>, source: &str) -> Result<Self, String> {
+    /// Builds expanded source.
+    pub(super) fn build(
+        context: &Context,
+        cache: Option<&DiskCache>,
+        source: &str,
+    ) -> Result<Self, BuildError> {
         let (info, limits) = (&context.device.info, &context.device.limits);
         let open = || tracing::info_span!("build", device = %info.id, cached = tracing::field::Empty);
         let span = Span::new(open).entered();
@@ -84,7 +101,9 @@ impl Program {
         let includes = |line: &str| {
             line.trim_start().strip_prefix('#').is_some_and(|it| it.trim_start().starts_with("include"))
         };
-        let cache = cache.filter(|_| !source.lines().any(includes));
+        let is_self_contained = !source.lines().any(includes);
+        let cache = cache.filter(|_| is_self_contained);
+        let failed = |action, code| BuildError::Transient(explain(action, code));
 
         let cached = cache.and_then(|cache| Self::decode(context, &cache.get(key.as_bytes())?, &options));
         span.record("cached", cached.is_some());
@@ -93,13 +112,18 @@ impl Program {
         }
         let raw = cl::create_program_with_source(context.handle.raw(), &[source]);
         // SAFETY: the program was just created.
-        let handle = unsafe { ProgramHandle::own(raw.map_err(|code| explain("creating a program", code))?) };
+        let handle = unsafe { ProgramHandle::own(raw.map_err(|code| failed("creating a program", code))?) };
         compile(context, &handle, &options).map_err(|code| {
             let log = cl::get_program_build_data(handle.raw(), context.device.id.0, cl::CL_PROGRAM_BUILD_LOG);
             let failure = explain(&format!("building the kernel for {}", info.name), code);
-            format!("{failure}:\n{}", relocate(&text(&log.unwrap_or_default()), source))
+            let log = relocate(&text(&log.unwrap_or_default()), source);
+            // Drivers give the same code when their compiler could not run, so the log decides.
+            match code == CL_BUILD_PROGRAM_FAILURE && is_self_contained && blames_a_line(&log) {
+                true => BuildError::Lasting(format!("{failure}:\n{log}")),
+                false => BuildError::Transient(format!("{failure}:\n{log}")),
+            }
         })?;
-        let program = Self::inspect(context, &handle).map_err(|code| explain("creating a kernel", code))?;
+        let program = Self::inspect(context, &handle).map_err(|code| failed("creating a kernel", code))?;
         if let Some(cache) = cache
             && let Some(bytes) = program.encode(&handle)
         {
@@ -144,6 +168,12 @@ impl Program {
         };
         str::from_utf8(lines).ok()?.lines().map(entry).collect::<Option<_>>().map(Self)
     }
+}
+
+/// Whether a compiler's log has an error at a place such as `source:12:`.
+fn blames_a_line(log: &str) -> bool {
+    let has_place = |message: &str| message.split(':').skip(1).any(|part| part.parse::<u32>().is_ok());
+    log.lines().any(|message| message.contains("error") && has_place(message))
 }
 
 fn c_string(text: &str) -> Result<CString, Code> {

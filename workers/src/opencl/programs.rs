@@ -1,4 +1,4 @@
-//! The programs that a device has built, or failed to build, most recently.
+//! The programs that a device has built, or found to be wrong, most recently.
 
 use std::any::{Any, TypeId};
 use std::cell::{Cell, RefCell};
@@ -11,7 +11,9 @@ use cerium_scheduler::{Error, ErrorKind, Result};
 use rustc_hash::FxBuildHasher;
 
 use super::context::Context;
-use super::{Limits, Program, Source};
+use super::discovery::Quirks;
+use super::program::BuildError;
+use super::{Limits, Program, Source, signals};
 
 /// Tasks can be made without end, and each program holds memory in the driver.
 const MAX_KEYS: usize = 256;
@@ -45,6 +47,10 @@ impl Programs {
         &self.context.device.limits
     }
 
+    pub(super) fn quirks(&self) -> Quirks {
+        self.context.device.quirks
+    }
+
     /// The program for a key. Keys with equal sources share one build.
     pub(super) fn get<K: Hash + Eq + Send + 'static>(
         &self,
@@ -59,7 +65,7 @@ impl Programs {
             slot.last_use = last_use;
             return slot.build.program();
         }
-        let build = self.build(source().expand()?);
+        let build = self.build(source().expand()?)?;
         let program = build.program();
         let mut slots = self.slots.borrow_mut();
         slots.insert(hash, Slot { key: Box::new(key), build, last_use });
@@ -71,11 +77,17 @@ impl Programs {
         program
     }
 
-    fn build(&self, source: String) -> Arc<Build> {
+    fn build(&self, source: String) -> Result<Arc<Build>> {
         if let Some(slot) = self.slots.borrow().values().find(|slot| slot.build.source == source) {
-            return Arc::clone(&slot.build);
+            return Ok(Arc::clone(&slot.build));
         }
-        Arc::new(Build { outcome: Program::build(&self.context, self.cache.as_ref(), &source), source })
+        let outcome =
+            match signals::preserving(|| Program::build(&self.context, self.cache.as_ref(), &source)) {
+                Ok(program) => Ok(program),
+                Err(BuildError::Lasting(message)) => Err(message),
+                Err(BuildError::Transient(message)) => return Err(Error::new(ErrorKind::Device, message)),
+            };
+        Ok(Arc::new(Build { source, outcome }))
     }
 }
 

@@ -41,6 +41,8 @@ pub(super) struct Started {
     /// The event of the first of several timed launches.
     start: Option<Event>,
     timed: bool,
+    /// When a transfer that was held back began.
+    pub(super) released: Option<Instant>,
     load: Option<Load>,
     action: &'static str,
 }
@@ -99,6 +101,19 @@ impl Queue {
         self.next() - 1
     }
 
+    /// Uses up a number that will never be tested.
+    pub(super) fn skip(&mut self) {
+        self.push(Command::Reported);
+        self.forget_reported();
+    }
+
+    fn forget_reported(&mut self) {
+        while let Some(Command::Reported) = self.commands.front() {
+            self.commands.pop_front();
+            self.first += 1;
+        }
+    }
+
     fn handle(&self, timed: bool) -> &QueueHandle {
         self.profiling.as_ref().filter(|_| timed).unwrap_or(&self.plain)
     }
@@ -114,7 +129,10 @@ impl Queue {
         timed: bool,
     ) -> Result<Started, Fault> {
         let (load, switching) = (operation.load(), timed != self.was_timed);
-        let is_brief = after.is_none() && !switching && load.is_some_and(|load| self.brevity.is_brief(load));
+        let is_brief = after.is_none()
+            && !switching
+            && load.is_some_and(|load| self.brevity.is_brief(load))
+            && !operation.is_untried();
         let mut after: SmallVec<[cl_event; 2]> = after.into_iter().collect();
         // Timing one launch of a run does not end it.
         if !switching {
@@ -147,7 +165,7 @@ impl Queue {
             false => Watch::End,
         };
         let (number, action) = (self.next(), operation.action());
-        let mut started = Started { end: None, start: None, timed, load, action };
+        let mut started = Started { end: None, start: None, timed, released: None, load, action };
         if let Some(feeder) = self.feeder.as_mut().filter(|_| is_fed) {
             // SAFETY: the caller vouches for the memory.
             unsafe { feeder.give(number, operation, watch) };
@@ -231,6 +249,17 @@ impl Queue {
             .any(|command| matches!(command, Command::Staged { staged, .. } if !staged.is_over()))
     }
 
+    /// Whether all the commands up to this number have stopped, well or not.
+    pub(super) fn is_over(&mut self, number: u64) -> bool {
+        if number >= self.next() || self.is_staging(number) {
+            return false;
+        }
+        self.hear_feeder();
+        let is_started = |number: &u64| self.commands[(number - self.first) as usize].started().is_some();
+        let last = (self.first..=number).rev().find(is_started);
+        last.is_none_or(|last| self.is_finished(last) != Ok(false))
+    }
+
     /// Whether the driver has finished the command with this number.
     fn is_finished(&mut self, number: u64) -> Result<bool, Code> {
         if number < self.finished {
@@ -277,8 +306,7 @@ impl Queue {
                 Err(code) => {
                     // The command must have stopped, even if it was only the question that failed.
                     self.await_feeder();
-                    let _ = self.handle(timed).finish();
-                    Err(self.context.fault(action, code))
+                    Err(self.context.halt(self.handle(timed), self.context.fault(action, code)))
                 }
             },
             Some(Command::Staged { staged, timed }) => staged.progress(*timed),
@@ -291,12 +319,9 @@ impl Queue {
             if let Command::Started(_, Some(bounce)) =
                 std::mem::replace(&mut self.commands[index], Command::Reported)
             {
-                staging.finish(*bounce, outcome.is_ok());
+                staging.finish(*bounce, outcome.as_ref().err());
             }
-            while let Some(Command::Reported) = self.commands.front() {
-                self.commands.pop_front();
-                self.first += 1;
-            }
+            self.forget_reported();
         }
         outcome
     }
@@ -310,7 +335,10 @@ impl Command {
 
 impl Started {
     fn time(&self, clock: &mut Clock) -> Option<Range<Instant>> {
-        let (last, asked) = self.end.as_ref().filter(|_| self.timed)?;
+        if !self.timed {
+            return self.released.map(|released| released..Instant::now());
+        }
+        let (last, asked) = self.end.as_ref()?;
         let first = self.start.as_ref().unwrap_or(last);
         let ran = first.time(CL_PROFILING_COMMAND_START)?..last.time(CL_PROFILING_COMMAND_END)?;
         Some(clock.map(first.time(CL_PROFILING_COMMAND_QUEUED)?, ran, *asked..Instant::now()))

@@ -56,13 +56,21 @@ impl Bounce {
         }
     }
 
-    /// Once the device has stopped: copies a store that `succeeded` out, and gives the memory back.
-    fn finish(self, succeeded: bool) -> Pinned {
-        if succeeded && self.transfer.direction == Direction::Store {
+    /// Once the device has stopped or is lost: copies a store with no fault out, and gives the memory back.
+    fn finish(self, fault: Option<&Fault>) -> Option<Pinned> {
+        match fault {
+            // Nothing shows that a lost device has let go of the memory, so it is neither reused nor freed.
+            Some(Fault::Lost(_)) => {
+                std::mem::forget(self.pinned);
+                return None;
+            }
             // SAFETY: the caller of `begin` vouched for both sides.
-            unsafe { copy_rows(&self.packed(), &self.transfer) };
+            None if self.transfer.direction == Direction::Store => unsafe {
+                copy_rows(&self.packed(), &self.transfer)
+            },
+            _ => {}
         }
-        self.pinned
+        Some(self.pinned)
     }
 }
 
@@ -146,15 +154,20 @@ impl Staging {
         })
     }
 
-    /// Begins a transfer through a slot, if it is small and there is one to be had.
+    /// Whether the transfer is small, and there is a slot to be had.
+    pub(super) fn has_slot_for(&self, transfer: &Transfer) -> bool {
+        transfer.bytes() <= SLOT && (!self.free_slots.is_empty() || self.slots < SLOTS)
+    }
+
+    /// Begins a transfer through a slot, if there is one for it.
     ///
     /// # Safety
     /// The host side is valid until the bounce is given to [`finish`](Self::finish).
     pub(super) unsafe fn bounce(&mut self, transfer: Transfer) -> Result<Option<Bounce>, Fault> {
-        if transfer.bytes() > SLOT {
+        if !self.has_slot_for(&transfer) {
             return Ok(None);
         }
-        if self.free_slots.is_empty() && self.slots < SLOTS {
+        if self.free_slots.is_empty() {
             self.free_slots.push(Pinned::new(&self.context, SLOT)?);
             self.slots += 1;
         }
@@ -163,8 +176,8 @@ impl Staging {
     }
 
     /// Ends a transfer through a slot, once the device has stopped.
-    pub(super) fn finish(&mut self, bounce: Bounce, succeeded: bool) {
-        self.free_slots.push(bounce.finish(succeeded));
+    pub(super) fn finish(&mut self, bounce: Bounce, fault: Option<&Fault>) {
+        self.free_slots.extend(bounce.finish(fault));
     }
 
     /// Hands a transfer to the threads.
@@ -255,7 +268,9 @@ impl Copier {
 
     fn begin(&mut self, (transfer, staged): Piece) {
         staged.began.get_or_init(Instant::now);
-        let chunk = self.free.pop().expect("a piece is taken only when a chunk is free");
+        let Some(chunk) = self.free.pop() else {
+            return staged.piece_over(Err(Fault::Lost("an earlier transfer did not end".into())));
+        };
         // SAFETY: a piece fits a chunk, and is part of a transfer whose caller waits for `piece_over`.
         let bounce = unsafe { Bounce::begin(transfer, chunk) };
         let queue = &self.queues[transfer.direction as usize];
@@ -267,7 +282,7 @@ impl Copier {
                 self.moving.push_back((bounce, event, staged));
             }
             Err(code) => {
-                self.free.push(bounce.finish(false));
+                self.free.push(bounce.pinned);
                 staged.piece_over(Err(self.context.fault(transfer.action(), code)));
             }
         }
@@ -275,8 +290,12 @@ impl Copier {
 
     fn finish_oldest(&mut self) {
         let Some((bounce, event, staged)) = self.moving.pop_front() else { return };
-        let outcome = event.wait().map_err(|code| self.context.fault(bounce.transfer.action(), code));
-        self.free.push(bounce.finish(outcome.is_ok()));
+        // A wait can fail while its command still runs.
+        let queue = &self.queues[bounce.transfer.direction as usize];
+        let outcome = event
+            .wait()
+            .map_err(|code| self.context.halt(queue, self.context.fault(bounce.transfer.action(), code)));
+        self.free.extend(bounce.finish(outcome.as_ref().err()));
         staged.piece_over(outcome);
     }
 }

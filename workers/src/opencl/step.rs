@@ -1,6 +1,7 @@
 //! One launch of one kernel, with its arguments.
 
 use std::ptr;
+use std::sync::atomic::Ordering::Relaxed;
 
 use cerium_scheduler::device::{Block, Fault};
 use opencl3::error_codes::{
@@ -79,6 +80,11 @@ impl Step {
         }
     }
 
+    /// Whether its work-group is larger than any that the driver has accepted for this kernel.
+    pub(super) fn is_untried(&self) -> bool {
+        self.local.iter().product::<usize>() > self.entry.0.largest_accepted.load(Relaxed)
+    }
+
     /// Queues the launch behind the events `after`, with an event of its own if there is a place for one.
     ///
     /// # Safety
@@ -111,7 +117,11 @@ impl Step {
         unsafe { self.launch(queue, after, event) }.map_err(|code| {
             let action = format!("launching kernel `{}` in work-groups of {:?}", kernel.name, self.local);
             context.fault(&action, code)
-        })
+        })?;
+        if self.is_untried() {
+            kernel.largest_accepted.store(self.local.iter().product(), Relaxed);
+        }
+        Ok(())
     }
 
     /// Calls the library directly, because opencl3 always asks for an event.
