@@ -2,6 +2,8 @@
 
 mod common;
 mod fft_reference;
+#[path = "opencl/strict/mod.rs"]
+mod strict;
 
 use cerium::fft::{Complex32, Filter, Mask, Transform};
 use cerium::{On, Result};
@@ -68,6 +70,13 @@ fn a_work_group_of_one_item_is_enough() {
 fn a_work_group_of_twelve_items_is_enough() {
     let Some(place) = limited_device("12") else { return };
     check_real_spectrum(&place, [96, 40], 2);
+}
+
+#[test]
+fn a_driver_may_allow_a_kernel_a_smaller_group_than_the_device_has() {
+    if strict::in_own_process("small groups") {
+        check_band(&device().unwrap(), [4096, 2], 1);
+    }
 }
 
 #[test]

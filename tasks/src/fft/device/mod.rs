@@ -33,7 +33,7 @@ use self::plan::{Action, Request};
 use super::job::{Job, Operation};
 use super::mask::Gains;
 use crate::api::device::Table;
-use crate::api::opencl::{Launcher, Limits, Source};
+use crate::api::opencl::{Entry, Launcher, Limits, Source};
 use crate::api::{Error, ErrorKind, Result};
 
 /// A long batch is done this many values at a time, which bounds its temporaries and its indices.
@@ -61,22 +61,10 @@ pub(super) fn describe(launcher: &Launcher, job: &Job, tables: &Tables) -> Resul
         !real || action == complex_in || launcher.location(index).offset.is_multiple_of(2)
     });
     let budget = budget(launcher.limits());
-    let request = Request { width: job.width, height: job.height, action, real, aligned, budget };
-    let passes = tables.passes.get(&request, || request.passes().into());
+    let mut request = Request { width: job.width, height: job.height, action, real, aligned, budget };
+    let (passes, entries) = build(launcher, &mut request, tables)?;
 
-    let mut sizes = [0; 4];
-    for pass in passes.iter() {
-        if let Memory::Work(index) = pass.to.memory {
-            sizes[index] = pass.to.layout.size().max(sizes[index]);
-        }
-    }
-    let frame_values = sizes.into_iter().fold(job.width * job.height, usize::max);
-    if frame_values > i32::MAX as usize {
-        let size = format!("{} × {}", job.width, job.height);
-        let message =
-            format!("a {size} transform is too large for a device's 32-bit indices: run it on the CPU");
-        return Err(Error::new(ErrorKind::InvalidArgument, message));
-    }
+    let (sizes, frame_values) = frame_sizes(&request, &passes)?;
     let most_values = BATCH_VALUES.min(launcher.limits().max_allocation / size_of::<Complex32>());
     let batch = (most_values / frame_values).clamp(1, job.frames);
     let work = sizes.map(|size| launcher.temporary::<Complex32>(size * batch));
@@ -91,9 +79,8 @@ pub(super) fn describe(launcher: &Launcher, job: &Job, tables: &Tables) -> Resul
     let constants: Vec<Vec<_>> = passes.iter().map(|pass| pass.tables.iter().map(table).collect()).collect();
     for first in (0..job.frames).step_by(batch) {
         let frames = batch.min(job.frames - first);
-        for (index, (pass, constants)) in passes.iter().zip(&constants).enumerate() {
-            let program = launcher.program((request, index), || Source::new(pass.source.clone()))?;
-            let mut launch = launcher.enqueue(&launcher.entry(&program, "pass")?);
+        for ((pass, entry), constants) in passes.iter().zip(&entries).zip(&constants) {
+            let mut launch = launcher.enqueue(entry);
             for array in [pass.from, pass.to] {
                 launch = match array.memory {
                     Memory::Input => launch.argument(job.input),
@@ -108,6 +95,45 @@ pub(super) fn describe(launcher: &Launcher, job: &Job, tables: &Tables) -> Resul
         }
     }
     Ok(())
+}
+
+/// Plans and builds the passes. A driver tells only of a built kernel how large a work-group it allows it, so where
+/// that is too small, the request's budget is lowered and all is planned again.
+fn build(launcher: &Launcher, request: &mut Request, tables: &Tables) -> Result<(Arc<[Pass]>, Vec<Entry>)> {
+    'plan: loop {
+        let passes = tables.passes.get(request, || request.passes().into());
+        // What is too large is refused before anything is built for it.
+        frame_sizes(request, &passes)?;
+        let mut entries = Vec::with_capacity(passes.len());
+        for (index, pass) in passes.iter().enumerate() {
+            let program = launcher.program((*request, index), || Source::new(pass.source.clone()))?;
+            let entry = launcher.entry(&program, "pass")?;
+            if entry.max_work_group() < pass.work_items {
+                request.budget.work_items = entry.max_work_group();
+                continue 'plan;
+            }
+            entries.push(entry);
+        }
+        return Ok((passes, entries));
+    }
+}
+
+/// The values that one frame takes in each work array, and the most that it takes anywhere.
+fn frame_sizes(request: &Request, passes: &[Pass]) -> Result<([usize; 4], usize)> {
+    let mut sizes = [0; 4];
+    for pass in passes {
+        if let Memory::Work(index) = pass.to.memory {
+            sizes[index] = pass.to.layout.size().max(sizes[index]);
+        }
+    }
+    let most = sizes.into_iter().fold(request.width * request.height, usize::max);
+    if most > i32::MAX as usize {
+        let size = format!("{} × {}", request.width, request.height);
+        let message =
+            format!("a {size} transform is too large for a device's 32-bit indices: run it on the CPU");
+        return Err(Error::new(ErrorKind::InvalidArgument, message));
+    }
+    Ok((sizes, most))
 }
 
 fn filtering(gains: &Gains) -> Action {
