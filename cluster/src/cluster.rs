@@ -24,7 +24,7 @@ impl Cluster {
     /// Initialises MPI, and starts a scheduler on this rank's share of its host's cores and GPUs.
     ///
     /// # Errors
-    /// If MPI was initialised before in this process, or the system allows no thread.
+    /// If MPI was initialised before in this process, or it or the system allows no thread.
     pub fn start() -> Result<Self> {
         Self::start_with(|builder| builder)
     }

@@ -3,6 +3,10 @@
 //! A transfer is known on both its ranks by its [`Mark`]. The receiver completes it once it has both the parcel and
 //! the lease to put that in, whichever comes first. Nothing waits for ever on a rank with another program: a rank that
 //! waits sends its mark to the others, and of two ranks, the one that is further on can compare.
+//!
+//! MPI searches its unfinished sends one by one, so their number is bounded. Half of them may go to receivers that
+//! are not known to be ready. Further payloads are offered, and are sent once their receivers pull them. Those sends
+//! always end, so a payload that is needed now never waits for ever behind ones that are needed later.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -52,6 +56,10 @@ pub(crate) struct Exchange {
     /// The halves of transfers whose other halves are missing, by their marks' numbers.
     arrivals: FxHashMap<u64, Arrival>,
     loans: FxHashMap<u64, (Mark, Result<Loan>)>,
+    /// The payloads that have been offered, by their marks' numbers.
+    offers: FxHashMap<u64, Loan>,
+    /// Those that have been pulled and wait for a tag, each with its receiver.
+    pulled: VecDeque<(Mark, usize, Loan)>,
     meeting: Option<Meeting>,
     probed: Mark,
 }
@@ -59,8 +67,18 @@ pub(crate) struct Exchange {
 impl Exchange {
     pub fn new(wire: Wire, status: Arc<Status>) -> Self {
         let (rank, peers) = (wire.rank(), (0..wire.size()).map(|_| Peer::default()).collect());
-        let (arrivals, loans, meeting, probed) = Default::default();
-        Self { wire, rank, status, peers, arrivals, loans, meeting, probed }
+        Self {
+            wire,
+            rank,
+            status,
+            peers,
+            arrivals: FxHashMap::default(),
+            loans: FxHashMap::default(),
+            offers: FxHashMap::default(),
+            pulled: VecDeque::new(),
+            meeting: None,
+            probed: Mark::default(),
+        }
     }
 
     pub fn is_over(&self) -> bool {
@@ -72,7 +90,7 @@ impl Exchange {
     }
 
     pub fn is_waiting(&self) -> bool {
-        self.wire.is_busy() || !self.loans.is_empty() || self.meeting.is_some()
+        self.wire.is_busy() || !self.loans.is_empty() || !self.offers.is_empty() || self.meeting.is_some()
     }
 
     pub fn obey(&mut self, command: Command) {
@@ -88,7 +106,12 @@ impl Exchange {
                 self.broadcast(Message::Done(mark, failure));
             }
             Command::Abort(why) => self.abort(why),
-            Command::Stop => self.broadcast(Message::Bye),
+            Command::Stop => {
+                // Nothing may follow the farewell.
+                self.offers.clear();
+                self.pulled.clear();
+                self.broadcast(Message::Bye);
+            }
         }
     }
 
@@ -104,6 +127,12 @@ impl Exchange {
         }
         if self.status.abort.get().is_some() {
             self.give_up();
+        }
+        while self.wire.sends() < self.wire.most_sends()
+            && let Some((mark, to, loan)) = self.pulled.pop_front()
+        {
+            let parcel = self.announce(to, loan);
+            self.wire.post(to, Message::Parcel(mark, parcel).encode());
         }
         self.close_meeting();
         active
@@ -146,6 +175,9 @@ impl Exchange {
                 }
                 self.pair(mark.number);
             }
+            Message::Pull(mark) => {
+                self.pulled.extend(self.offers.remove(&mark.number).map(|loan| (mark, from, loan)))
+            }
             Message::Probe(mark) => self.peers[from].probe = Some(mark),
             Message::Done(mark, failure) => {
                 self.peers[from].probe = Some(mark);
@@ -173,11 +205,24 @@ impl Exchange {
                     Parcel::Inline(loan.bytes().into())
                 } else {
                     *sent_inline = 0;
-                    Parcel::Announced { tag: self.wire.send(to, loan), len }
+                    if self.wire.sends() < self.wire.most_sends() / 2 {
+                        self.announce(to, loan)
+                    } else {
+                        self.offers.insert(mark.number, loan);
+                        Parcel::Offered
+                    }
                 }
             }
         };
         self.wire.post(to, Message::Parcel(mark, parcel).encode());
+    }
+
+    /// Starts to send a payload.
+    fn announce(&mut self, to: usize, loan: Loan) -> Parcel {
+        let (len, tag) = (loan.bytes().len(), self.wire.send(to, loan));
+        let mut counters = self.status.counters();
+        counters.peak_sends = counters.peak_sends.max(self.wire.sends() as u64);
+        Parcel::Announced { tag, len }
     }
 
     /// Completes a transfer, if both its halves are here.
@@ -189,6 +234,12 @@ impl Exchange {
             return self.disagree(arrival.from, arrival.mark);
         }
         match (self.arrivals.remove(&number), self.loans.remove(&number)) {
+            (Some(Arrival { mark, from, parcel: Parcel::Offered }), Some(waiting @ (_, Ok(_)))) => {
+                self.loans.insert(number, waiting);
+                if !self.peers[self.rank].has_left {
+                    self.wire.post(from, Message::Pull(mark).encode());
+                }
+            }
             (Some(arrival), Some((_, Ok(loan)))) => self.deliver(arrival, loan),
             (Some(arrival), Some((_, Err(error)))) => {
                 // Whoever reads the copy is skipped, but nothing else would report why.
@@ -211,7 +262,7 @@ impl Exchange {
         match parcel {
             Parcel::Inline(bytes) => loan.bytes_mut().copy_from_slice(&bytes),
             Parcel::Announced { tag, .. } => self.wire.receive(from, tag, loan),
-            Parcel::Failed(_) => {}
+            Parcel::Offered | Parcel::Failed(_) => {}
         }
     }
 
@@ -261,6 +312,8 @@ impl Exchange {
         for loan in self.loans.drain().filter_map(|(_, (_, loan))| loan.ok()) {
             loan.fail(cause.clone());
         }
+        self.offers.clear();
+        self.pulled.clear();
         std::mem::take(&mut self.arrivals).into_values().for_each(|arrival| self.discard(arrival));
     }
 }

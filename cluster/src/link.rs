@@ -12,7 +12,7 @@ use crate::exchange::Exchange;
 use crate::host::Neighbours;
 use crate::loan::{Cause, Loan};
 use crate::program::{Mark, Program};
-use crate::wire::Wire;
+use crate::wire::{Wire, opened_twice};
 
 /// MPI has to be polled. After any activity that is done without a pause, since an answer often follows.
 const SPIN: Duration = Duration::from_micros(200);
@@ -33,6 +33,8 @@ pub struct Counters {
     pub sent: u64,
     /// The bytes in those.
     pub sent_bytes: u64,
+    /// The most buffers that MPI was sending at once, apart from small ones that travel within a message.
+    pub peak_sends: u64,
     /// Copies of buffers received from other ranks.
     pub received: u64,
     /// The bytes in those.
@@ -108,23 +110,25 @@ pub(crate) struct Link {
 impl Link {
     pub fn open() -> Result<(Self, Neighbours)> {
         static OPENED: AtomicBool = AtomicBool::new(false);
-        let again =
-            || Error::new(ErrorKind::InvalidArgument, "MPI can be initialised only once in a process");
         if OPENED.swap(true, Relaxed) {
-            return Err(again());
+            return Err(opened_twice());
         }
         let ((mailbox, commands), (report, opened)) = (mpsc::channel(), mpsc::channel());
         let status = Arc::<Status>::default();
         let theirs = status.clone();
         let body = move || {
-            let Some(wire) = Wire::open() else { return };
-            let _ = report.send((wire.rank(), wire.size(), wire.neighbours()));
+            let wire = match Wire::open() {
+                Ok(wire) => wire,
+                Err(error) => return drop(report.send(Err(error))),
+            };
+            let _ = report.send(Ok((wire.rank(), wire.size(), wire.neighbours())));
             serve(Exchange::new(wire, theirs), &commands);
         };
         let thread = thread::Builder::new().name("cerium-mpi".into()).spawn(body);
         let thread =
             thread.map_err(|why| Error::new(ErrorKind::System, format!("cannot start a thread: {why}")))?;
-        let (rank, size, neighbours) = opened.recv().map_err(|_| again())?;
+        let (rank, size, neighbours) =
+            opened.recv().map_err(|_| Error::new(ErrorKind::Panicked, "starting MPI panicked"))??;
         Ok((Self { rank, size, status, mailbox: Mailbox(mailbox), thread: Some(thread) }, neighbours))
     }
 
@@ -170,6 +174,11 @@ fn serve(mut exchange: Exchange, commands: &Receiver<Command>) {
         let longest = if exchange.is_waiting() { WAITING_NAP } else { IDLE_NAP };
         let nap =
             if exchange.is_moving_data() { SHORTEST_NAP } else { (quiet / 4).clamp(SHORTEST_NAP, longest) };
-        next = commands.recv_timeout(nap).ok();
+        if cfg!(windows) && nap <= WAITING_NAP {
+            // Windows rounds a timeout up to its timer's tick, but not a sleep.
+            thread::sleep(nap);
+        } else {
+            next = commands.recv_timeout(nap).ok();
+        }
     }
 }

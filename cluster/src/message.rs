@@ -7,6 +7,8 @@ use crate::program::Mark;
 pub(crate) enum Message {
     /// The outcome of a transfer.
     Parcel(Mark, Parcel),
+    /// The sender of this is ready for the bytes that it was offered.
+    Pull(Mark),
     /// The sender has come this far, and is waiting.
     Probe(Mark),
     /// The sender's tasks have finished up to here, with this failure if it is not empty.
@@ -25,6 +27,8 @@ pub(crate) enum Parcel {
         tag: i32,
         len: usize,
     },
+    /// The bytes are announced once they are pulled.
+    Offered,
     Failed(Cause),
 }
 
@@ -47,6 +51,8 @@ impl Message {
             Self::Done(mark, failure) => pack(4, mark, [0; 2], failure.as_bytes()),
             Self::Abort(why) => pack(5, &Mark::default(), [0; 2], why.as_bytes()),
             Self::Bye => pack(6, &Mark::default(), [0; 2], &[]),
+            Self::Parcel(mark, Parcel::Offered) => pack(7, mark, [0; 2], &[]),
+            Self::Pull(mark) => pack(8, mark, [0; 2], &[]),
         }
     }
 
@@ -65,6 +71,8 @@ impl Message {
             4 => Self::Done(mark, text(body)),
             5 => Self::Abort(text(body)),
             6 => Self::Bye,
+            7 => Self::Parcel(mark, Parcel::Offered),
+            8 => Self::Pull(mark),
             _ => return None,
         })
     }

@@ -1,18 +1,22 @@
 //! Every call of MPI. One thread makes them all. An error in MPI ends the job, as is its default.
 
+use std::collections::VecDeque;
 use std::rc::Rc;
 
+use cerium::{Error, ErrorKind, Result};
 use mpi::environment::Universe;
 use mpi::raw::AsRaw;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives, MatchedReceiveVec, Source};
 use mpi::{Threading, ffi};
 
-use crate::host::{self, Neighbours};
+use crate::host::{Neighbours, Resources};
 use crate::loan::Loan;
 
 /// MPI counts in `int`, so a payload goes in pieces. One piece is also all the memory that discarding it takes.
 const PIECE: usize = 64 << 20;
+/// The most payloads, and the most messages, that MPI is sending. Enough to keep a network busy, and few to search.
+const MOST_SENDS: usize = 256;
 
 /// Memory that MPI is using.
 enum Cargo {
@@ -29,24 +33,35 @@ pub(crate) struct Wire {
     /// For each request, the memory that it uses.
     cargoes: Vec<Rc<Cargo>>,
     completed: Vec<i32>,
+    /// A payload that is being sent has one of the tags below `tags`.
     free_tags: Vec<i32>,
     tags: i32,
+    /// The number of messages that MPI has, and those that wait for their turn, each with its receiver.
+    posted: usize,
+    backlog: VecDeque<(usize, Vec<u8>)>,
     /// Last, since dropping it finalises MPI.
     _universe: Universe,
 }
 
 impl Wire {
-    /// `None` if MPI has been initialised before.
-    pub fn open() -> Option<Self> {
-        let (universe, _) = mpi::initialize_with_threading(Threading::Funneled)?;
-        Some(Self {
+    pub fn open() -> Result<Self> {
+        let (universe, provided) =
+            mpi::initialize_with_threading(Threading::Funneled).ok_or_else(opened_twice)?;
+        if provided < Threading::Funneled {
+            let why = "this MPI library allows a process only one thread: use one with MPI_THREAD_FUNNELED";
+            return Err(Error::new(ErrorKind::System, why));
+        }
+        let tags = largest_tag(&universe.world()).saturating_add(1).min(MOST_SENDS as i32);
+        Ok(Self {
             messages: universe.world().duplicate(),
             payloads: universe.world().duplicate(),
             requests: Vec::new(),
             cargoes: Vec::new(),
             completed: Vec::new(),
-            free_tags: Vec::new(),
-            tags: 0,
+            free_tags: (0..tags).collect(),
+            tags,
+            posted: 0,
+            backlog: VecDeque::new(),
             _universe: universe,
         })
     }
@@ -62,22 +77,43 @@ impl Wire {
     /// Every rank must call it.
     pub fn neighbours(&self) -> Neighbours {
         let local = self.messages.split_shared(0);
-        let mut affinities = vec![0u64; local.size() as usize];
-        local.all_gather_into(&host::affinity(), &mut affinities[..]);
-        Neighbours { index: local.rank() as usize, affinities }
+        let own = Resources::find(local.size() > 1);
+        let mut ranks = vec![own; local.size() as usize];
+        local.all_gather_into(bytemuck::bytes_of(&own), bytemuck::cast_slice_mut::<_, u8>(&mut ranks));
+        Neighbours { index: local.rank() as usize, ranks }
     }
 
     pub fn is_busy(&self) -> bool {
         !self.requests.is_empty()
     }
 
-    /// Starts to send a message.
+    /// The number of payloads that are being sent.
+    pub fn sends(&self) -> usize {
+        self.most_sends() - self.free_tags.len()
+    }
+
+    pub fn most_sends(&self) -> usize {
+        self.tags as usize
+    }
+
+    /// Sends a message, after those before it. Every rank always takes messages, so its turn comes.
     pub fn post(&mut self, to: usize, bytes: Vec<u8>) {
-        let (start, len, on) = (bytes.as_ptr().cast(), bytes.len().min(PIECE) as i32, self.messages.as_raw());
-        // SAFETY: the cargo keeps the bytes until the request completes.
-        self.start(Rc::new(Cargo::Message { _bytes: bytes }), |request| unsafe {
-            ffi::MPI_Isend(start, len, ffi::RSMPI_UINT8_T, to as i32, 0, on, request)
-        });
+        self.backlog.push_back((to, bytes));
+        self.post_backlog();
+    }
+
+    fn post_backlog(&mut self) {
+        while self.posted < MOST_SENDS
+            && let Some((to, bytes)) = self.backlog.pop_front()
+        {
+            let (start, len, on) =
+                (bytes.as_ptr().cast(), bytes.len().min(PIECE) as i32, self.messages.as_raw());
+            self.posted += 1;
+            // SAFETY: the cargo keeps the bytes until the request completes.
+            self.start(Rc::new(Cargo::Message { _bytes: bytes }), |request| unsafe {
+                ffi::MPI_Isend(start, len, ffi::RSMPI_UINT8_T, to as i32, 0, on, request)
+            });
+        }
     }
 
     /// A message that has arrived, with its sender.
@@ -86,12 +122,9 @@ impl Wire {
         Some((status.source_rank() as usize, bytes))
     }
 
-    /// Starts to send a payload that is not empty, and returns its tag.
+    /// Starts to send a payload that is not empty, and returns its tag. Fewer than the most are being sent.
     pub fn send(&mut self, to: usize, loan: Loan) -> i32 {
-        let tag = self.free_tags.pop().unwrap_or_else(|| {
-            self.tags += 1;
-            self.tags
-        });
+        let tag = self.free_tags.pop().expect("the caller has seen that a tag is free");
         let (start, len, on) = (loan.bytes().as_ptr(), loan.bytes().len(), self.payloads.as_raw());
         let cargo = Rc::new(Cargo::Outgoing { _loan: loan, tag });
         for (offset, len) in pieces(len) {
@@ -164,12 +197,13 @@ impl Wire {
         completed.sort_unstable();
         for &index in completed.iter().rev() {
             self.requests.swap_remove(index as usize);
-            if let Some(Cargo::Outgoing { tag, .. }) =
-                Rc::into_inner(self.cargoes.swap_remove(index as usize))
-            {
-                self.free_tags.push(tag);
+            match Rc::into_inner(self.cargoes.swap_remove(index as usize)) {
+                Some(Cargo::Outgoing { tag, .. }) => self.free_tags.push(tag),
+                Some(Cargo::Message { .. }) => self.posted -= 1,
+                _ => {}
             }
         }
+        self.post_backlog();
         count > 0
     }
 }
@@ -180,6 +214,20 @@ impl Drop for Wire {
         if std::thread::panicking() || self.is_busy() {
             self.messages.abort(1);
         }
+    }
+}
+
+pub(crate) fn opened_twice() -> Error {
+    Error::new(ErrorKind::InvalidArgument, "MPI can be initialised only once in a process")
+}
+
+/// `MPI_TAG_UB`, or the least that the standard allows.
+fn largest_tag(world: &SimpleCommunicator) -> i32 {
+    let (mut value, mut is_set) = (std::ptr::null::<i32>(), 0);
+    // SAFETY: this attribute is a pointer to an `int` that the library keeps.
+    unsafe {
+        ffi::MPI_Comm_get_attr(world.as_raw(), ffi::MPI_TAG_UB as i32, (&raw mut value).cast(), &mut is_set);
+        value.as_ref().filter(|_| is_set != 0).map_or(32_767, |&largest| largest)
     }
 }
 

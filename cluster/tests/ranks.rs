@@ -318,3 +318,42 @@ fn a_fast_sender_does_not_run_far_ahead_of_a_slow_receiver() {
         Ok(cluster.shutdown()?)
     });
 }
+
+/// Many times as many buffers as MPI is given at once, each too long to travel inside a message.
+fn many_on_rank_0(cluster: &Cluster) -> cerium::Result<Vec<Shared<u64>>> {
+    (0..2000).map(|index| cluster.buffer(0, 600, || vec![index; 600])).collect()
+}
+
+#[test]
+fn sends_are_bounded_and_one_that_is_needed_first_passes_those_that_wait() {
+    #[cerium::task]
+    fn dawdle(to: &mut [u64]) {
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        to.fill(1);
+    }
+    on_ranks(&[2], |cluster| {
+        let (parts, late) = (many_on_rank_0(&cluster)?, ones(&cluster, 600)?);
+        let add_up = || parts.iter().try_for_each(|part| cluster.spawn(add(part.view(), late[1].view())));
+        add_up()?;
+        cluster.wait_all()?;
+        // Rank 1 cannot take the parts' next versions until it has used their last, after `late[0]` has come.
+        cluster.spawn(dawdle(late[0].view()))?;
+        cluster.spawn(add(late[0].view(), late[1].view()))?;
+        add_up()?;
+        parts.iter().try_for_each(|part| cluster.spawn(set(3, part.view())))?;
+        add_up()?;
+        expect(&cluster, &late[1], 1, &[2 + 1999 * 2000 + 3 * 2000; 600])?;
+        cluster.wait_all()?;
+        let peak = cluster.counters().peak_sends;
+        assert!(cluster.rank() == 1 || (128..=256).contains(&peak), "{peak}");
+        Ok(cluster.shutdown()?)
+    });
+}
+
+#[test]
+fn buffers_that_wait_to_be_sent_do_not_hide_a_different_program() {
+    all_fail("different programs", |cluster, _, odd| {
+        let (parts, sum) = (many_on_rank_0(cluster)?, cluster.buffer(1, 600, || vec![0; 600])?);
+        parts.iter().filter(|_| !odd).try_for_each(|part| cluster.spawn(add(part.view(), sum.view())))
+    });
+}
