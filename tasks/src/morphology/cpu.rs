@@ -4,41 +4,36 @@ use std::sync::Arc;
 
 use super::sweep::Sweep;
 use super::window::Window;
-use crate::api::{Chunk, Out, Result, Scheduler, Scratch, Tile, TileOut, task};
+use crate::api::{Call, Data, Result, Scheduler, Tile, TileOut, TileView, View};
 
-pub(super) fn filter(
-    scheduler: &Scheduler,
-    window: Window,
-    input: Tile<f32>,
-    mut output: TileOut<f32>,
-) -> Result<()> {
-    if window.is_empty() {
-        return Ok(());
-    }
-    let sweep = Arc::new(Sweep::new(window));
-    let extremes = scheduler.zeros::<i32>(sweep.blocks * input.width())?;
-    scheduler.scope(|scope| {
-        let (input, output) = (scope.borrow_tile(input), scope.borrow_tile_mut(&mut output));
-        if sweep.blocks > 0 {
-            scheduler.spawn(box_blocks(sweep.clone(), input, &extremes))?;
+/// The child tasks for samples `T`, whose keys are `K`.
+pub(super) struct Children<T: Data, K: Data> {
+    pub blocks: for<'a> fn(Arc<Sweep>, TileView<'a, T>, View<'a, K>) -> Call<'a>,
+    pub patches: Patches<T, K>,
+}
+
+type Patches<T, K> = for<'a> fn(Arc<Sweep>, TileView<'a, T>, View<'a, K>, TileView<'a, T>, usize) -> Call<'a>;
+
+impl<T: Data, K: Data> Children<T, K> {
+    pub fn filter(
+        &self,
+        scheduler: &Scheduler,
+        window: Window,
+        input: Tile<T>,
+        mut output: TileOut<T>,
+    ) -> Result<()> {
+        if window.is_empty() {
+            return Ok(());
         }
-        scheduler.spawn(box_patches(sweep.clone(), input, &extremes, output, sweep.scratch()))?.wait()
-    })
-}
-
-#[task(crate = crate::api, over(chunks(extremes, input.width())), grain = 1)]
-fn box_blocks(sweep: &Sweep, input: Tile<f32>, mut extremes: Out<i32>, chunk: Chunk) {
-    sweep.reduce_blocks(&input, chunk.x().start, &mut extremes);
-}
-
-#[task(crate = crate::api, over(tiles(output, sweep.patch[0] * sweep.window.channels, sweep.patch[1])), grain = 1)]
-fn box_patches(
-    sweep: &Sweep,
-    input: Tile<f32>,
-    extremes: &[i32],
-    mut output: TileOut<f32>,
-    mut scratch: Scratch<i32>,
-    chunk: Chunk,
-) {
-    sweep.filter(&input, extremes, [chunk.x().start, chunk.y().start], &mut output, &mut scratch);
+        let sweep = Arc::new(Sweep::new(window));
+        let extremes = scheduler.zeros::<K>(sweep.blocks * input.width())?;
+        scheduler.scope(|scope| {
+            let (input, output) = (scope.borrow_tile(input), scope.borrow_tile_mut(&mut output));
+            let extremes = View::from(&extremes);
+            if sweep.blocks > 0 {
+                scheduler.spawn((self.blocks)(sweep.clone(), input, extremes))?;
+            }
+            scheduler.spawn((self.patches)(sweep.clone(), input, extremes, output, sweep.scratch()))?.wait()
+        })
+    }
 }

@@ -1,5 +1,6 @@
 //! Launches the kernels: one for a narrow window, else a pass down the columns and the same on its transposed result.
 
+use super::key::Order;
 use super::window::Window;
 use crate::api::Result;
 use crate::api::opencl::{Enqueue, Launcher, Memory, Program, Source};
@@ -14,14 +15,15 @@ const FUSED_RADIUS: usize = 7;
 /// A middle of fewer blocks is quicker to read than to scan for.
 const SHORTEST_SCAN: usize = 4;
 
-/// One of the two passes. The fields are those of `PASS_PARAMETERS`.
+/// One of the two passes. The first fields are those of `PASS_PARAMETERS`.
 struct Pass {
     columns: usize,
     length: usize,
     first: usize,
     count: usize,
     radius: usize,
-    flip: i32,
+    order: Order<i64>,
+    bytes: usize,
     rows: usize,
 }
 
@@ -33,7 +35,8 @@ impl Pass {
             first: window.first[axis],
             count: window.output[axis],
             radius: window.radius[axis],
-            flip: window.extreme.flip(),
+            order: window.order,
+            bytes: window.bytes,
             rows,
         })
     }
@@ -53,7 +56,11 @@ impl Pass {
         let (rows, span) = (self.rows, self.rows.min(1 << (2 * self.radius + 1).ilog2()));
         launcher.program((rows, span, fused), || {
             let kernels = if fused { include_str!("fused.cl") } else { include_str!("transposing.cl") };
+            let key = ["char", "short", "int", "long"][self.bytes.ilog2() as usize];
             Source::new([include_str!("slide.cl"), kernels].concat())
+                .define("KEY", key)
+                .define("MAGNITUDE", self.order.magnitude)
+                .define("NANS", self.order.nans)
                 .define("ROWS", rows)
                 .define("SPAN", span)
         })
@@ -61,7 +68,7 @@ impl Pass {
 
     /// Local memory for one work-item: its outputs, padded to keep neighbours on different banks.
     fn stage_bytes(&self) -> usize {
-        (self.rows + 1) * size_of::<i32>()
+        (self.rows + 1) * self.bytes
     }
 
     /// The largest work-group that the device has room for.
@@ -75,7 +82,14 @@ impl Pass {
     fn run(&self, launch: Enqueue, items: usize, group: usize) -> Result<()> {
         let launch =
             numbers(launch, &[self.columns, self.length, self.first, self.count, self.radius, self.whole()]);
-        launch.scalar(self.flip).run([items, 1, 1], Some([group, 1, 1]))
+        let flip = self.order.flip;
+        let launch = match self.bytes {
+            1 => launch.scalar(flip as i8),
+            2 => launch.scalar(flip as i16),
+            4 => launch.scalar(flip as i32),
+            _ => launch.scalar(flip),
+        };
+        launch.run([items, 1, 1], Some([group, 1, 1]))
     }
 
     /// Launches the kernel `name` if the pass has scans. `buffers` passes its source and the scans.
@@ -112,7 +126,7 @@ pub(super) fn allocations(window: &Window) -> [usize; 4] {
         [window.input, window.output].map(|[width, height]| width * height * window.channels);
     let [[turned, few], [_, many]] =
         [GPU_ROWS, OTHER_ROWS].map(|rows| temporaries(&Pass::both(window, rows)));
-    [input, output, turned, few.max(many)].map(|values| values * size_of::<f32>())
+    [input, output, turned, few.max(many)].map(|values| values * window.bytes)
 }
 
 /// `pictures` are the places of the input and the output among the task's arguments.
@@ -122,11 +136,21 @@ pub(super) fn describe(launcher: &Launcher, window: &Window, pictures: [usize; 2
     }
     let passes = Pass::both(window, if launcher.limits().is_gpu { GPU_ROWS } else { OTHER_ROWS });
     let [turned, scans] = temporaries(&passes);
-    let scans = launcher.temporary::<i32>(scans);
+    let scans = keys(launcher, window, scans);
     if window.radius[0] <= FUSED_RADIUS && fuse(launcher, window, &passes[0], pictures, scans)? {
         return Ok(());
     }
-    transpose_twice(launcher, window, &passes, pictures, [launcher.temporary::<i32>(turned), scans])
+    transpose_twice(launcher, window, &passes, pictures, [keys(launcher, window, turned), scans])
+}
+
+/// A temporary of `len` keys.
+fn keys(launcher: &Launcher, window: &Window, len: usize) -> Memory {
+    match window.bytes {
+        1 => launcher.temporary::<i8>(len),
+        2 => launcher.temporary::<i16>(len),
+        4 => launcher.temporary::<i32>(len),
+        _ => launcher.temporary::<i64>(len),
+    }
 }
 
 /// Launches fused.cl, unless halos would fill most of the device's work-groups.

@@ -3,12 +3,10 @@
 //! Keys a pixel apart share a vector, so a scan along the row would be serial. Short windows are
 //! therefore widened fourfold per pass; van Herk's scans then run on steps of `LANES` pixels.
 
-use fearless_simd::{Simd, i32x16, prelude::*};
+use fearless_simd::Simd;
 
-use super::key::{Extreme, LOWEST};
+use super::key::{Key, LANES, Order};
 use super::prefetch::overlap;
-
-const LANES: usize = 16;
 
 /// The longest window for which widening alone takes no more passes than the scans do.
 const LONGEST_WIDENED: usize = 256;
@@ -19,14 +17,14 @@ pub(super) const SLACK: usize = LANES * 4;
 /// Writes to `output` the extreme of each run of `window` pixels in `line`. Overwrites both lines,
 /// and prefetches the two rows `ahead`.
 #[inline(always)]
-pub(super) fn slide<S: Simd>(
+pub(super) fn slide<S: Simd, K: Key>(
     simd: S,
-    [mut line, mut spare]: [&mut [i32]; 2],
+    [mut line, mut spare]: [&mut [K]; 2],
     window: usize,
     channels: usize,
-    extreme: Extreme,
-    output: &mut [f32],
-    ahead: [*const f32; 2],
+    order: Order<K>,
+    output: &mut [K],
+    ahead: [*const K; 2],
 ) {
     let keys_left = |covered: usize| output.len() + (window - covered) * channels;
     // Each key of `line` is the greatest of `covered` pixels.
@@ -44,11 +42,11 @@ pub(super) fn slide<S: Simd>(
         (line, spare) = (spare, line);
     }
     let taps = [0, 1, 2, 3].map(|tap| (tap * covered).min(window - covered) * channels);
-    widen(line, taps, output, ahead[usize::from(covered > 1)], |key| extreme.value(key));
+    widen(line, taps, output, ahead[usize::from(covered > 1)], |key| order.bits(key));
 }
 
 #[inline(always)]
-fn widen<T>(line: &[i32], taps: [usize; 4], output: &mut [T], ahead: *const f32, finish: impl Fn(i32) -> T) {
+fn widen<K: Key>(line: &[K], taps: [usize; 4], output: &mut [K], ahead: *const K, finish: impl Fn(K) -> K) {
     overlap(
         output.len(),
         ahead,
@@ -63,7 +61,7 @@ fn widen<T>(line: &[i32], taps: [usize; 4], output: &mut [T], ahead: *const f32,
 
 /// A function of its own, so that the compiler knows that `output` overlaps no input.
 #[inline(always)]
-fn raise<T>(output: &mut [T], a: &[i32], b: &[i32], c: &[i32], d: &[i32], finish: impl Fn(i32) -> T) {
+fn raise<K: Key>(output: &mut [K], a: &[K], b: &[K], c: &[K], d: &[K], finish: impl Fn(K) -> K) {
     for i in 0..output.len() {
         output[i] = finish(a[i].max(b[i]).max(c[i].max(d[i])));
     }
@@ -72,21 +70,21 @@ fn raise<T>(output: &mut [T], a: &[i32], b: &[i32], c: &[i32], d: &[i32], finish
 /// Van Herk, Gil and Werman: each of `count` windows of `steps` steps is a suffix of one segment
 /// and a prefix of the next. A step is `channels` vectors.
 #[inline(always)]
-fn scan<S: Simd>(simd: S, line: &[i32], output: &mut [i32], count: usize, steps: usize, channels: usize) {
+fn scan<S: Simd, K: Key>(simd: S, line: &[K], output: &mut [K], count: usize, steps: usize, channels: usize) {
     let (line, output) = (line.as_chunks::<LANES>().0, output.as_chunks_mut::<LANES>().0);
     for start in (0..count).step_by(steps) {
         for vector in 0..channels {
             let at = |step: usize| step * channels + vector;
-            let mut suffix = i32x16::splat(simd, LOWEST);
+            let mut suffix = [K::LOWEST; LANES];
             for step in (start..start + steps).rev() {
-                suffix = suffix.max(i32x16::from_slice(simd, &line[at(step)]));
-                suffix.store_slice(&mut output[at(step)]);
+                suffix = K::max_lanes(simd, &suffix, &line[at(step)]);
+                output[at(step)] = suffix;
             }
-            let mut prefix = i32x16::splat(simd, LOWEST);
+            let mut prefix = [K::LOWEST; LANES];
             for step in start + 1..count.min(start + steps) {
-                prefix = prefix.max(i32x16::from_slice(simd, &line[at(step + steps - 1)]));
+                prefix = K::max_lanes(simd, &prefix, &line[at(step + steps - 1)]);
                 let output = &mut output[at(step)];
-                prefix.max(i32x16::from_slice(simd, output)).store_slice(output);
+                *output = K::max_lanes(simd, &prefix, output);
             }
         }
     }

@@ -1,4 +1,4 @@
-//! The least or greatest value in a square window: erosion and dilation of `f32` pictures.
+//! The least or greatest value in a square window: erosion and dilation of pictures of any [`Sample`] type.
 //!
 //! [`BoxFilter::call`] gives one task. [`BoxFilter::spawn`] also works on a device that is smaller than the picture.
 
@@ -7,6 +7,7 @@ mod device;
 mod key;
 mod line;
 mod prefetch;
+mod rows;
 mod sweep;
 mod task;
 mod tiling;
@@ -15,6 +16,9 @@ mod window;
 use crate::api::{Call, Handle, On, Result, Scheduler, TileView};
 use crate::budget::{Budget, check_whole};
 use key::Extreme;
+
+/// A type that box filters keep exactly: an integer of 8 to 64 bits, [`f16`](struct@half::f16), `f32` or `f64`.
+pub trait Sample: task::Tasks {}
 
 /// What a window sees outside the picture.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -66,7 +70,7 @@ impl BoxFilter {
     ///
     /// They have the same size, with widths counted in values, and do not overlap. `input` is the whole
     /// picture, even if it is part of a larger matrix. A device needs room for a little over three pictures.
-    pub fn call<'a>(self, input: TileView<'a, f32>, output: TileView<'a, f32>) -> Call<'a> {
+    pub fn call<'a, T: Sample>(self, input: TileView<'a, T>, output: TileView<'a, T>) -> Call<'a> {
         let call = self.part([self.radius; 2], [0, 0], input, output);
         let [from, to] = [input, output].map(|tile| (tile.width(), tile.height()));
         if from == to {
@@ -83,11 +87,11 @@ impl BoxFilter {
     ///
     /// # Errors
     /// As [`Scheduler::spawn`], or if the device has no room for even the smallest tile.
-    pub fn spawn<'a>(
+    pub fn spawn<'a, T: Sample>(
         self,
         scheduler: &Scheduler,
-        input: TileView<'a, f32>,
-        output: TileView<'a, f32>,
+        input: TileView<'a, T>,
+        output: TileView<'a, T>,
         on: On,
     ) -> Result<Handle> {
         let call = self.call(input, output);
@@ -100,16 +104,16 @@ impl BoxFilter {
     }
 
     /// The task that fills `output` with the windows centred from pixel `first` of `input` on.
-    fn part<'a>(
+    fn part<'a, T: Sample>(
         self,
         [radius_x, radius_y]: [usize; 2],
         [left, top]: [usize; 2],
-        input: TileView<'a, f32>,
-        output: TileView<'a, f32>,
+        input: TileView<'a, T>,
+        output: TileView<'a, T>,
     ) -> Call<'a> {
         let task = match self.extreme {
-            Extreme::Min => task::box_min,
-            Extreme::Max => task::box_max,
+            Extreme::Min => T::BOX_MIN,
+            Extreme::Max => T::BOX_MAX,
         };
         task(radius_x, radius_y, self.channels, u32::from(self.edge == Edge::Zero), left, top, input, output)
     }

@@ -2,26 +2,27 @@
 
 use std::ops::Range;
 
-/// Values between two rounds of requests.
-const PIECE: usize = 64;
-/// Values in a cache line.
-pub(super) const CACHE_LINE: usize = 16;
+/// Cache lines between two rounds of requests.
+const LINES: usize = 4;
+/// Bytes in a cache line.
+pub(super) const CACHE_LINE: usize = 64;
 
 /// Calls `pass` on consecutive pieces of `0..len`, and prefetches as many values from `ahead` on.
 #[inline(always)]
-pub(super) fn overlap(len: usize, ahead: *const f32, mut pass: impl FnMut(Range<usize>)) {
-    for piece in 0..len / PIECE {
-        let start = piece * PIECE;
-        for line in 0..PIECE / CACHE_LINE {
-            prefetch(ahead.wrapping_add(start + line * CACHE_LINE));
+pub(super) fn overlap<K>(len: usize, ahead: *const K, mut pass: impl FnMut(Range<usize>)) {
+    let piece_len = LINES * CACHE_LINE / size_of::<K>();
+    for piece in 0..len / piece_len {
+        let start = piece * piece_len;
+        for line in 0..LINES {
+            prefetch(ahead.wrapping_add(start).wrapping_byte_add(line * CACHE_LINE).cast());
         }
-        pass(start..start + PIECE);
+        pass(start..start + piece_len);
     }
-    pass(len - len % PIECE..len);
+    pass(len - len % piece_len..len);
 }
 
 #[inline(always)]
-fn prefetch(address: *const f32) {
+fn prefetch(address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch is a hint that never faults, whatever the address, and every x86-64 has it.
     unsafe {

@@ -1,5 +1,7 @@
 // The filter down the columns, on keys (see key.rs). It precedes fused.cl or transposing.cl.
 //
+// KEY     the signed integer as wide as a sample
+// MAGNITUDE, NANS    as in `Order`
 // ROWS    outputs of one work-item
 // SPAN    outputs that share a suffix and a prefix scan: the largest power of two within ROWS and the window
 
@@ -8,13 +10,28 @@
 #pragma clang diagnostic ignored "-Wpass-failed"
 #endif
 
-int to_key(int bits, int flip) {
-    return as_int(as_uint(bits ^ ((bits >> 31) & INT_MAX) ^ flip) + 0x7fffffu);
+// Only a sample's bits are used, so doubles need no fp64.
+typedef struct {
+    KEY bits;
+} Sample;
+
+#define JOIN_(a, b) a##b
+#define JOIN(a, b) JOIN_(a, b)
+#define UNSIGNED JOIN(u, KEY)
+#define WRAP(number) JOIN(as_, KEY)((UNSIGNED)(number))
+#define SIGN_BIT (8 * sizeof(KEY) - 1)
+#define LOWEST WRAP(1UL << SIGN_BIT)
+
+KEY fold(KEY bits) {
+    return bits ^ ((bits >> SIGN_BIT) & (KEY)MAGNITUDE);
 }
 
-int from_key(int key, int flip) {
-    int ordered = as_int(as_uint(key) - 0x7fffffu) ^ flip;
-    return ordered ^ ((ordered >> 31) & INT_MAX);
+KEY to_key(KEY bits, KEY flip) {
+    return WRAP((UNSIGNED)(fold(bits) ^ flip) + (UNSIGNED)NANS);
+}
+
+KEY from_key(KEY key, KEY flip) {
+    return fold(WRAP((UNSIGNED)key - (UNSIGNED)NANS) ^ flip);
 }
 
 #define PASS_PARAMETERS \
@@ -24,7 +41,7 @@ int from_key(int key, int flip) {
     uint count,    /* windows in a column */ \
     uint radius,   /* at most `length` */ \
     uint whole,    /* blocks of ROWS rows that a window takes from the scans; 0 if there are no scans */ \
-    int flip
+    KEY flip
 #define PASS columns, length, first, count, radius, whole, flip
 
 // Rows past either end repeat the end row, which leaves every extreme as it is.
@@ -33,24 +50,25 @@ int from_key(int key, int flip) {
 #define NEAR(row) ((int)clamp((long)(row), (long)-ROWS, (long)length))
 #define INLINE static inline __attribute__((always_inline))
 
-INLINE int load(global const int *value, bool is_first, int flip) {
+INLINE KEY load(global const KEY *value, bool is_first, KEY flip) {
     return is_first ? to_key(*value, flip) : *value;
 }
 
 // Van Herk's scans over the extremes of blocks of ROWS rows, in segments of `whole` blocks.
 // Block 0 follows the first ROWS rows of the first window.
-INLINE void scan(global const int *source, ulong stride, global int *scans, bool is_first, PASS_PARAMETERS) {
+INLINE void scan(global const KEY *source, ulong stride, global KEY *scans, bool is_first, PASS_PARAMETERS) {
     uint blocks = (count + ROWS - 1) / ROWS + whole - 1;
     ulong segment = get_global_id(0) / columns;
     uint column = get_global_id(0) - segment * columns;
     if (segment * whole >= blocks) return;
     uint begin = segment * whole, end = min(begin + whole, blocks);
     source += column;
-    global int *prefixes = scans + column, *suffixes = prefixes + (ulong)blocks * columns;
+    global KEY *prefixes = scans + column, *suffixes = prefixes + (ulong)blocks * columns;
 
-    int prefix = INT_MIN, suffix = INT_MIN;
+    KEY prefix = LOWEST, suffix = LOWEST;
     for (uint block = begin; block < end; block++) {
-        int row = NEAR((long)first - radius + (block + 1L) * ROWS), extreme = INT_MIN;
+        int row = NEAR((long)first - radius + (block + 1L) * ROWS);
+        KEY extreme = LOWEST;
 #pragma unroll
         for (int i = 0; i < ROWS; i++) extreme = max(extreme, LOAD(row + i));
         suffixes[(ulong)block * columns] = extreme;
@@ -62,12 +80,13 @@ INLINE void scan(global const int *source, ulong stride, global int *scans, bool
 }
 
 // The ROWS windows of `block`. Each is a suffix of SPAN rows, a middle that the span shares, and a prefix.
-INLINE void slide(int *keys, global const int *source, ulong stride, global const int *scans, uint block,
+INLINE void slide(KEY *keys, global const KEY *source, ulong stride, global const KEY *scans, uint block,
                   uint zero_edge, bool is_first, PASS_PARAMETERS) {
 #pragma unroll
     for (int span = 0; span < ROWS; span += SPAN) {
         long top = (long)first + block * ROWS + span - radius, bottom = top + 2L * radius;
-        int extreme = INT_MIN, middle = NEAR(top + SPAN + (long)whole * ROWS), end = NEAR(bottom);
+        KEY extreme = LOWEST;
+        int middle = NEAR(top + SPAN + (long)whole * ROWS), end = NEAR(bottom);
 #if SPAN == ROWS
         if (whole) {
             ulong blocks = (count + ROWS - 1) / ROWS + whole - 1;
@@ -86,7 +105,7 @@ INLINE void slide(int *keys, global const int *source, ulong stride, global cons
         int row = NEAR(top);
 #pragma unroll
         for (int i = SPAN - 1; i >= 0; i--) keys[span + i] = extreme = max(extreme, LOAD(row + i));
-        extreme = INT_MIN;
+        extreme = LOWEST;
 #pragma unroll
         for (int i = 0; i < SPAN; i++) {
             extreme = max(extreme, LOAD(end + i));
@@ -102,6 +121,6 @@ INLINE void slide(int *keys, global const int *source, ulong stride, global cons
     }
 }
 
-kernel void scan_down(TILE(const float, input), SLICE(int, scans), PASS_PARAMETERS) {
-    scan((global const int *)&AT2(input, 0, 0), input_stride, &AT(scans, 0), true, PASS);
+kernel void scan_down(TILE(const Sample, input), SLICE(KEY, scans), PASS_PARAMETERS) {
+    scan((global const KEY *)&AT2(input, 0, 0), input_stride, &AT(scans, 0), true, PASS);
 }

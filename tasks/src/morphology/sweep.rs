@@ -8,11 +8,11 @@ use std::ops::Range;
 
 use fearless_simd::{Level, Simd, dispatch};
 
-use super::key::{Extreme, LOWEST};
+use super::key::{Key, Order};
 use super::line;
 use super::prefetch::{CACHE_LINE, overlap};
+use super::rows::{Rows, RowsOut};
 use super::window::Window;
-use crate::api::{Tile, TileOut};
 
 /// The span for all but very short and very long windows.
 const SPAN: usize = 24;
@@ -47,42 +47,48 @@ impl Sweep {
         Self { window, span, lead, blocks, patch }
     }
 
+    /// The width of the input in values, and its height.
+    fn input_size(&self) -> [usize; 2] {
+        [self.window.input[0] * self.window.channels, self.window.input[1]]
+    }
+
     /// Keys in one row of working memory: a patch's row with its halo, in whole cache lines.
     fn pitch(&self) -> usize {
         ((self.patch[0] + 2 * self.window.radius[0]) * self.window.channels + line::SLACK)
-            .next_multiple_of(CACHE_LINE)
+            .next_multiple_of(CACHE_LINE / self.window.bytes)
     }
 
     /// The keys of working memory that [`Self::filter`] needs.
     pub fn scratch(&self) -> usize {
-        (self.span.min(self.window.output[1]) + 3) * self.pitch() + CACHE_LINE
+        (self.span.min(self.window.output[1]) + 3) * self.pitch() + CACHE_LINE / self.window.bytes
     }
 
     /// Fills `extremes` with one row for each block from `first` on.
-    pub fn reduce_blocks(&self, input: &Tile<f32>, first: usize, extremes: &mut [i32]) {
+    pub fn reduce_blocks<K: Key>(&self, input: &dyn Rows<K>, first: usize, extremes: &mut [K]) {
+        let ([width, height], order) = (self.input_size(), self.window.order.narrow());
         dispatch!(Level::new(), _ => {
-            for (block, keys) in (first..).zip(extremes.chunks_exact_mut(input.width())) {
-                keys.fill(LOWEST);
-                let end = ((block + 1) * self.span - self.lead).min(input.height());
+            for (block, keys) in (first..).zip(extremes.chunks_exact_mut(width)) {
+                keys.fill(K::LOWEST);
+                let end = ((block + 1) * self.span - self.lead).min(height);
                 for y in (block * self.span).saturating_sub(self.lead)..end {
-                    absorb(keys, input.row(y), self.window.extreme);
+                    absorb(keys, input.row(y), order);
                 }
             }
         });
     }
 
     /// Fills `output`, which is the whole patches from the one at index `patch` on.
-    pub fn filter(
+    pub fn filter<K: Key>(
         &self,
-        input: &Tile<f32>,
-        extremes: &[i32],
+        input: &dyn Rows<K>,
+        extremes: &[K],
         patch: [usize; 2],
-        output: &mut TileOut<f32>,
-        scratch: &mut [i32],
+        output: &mut dyn RowsOut<K>,
+        scratch: &mut [K],
     ) {
         let corner = [0, 1].map(|axis| self.window.first[axis] + patch[axis] * self.patch[axis]);
-        let width = output.width() / self.window.channels;
-        let unaligned = scratch.as_ptr().align_offset(CACHE_LINE * size_of::<i32>()).min(CACHE_LINE);
+        let width = output.size()[0] / self.window.channels;
+        let unaligned = scratch.as_ptr().align_offset(CACHE_LINE).min(CACHE_LINE / size_of::<K>());
         let scratch = &mut scratch[unaligned..];
         for left in (0..width).step_by(self.patch[0]) {
             let strip = Strip::new(self, input, extremes, corner[0] + left, self.patch[0].min(width - left));
@@ -92,10 +98,13 @@ impl Sweep {
 }
 
 /// The columns of the input that one patch reads.
-struct Strip<'a> {
+struct Strip<'a, K> {
+    order: Order<K>,
+    /// Rows of the input.
+    height: usize,
     sweep: &'a Sweep,
-    input: &'a Tile<'a, f32>,
-    extremes: &'a [i32],
+    input: &'a dyn Rows<K>,
+    extremes: &'a [K],
     /// Values of an input row.
     columns: Range<usize>,
     /// Values of halo that lie outside the picture, on the left and on the right.
@@ -104,42 +113,37 @@ struct Strip<'a> {
     width: usize,
 }
 
-impl<'a> Strip<'a> {
-    fn new(
-        sweep: &'a Sweep,
-        input: &'a Tile<'a, f32>,
-        extremes: &'a [i32],
-        left: usize,
-        pixels: usize,
-    ) -> Self {
+impl<'a, K: Key> Strip<'a, K> {
+    fn new(sweep: &'a Sweep, input: &'a dyn Rows<K>, extremes: &'a [K], left: usize, pixels: usize) -> Self {
         let [left, width, halo] = [left, pixels, sweep.window.radius[0]].map(|n| n * sweep.window.channels);
-        let columns = left.saturating_sub(halo)..(left + width + halo).min(input.width());
+        let [input_width, height] = sweep.input_size();
+        let columns = left.saturating_sub(halo)..(left + width + halo).min(input_width);
         let padding = [halo.saturating_sub(left), left + width + halo - columns.end];
-        Self { sweep, input, extremes, columns, padding, width }
+        Self { order: sweep.window.order.narrow(), height, sweep, input, extremes, columns, padding, width }
     }
 
     /// Rows past either end repeat the end row, which leaves every extreme as it is.
     #[inline(always)]
-    fn row(&self, y: usize) -> &[f32] {
-        &self.input.row(y.min(self.input.height() - 1))[self.columns.clone()]
+    fn row(&self, y: usize) -> &[K] {
+        &self.input.row(y.min(self.height - 1))[self.columns.clone()]
     }
 
     /// Raises `keys` to the extreme of `rows`.
     #[inline(always)]
-    fn absorb_rows(&self, keys: &mut [i32], rows: Range<usize>) {
-        let Sweep { span, lead, blocks, window, .. } = *self.sweep;
-        let (mut y, end) = (rows.start, rows.end.min(self.input.height()));
+    fn absorb_rows(&self, keys: &mut [K], rows: Range<usize>) {
+        let Sweep { span, lead, blocks, .. } = *self.sweep;
+        let (mut y, end) = (rows.start, rows.end.min(self.height));
         while y < end {
             let block = (y + lead) / span;
-            let next = ((block + 1) * span - lead).min(self.input.height());
+            let next = ((block + 1) * span - lead).min(self.height);
             if block < blocks && (y == 0 || (y + lead).is_multiple_of(span)) && next <= end {
-                let extremes = &self.extremes[block * self.input.width()..][self.columns.clone()];
+                let extremes = &self.extremes[block * self.sweep.input_size()[0]..][self.columns.clone()];
                 for (key, &extreme) in keys.iter_mut().zip(extremes) {
                     *key = extreme.max(*key);
                 }
                 y = next;
             } else {
-                absorb(keys, self.row(y), window.extreme);
+                absorb(keys, self.row(y), self.order);
                 y += 1;
             }
         }
@@ -151,36 +155,36 @@ impl<'a> Strip<'a> {
         &self,
         simd: S,
         top: usize,
-        output: &mut TileOut<f32>,
+        output: &mut dyn RowsOut<K>,
         left: usize,
-        scratch: &mut [i32],
+        scratch: &mut [K],
     ) {
-        let Window { extreme, zero_edge, channels, radius: [radius_x, radius_y], .. } = self.sweep.window;
+        let Window { zero_edge, channels, radius: [radius_x, radius_y], .. } = self.sweep.window;
         let (pitch, len, [before, after]) = (self.sweep.pitch(), self.columns.len(), self.padding);
-        let outside = if zero_edge { extreme.key(0.0) } else { LOWEST };
+        let (order, height) = (self.order, output.size()[1]);
+        let outside = if zero_edge { order.key(K::zeroed()) } else { K::LOWEST };
         let (line, scratch) = scratch.split_at_mut(pitch);
         let (spare, scratch) = scratch.split_at_mut(pitch);
         let (prefix, suffixes) = scratch.split_at_mut(pitch);
         let prefix = &mut prefix[..len];
 
-        for start in (0..output.height()).step_by(self.sweep.span) {
-            let (centre, span) = (top + start, self.sweep.span.min(output.height() - start));
+        for start in (0..height).step_by(self.sweep.span) {
+            let (centre, span) = (top + start, self.sweep.span.min(height - start));
             // The middle starts the prefix scan. Suffix 0 is all of its rows.
-            prefix.fill(LOWEST);
+            prefix.fill(K::LOWEST);
             self.absorb_rows(prefix, (centre + span).saturating_sub(radius_y)..centre + radius_y);
-            let mut below: &[i32] = prefix;
+            let mut below: &[K] = prefix;
             for (i, suffix) in suffixes[..span * pitch].chunks_exact_mut(pitch).enumerate().rev() {
                 let (suffix, row) = (&mut suffix[..len], self.row((centre + i).saturating_sub(radius_y)));
                 for ((suffix, &below), &value) in suffix.iter_mut().zip(below).zip(row) {
-                    *suffix = below.max(extreme.key(value));
+                    *suffix = below.max(order.key(value));
                 }
                 below = suffix;
             }
 
             for (i, suffix) in suffixes.chunks_exact(pitch).take(span).enumerate() {
                 let y = centre + i;
-                let floor =
-                    if y < radius_y || y + radius_y >= self.input.height() { outside } else { LOWEST };
+                let floor = if y < radius_y || y + radius_y >= self.height { outside } else { K::LOWEST };
                 line[..before].fill(outside);
                 line[before + len..][..after].fill(outside);
                 let (keys, row) = (&mut line[before..], self.row(y + radius_y));
@@ -196,30 +200,30 @@ impl<'a> Strip<'a> {
                             &suffix[at.clone()],
                             &row[at],
                             floor,
-                            extreme,
+                            order,
                         )
                     },
                 );
                 let ahead =
                     [y + radius_y + 1, (y + span).saturating_sub(radius_y)].map(|y| self.row(y).as_ptr());
-                line::slide(simd, [line, spare], 2 * radius_x + 1, channels, extreme, output, ahead);
+                line::slide(simd, [line, spare], 2 * radius_x + 1, channels, order, output, ahead);
             }
         }
     }
 }
 
 #[inline(always)]
-fn absorb(keys: &mut [i32], values: &[f32], extreme: Extreme) {
+fn absorb<K: Key>(keys: &mut [K], values: &[K], order: Order<K>) {
     for (key, &value) in keys.iter_mut().zip(values) {
-        *key = extreme.key(value).max(*key);
+        *key = order.key(value).max(*key);
     }
 }
 
 /// Extends `prefix` by `row`, and joins it to `suffix` to give the keys of whole windows.
 #[inline(always)]
-fn join(keys: &mut [i32], prefix: &mut [i32], suffix: &[i32], row: &[f32], floor: i32, extreme: Extreme) {
+fn join<K: Key>(keys: &mut [K], prefix: &mut [K], suffix: &[K], row: &[K], floor: K, order: Order<K>) {
     for x in 0..keys.len() {
-        prefix[x] = prefix[x].max(extreme.key(row[x]));
+        prefix[x] = prefix[x].max(order.key(row[x]));
         keys[x] = prefix[x].max(suffix[x]).max(floor);
     }
 }

@@ -1,15 +1,34 @@
-//! The registered tasks. Their checks are what keeps the kernels in bounds.
+//! The registered tasks, four for each type of sample. Their checks are what keeps the kernels in bounds.
 
-use super::key::Extreme;
+use half::f16;
+
+use super::cpu::Children;
+use super::key::{Encoding, Extreme};
+use super::sweep::Sweep;
 use super::window::Window;
-use super::{cpu, device};
-use crate::api::{Result, Scheduler, Tile, TileOut, task};
+use super::{Sample, device};
+use crate::api::opencl::Launcher;
+use crate::api::{Call, Chunk, Data, Out, Result, Scheduler, Scratch, Tile, TileOut, TileView, task};
 
 /// The kernels count rows and columns in 32 bits, with room to add a radius.
 const LONGEST_SIDE: usize = 1 << 30;
 
+/// The function of a box task.
+type BoxTask<T> =
+    for<'a> fn(usize, usize, usize, u32, usize, usize, TileView<'a, T>, TileView<'a, T>) -> Call<'a>;
+
+/// The tasks of one type. It seals [`Sample`].
+pub trait Tasks: Data {
+    #[doc(hidden)]
+    const ENCODING: Encoding;
+    #[doc(hidden)]
+    const BOX_MIN: BoxTask<Self>;
+    #[doc(hidden)]
+    const BOX_MAX: BoxTask<Self>;
+}
+
 macro_rules! box_task {
-    ($name:ident, $describe:ident, $extreme:expr) => {
+    ($name:ident, $sample:ident, $describe:ident, $extreme:expr, $blocks:ident, $patches:ident) => {
         /// Fills `output` with the windows centred from pixel (`left`, `top`) of `input` on.
         #[task(
             crate = crate::api,
@@ -23,40 +42,96 @@ macro_rules! box_task {
                 "the output, placed at (left, top), must lie within the input"
             ),
             work = 12.0 * (input.len() + output.len()) as f64,
-            unsafe(opencl = $describe)
+            unsafe(opencl = $describe::<$sample>)
         )]
         #[allow(clippy::too_many_arguments)]
-        pub(super) fn $name(
+        fn $name(
             radius_x: usize,
             radius_y: usize,
             channels: usize,
             zero_edge: u32,
             left: usize,
             top: usize,
-            input: Tile<f32>,
-            output: TileOut<f32>,
+            input: Tile<$sample>,
+            output: TileOut<$sample>,
             scheduler: &Scheduler,
         ) -> Result<()> {
             let sizes = [[input.width(), input.height()], [output.width(), output.height()]];
-            let window = Window::new($extreme, [radius_x, radius_y], channels, zero_edge == 1, [left, top], sizes);
-            cpu::filter(scheduler, window, input, output)
-        }
-
-        fn $describe(launcher: &mut crate::api::opencl::Launcher) -> Result<()> {
-            describe(launcher, $extreme)
+            let radius = [radius_x, radius_y];
+            let window = Window::new::<$sample>($extreme, radius, channels, zero_edge == 1, [left, top], sizes);
+            let children = Children {
+                blocks: |sweep, input, extremes| $blocks(sweep, input, extremes),
+                patches: |sweep, input, extremes, output, scratch| $patches(sweep, input, extremes, output, scratch),
+            };
+            children.filter(scheduler, window, input, output)
         }
     };
 }
 
-box_task!(box_min, describe_min, Extreme::Min);
-box_task!(box_max, describe_max, Extreme::Max);
+macro_rules! samples {
+    ($($sample:ident as $key:ident, $encoding:expr => $min:ident, $max:ident, $blocks:ident, $patches:ident;)*) => {$(
+        box_task!($min, $sample, describe_min, Extreme::Min, $blocks, $patches);
+        box_task!($max, $sample, describe_max, Extreme::Max, $blocks, $patches);
 
-fn describe(launcher: &mut crate::api::opencl::Launcher, extreme: Extreme) -> Result<()> {
+        #[task(crate = crate::api, over(chunks(extremes, input.width())), grain = 1)]
+        fn $blocks(sweep: &Sweep, input: Tile<$sample>, mut extremes: Out<$key>, chunk: Chunk) {
+            sweep.reduce_blocks::<$key>(&input, chunk.x().start, &mut extremes);
+        }
+
+        #[task(
+            crate = crate::api,
+            over(tiles(output, sweep.patch[0] * sweep.window.channels, sweep.patch[1])),
+            grain = 1
+        )]
+        fn $patches(
+            sweep: &Sweep,
+            input: Tile<$sample>,
+            extremes: &[$key],
+            mut output: TileOut<$sample>,
+            mut scratch: Scratch<$key>,
+            chunk: Chunk,
+        ) {
+            sweep.filter::<$key>(&input, extremes, [chunk.x().start, chunk.y().start], &mut output, &mut scratch);
+        }
+
+        impl Tasks for $sample {
+            const ENCODING: Encoding = $encoding;
+            const BOX_MIN: BoxTask<Self> = |a, b, c, d, e, f, input, output| $min(a, b, c, d, e, f, input, output);
+            const BOX_MAX: BoxTask<Self> = |a, b, c, d, e, f, input, output| $max(a, b, c, d, e, f, input, output);
+        }
+
+        impl Sample for $sample {}
+    )*};
+}
+
+samples! {
+    u8 as i8, Encoding::Unsigned => box_min_u8, box_max_u8, box_blocks_u8, box_patches_u8;
+    u16 as i16, Encoding::Unsigned => box_min_u16, box_max_u16, box_blocks_u16, box_patches_u16;
+    u32 as i32, Encoding::Unsigned => box_min_u32, box_max_u32, box_blocks_u32, box_patches_u32;
+    u64 as i64, Encoding::Unsigned => box_min_u64, box_max_u64, box_blocks_u64, box_patches_u64;
+    i8 as i8, Encoding::Signed => box_min_i8, box_max_i8, box_blocks_i8, box_patches_i8;
+    i16 as i16, Encoding::Signed => box_min_i16, box_max_i16, box_blocks_i16, box_patches_i16;
+    i32 as i32, Encoding::Signed => box_min_i32, box_max_i32, box_blocks_i32, box_patches_i32;
+    i64 as i64, Encoding::Signed => box_min_i64, box_max_i64, box_blocks_i64, box_patches_i64;
+    f16 as i16, Encoding::Float { fraction_bits: 10 } => box_min_f16, box_max_f16, box_blocks_f16, box_patches_f16;
+    f32 as i32, Encoding::Float { fraction_bits: 23 } => box_min, box_max, box_blocks, box_patches;
+    f64 as i64, Encoding::Float { fraction_bits: 52 } => box_min_f64, box_max_f64, box_blocks_f64, box_patches_f64;
+}
+
+fn describe_min<T: Sample>(launcher: &mut Launcher) -> Result<()> {
+    describe::<T>(launcher, Extreme::Min)
+}
+
+fn describe_max<T: Sample>(launcher: &mut Launcher) -> Result<()> {
+    describe::<T>(launcher, Extreme::Max)
+}
+
+fn describe<T: Sample>(launcher: &Launcher, extreme: Extreme) -> Result<()> {
     let shapes = launcher.shapes();
     let [radius_x, radius_y, channels, left, top] =
         [0, 1, 2, 4, 5].map(|index| shapes.scalar::<usize>(index));
     let (zero_edge, pictures) = (shapes.scalar::<u32>(3) == 1, [6, 7]);
     let sizes = pictures.map(|index| [shapes.shape(index).width(), shapes.shape(index).height()]);
-    let window = Window::new(extreme, [radius_x, radius_y], channels, zero_edge, [left, top], sizes);
+    let window = Window::new::<T>(extreme, [radius_x, radius_y], channels, zero_edge, [left, top], sizes);
     device::describe(launcher, &window, pictures)
 }

@@ -4,7 +4,7 @@
 //! a radius in parts, since a window of radius a over windows of radius b is a window of radius a + b.
 
 use super::window::Window;
-use super::{BoxFilter, device};
+use super::{BoxFilter, Sample, device};
 use crate::api::{Handle, On, Result, Scheduler, TileView};
 use crate::budget::Budget;
 
@@ -16,10 +16,14 @@ pub(super) struct Pass {
 }
 
 /// The window over all of `picture`, unless that fits `budget`.
-pub(super) fn oversized(filter: BoxFilter, picture: TileView<f32>, budget: Budget) -> Option<Window> {
+pub(super) fn oversized<T: Sample>(
+    filter: BoxFilter,
+    picture: TileView<T>,
+    budget: Budget,
+) -> Option<Window> {
     // A wrong number of channels is for the task's check to refuse.
     let (channels, size) = (filter.channels.clamp(1, 4), [[picture.width(), picture.height()]; 2]);
-    let whole = Window::new(filter.extreme, [filter.radius; 2], channels, false, [0, 0], size);
+    let whole = Window::new::<T>(filter.extreme, [filter.radius; 2], channels, false, [0, 0], size);
     (!whole.is_empty() && !budget.holds(&device::allocations(&whole))).then_some(whole)
 }
 
@@ -56,18 +60,18 @@ fn largest_tile(whole: Window, budget: Budget) -> Option<[usize; 2]> {
     Some(tile)
 }
 
-pub(super) fn spawn(
+pub(super) fn spawn<T: Sample>(
     filter: BoxFilter,
     passes: &[Pass],
     scheduler: &Scheduler,
-    input: TileView<f32>,
-    output: TileView<f32>,
+    input: TileView<T>,
+    output: TileView<T>,
     on: On,
 ) -> Result<Handle> {
     let channels = filter.channels;
     let size = [input.width() / channels, input.height()];
     // It takes no memory unless there is a second pass.
-    let spare = scheduler.zeros::<f32>(input.width() * input.height())?;
+    let spare = scheduler.zeros::<T>(input.width() * input.height())?;
     let targets = [output, spare.matrix(input.width())?];
     let (mut source, mut calls) = (input, Vec::new());
     for (index, &Pass { radius, tile }) in passes.iter().enumerate() {

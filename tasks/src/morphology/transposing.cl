@@ -1,15 +1,15 @@
 // One pass filters down the columns and writes its result transposed, so two passes give the box and
 // both read whole cache lines. Between them the picture is held as keys.
 
-INLINE void filter(global const int *source, ulong stride, global int *target, ulong target_stride,
-                   global const int *scans, local int *stage, uint channels, uint zero_edge, bool is_first,
+INLINE void filter(global const KEY *source, ulong stride, global KEY *target, ulong target_stride,
+                   global const KEY *scans, local KEY *stage, uint channels, uint zero_edge, bool is_first,
                    PASS_PARAMETERS) {
     uint size = get_local_size(0), item = get_local_id(0), group = get_group_id(0);
     // Neighbouring groups go down the picture, so that the rows they share are still in cache.
     uint blocks = (count + ROWS - 1) / ROWS, block = group % blocks, left = group / blocks * size;
     uint column = min(left + item, columns - 1), top = block * ROWS;
 
-    int keys[ROWS];
+    KEY keys[ROWS];
     slide(keys, source + column, stride, scans + column, block, zero_edge, is_first, PASS);
     if (!is_first) {
 #pragma unroll
@@ -22,11 +22,11 @@ INLINE void filter(global const int *source, ulong stride, global int *target, u
     uint run = ROWS * channels, pitch = run + channels;
     bool staged = size % run == 0;
     if (staged) {
-        local int *own = stage + item / channels * pitch + item % channels;
+        local KEY *own = stage + item / channels * pitch + item % channels;
 #pragma unroll
         for (int i = 0; i < ROWS; i++) own[i * channels] = keys[i];
     } else if (left + item < columns) {
-        global int *own = target + column / channels * target_stride + column % channels;
+        global KEY *own = target + column / channels * target_stride + column % channels;
 #pragma unroll
         for (int i = 0; i < ROWS; i++) {
             if (top + i < count) own[i * channels] = keys[i];
@@ -45,18 +45,18 @@ INLINE void filter(global const int *source, ulong stride, global int *target, u
     }
 }
 
-kernel void filter_down(TILE(const float, input), SLICE(int, turned), SLICE(const int, scans), local int *stage,
+kernel void filter_down(TILE(const Sample, input), SLICE(KEY, turned), SLICE(const KEY, scans), local KEY *stage,
                         uint channels, uint zero_edge, PASS_PARAMETERS) {
-    filter((global const int *)&AT2(input, 0, 0), input_stride, &AT(turned, 0), count * channels, &AT(scans, 0),
+    filter((global const KEY *)&AT2(input, 0, 0), input_stride, &AT(turned, 0), count * channels, &AT(scans, 0),
            stage, channels, zero_edge, true, PASS);
 }
 
-kernel void scan_across(SLICE(const int, turned), SLICE(int, scans), PASS_PARAMETERS) {
+kernel void scan_across(SLICE(const KEY, turned), SLICE(KEY, scans), PASS_PARAMETERS) {
     scan(&AT(turned, 0), columns, &AT(scans, 0), false, PASS);
 }
 
-kernel void filter_across(SLICE(const int, turned), TILE(float, output), SLICE(const int, scans), local int *stage,
+kernel void filter_across(SLICE(const KEY, turned), TILE(Sample, output), SLICE(const KEY, scans), local KEY *stage,
                           uint channels, uint zero_edge, PASS_PARAMETERS) {
-    filter(&AT(turned, 0), columns, (global int *)&AT2(output, 0, 0), output_stride, &AT(scans, 0), stage, channels,
+    filter(&AT(turned, 0), columns, (global KEY *)&AT2(output, 0, 0), output_stride, &AT(scans, 0), stage, channels,
            zero_edge, false, PASS);
 }

@@ -1,11 +1,14 @@
 //! What one task computes, apart from its buffers.
 
-use super::key::Extreme;
+use super::Sample;
+use super::key::{Extreme, Order};
 
 /// A window that slides over a picture. Pairs are `[x, y]`, in pixels.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Window {
-    pub extreme: Extreme,
+    pub order: Order<i64>,
+    /// The size of a sample, and of its key.
+    pub bytes: usize,
     pub zero_edge: bool,
     pub channels: usize,
     /// At most `input`, since a larger one sees no more.
@@ -20,7 +23,7 @@ pub(super) struct Window {
 
 impl Window {
     /// `sizes` are those of the input and the output, with widths in values.
-    pub fn new(
+    pub fn new<T: Sample>(
         extreme: Extreme,
         radius: [usize; 2],
         channels: usize,
@@ -30,7 +33,17 @@ impl Window {
     ) -> Self {
         let [input, output] = sizes.map(|[width, height]| [width / channels, height]);
         let radius = [0, 1].map(|axis| radius[axis].min(input[axis]));
-        Self { extreme, zero_edge, channels, radius, input, output, first }
+        let bytes = size_of::<T>();
+        Self {
+            order: Order::new(T::ENCODING, bytes, extreme),
+            bytes,
+            zero_edge,
+            channels,
+            radius,
+            input,
+            output,
+            first,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
