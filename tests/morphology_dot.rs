@@ -5,8 +5,11 @@ mod common;
 #[path = "../examples/gradient.rs"]
 mod gradient;
 
+use std::cmp::Ordering;
+
+use cerium::dot::exact::{self, I192};
 use cerium::dot::{self, Float, f16};
-use cerium::morphology::{BoxFilter, Edge};
+use cerium::morphology::{BoxFilter, Edge, Sample};
 use cerium::opencl::{Devices, Kernel, Source};
 use cerium::{Call, ErrorKind, Mode, On, Parameter, Scheduler, Task};
 
@@ -114,6 +117,76 @@ fn box_on_opencl_at_awkward_sizes() {
     for case in AWKWARD {
         check_box(&scheduler, On::Device, case);
     }
+}
+
+/// Random bits reach every part of a type's range. `order` puts NaN nowhere.
+fn check_type<T: Sample>(
+    scheduler: &Scheduler,
+    on: On,
+    cases: &[Case],
+    order: fn(&T, &T) -> Option<Ordering>,
+) {
+    for &(width, height, channels, radius) in cases {
+        let (row, mut values) = (width * channels, vec![T::zeroed(); width * height * channels]);
+        fastrand::Rng::with_seed(4).fill(bytemuck::cast_slice_mut(&mut values));
+        let (input, output) = (scheduler.buffer(values.clone()), scheduler.zeros::<T>(values.len()).unwrap());
+        for (filter, better, edge) in [
+            (BoxFilter::max(radius), Ordering::Greater, Edge::Clamp),
+            (BoxFilter::min(radius), Ordering::Less, Edge::Clamp),
+            (BoxFilter::min(radius), Ordering::Less, Edge::Zero),
+        ] {
+            let best =
+                |a: T, b: T| if order(&a, &a).is_none() || order(&b, &a) == Some(better) { b } else { a };
+            let pass = |values: &[T], len: usize, step: usize| -> Vec<T> {
+                let window = |i: usize| {
+                    let at = i / step % len;
+                    let outside = (edge == Edge::Zero && (at < radius || at + radius >= len)).then(T::zeroed);
+                    let near = at.saturating_sub(radius)..len.min(at + radius + 1);
+                    near.map(|k| values[i + k * step - at * step]).chain(outside).reduce(best).unwrap()
+                };
+                (0..values.len()).map(window).collect()
+            };
+            let (from, to) = (input.matrix(row).unwrap(), output.matrix(row).unwrap());
+            filter.channels(channels).edge(edge).spawn(scheduler, from, to, on).unwrap();
+            let (got, want) = (output.to_vec().unwrap(), pass(&pass(&values, width, channels), height, row));
+            let wrong = got
+                .iter()
+                .zip(&want)
+                .position(|(a, b)| order(a, b) != order(b, b) || order(a, a) != order(b, b));
+            assert_eq!(
+                wrong,
+                None,
+                "{filter:?}, {edge:?}, {width} × {height} of {}",
+                std::any::type_name::<T>()
+            );
+        }
+    }
+}
+
+#[test]
+fn box_on_the_cpu_is_exact_for_every_type() {
+    let (scheduler, cases) = (cpu(2), [(300, 9, 3, 1), (3, 300, 2, 41), (610, 2, 3, 140)]);
+    macro_rules! check {
+        ($($type:ty),*) => {$(check_type::<$type>(&scheduler, On::Cpu, &cases, PartialOrd::partial_cmp);)*};
+    }
+    check!(u8, u16, u32, u64, i8, i16, i32, i64, f16, f32, f64);
+}
+
+#[test]
+fn box_on_opencl_is_exact_for_every_width_and_needs_no_fp64() {
+    let Some(scheduler) = common::opencl_without_fp64() else { return };
+    // One kernel for both axes; two passes with scans.
+    let cases = [(70, 40, 3, 4), (190, 170, 1, 81)];
+    macro_rules! check {
+        ($($type:ty),*) => {$(check_type::<$type>(&scheduler, On::Device, &cases, PartialOrd::partial_cmp);)*};
+    }
+    check!(u8, f16, i32, u64, f64);
+}
+
+#[test]
+fn wide_samples_go_through_a_small_device_in_tiles() {
+    let Some(scheduler) = small_device(24 << 10) else { return };
+    check_type::<u64>(&scheduler, On::Device, &[(70, 40, 1, 4)], PartialOrd::partial_cmp);
 }
 
 #[test]
@@ -261,6 +334,34 @@ fn dots_on_opencl_at_awkward_sizes() {
 fn dots_larger_than_the_device_go_through_in_pieces() {
     let Some(scheduler) = small_device(300 << 10) else { return };
     check_every_type(&scheduler, On::Device, &[60_001], &[150_001]);
+}
+
+#[test]
+fn products_of_integers_are_exact_even_past_128_bits_on_the_way() {
+    let mut random = fastrand::Rng::with_seed(5);
+    let [mut a, mut b] = [(); 2].map(|()| Vec::from_iter((0..20_000).map(|_| random.i64(-i64::MAX..))));
+    // The second half cancels the first, and the last row is all that is left.
+    a.extend_from_within(..);
+    b.extend(b.clone().iter().map(|value| -value));
+    a.extend([i64::MIN, i64::MIN, 3, 1]);
+    b.extend([i64::MIN, i64::MAX, -5, 1]);
+    let terms = a.iter().zip(&b).map(|(&a, &b)| i128::from(a) * i128::from(b)).collect::<Vec<_>>();
+    let devices =
+        [common::opencl(), small_device(600 << 10)].into_iter().flatten().map(|it| (it, On::Device));
+    for (scheduler, on) in devices.chain([(cpu(2), On::Cpu)]) {
+        let (a, b) = (scheduler.buffer(a.clone()), scheduler.buffer(b.clone()));
+        let [sum, pairs] = [1, a.len() / 2].map(|len| scheduler.zeros::<I192>(len).unwrap());
+        exact::spawn_product(&scheduler, &a, &b, &sum, on).unwrap();
+        assert_eq!(sum.read().unwrap()[0].narrow(), Some(i64::MAX - 13));
+        exact::spawn_rows(&scheduler, 2, &a, &b, &pairs, on).unwrap();
+        let got = pairs.to_vec().unwrap().into_iter().map(I192::narrow);
+        assert!(got.eq(terms.chunks(2).map(|pair| Some(pair[0] + pair[1]))));
+
+        // 2^128, whose low bits are those of 0.
+        let least = scheduler.buffer(vec![i64::MIN; 4]);
+        scheduler.spawn(exact::product(&least, &least, &sum).on(on)).unwrap();
+        assert_eq!(sum.read().unwrap()[0].narrow::<i128>(), None);
+    }
 }
 
 fn product(scheduler: &Scheduler, on: On, a: &[f32], b: &[f32]) -> f32 {

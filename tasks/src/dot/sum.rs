@@ -65,7 +65,7 @@ fn add<W: Wide>(sums: &mut [W; LANES], terms: &[W; LANES]) {
 }
 
 /// The sum of `terms` as a balanced tree.
-pub(super) fn pairwise<W: Wide>(terms: &[W]) -> W {
+pub(super) fn pairwise<W: Copy + Default + Add<Output = W>>(terms: &[W]) -> W {
     match *terms {
         [] => W::default(),
         [a] => a,

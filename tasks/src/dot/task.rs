@@ -4,13 +4,15 @@ use half::f16;
 use half::slice::HalfFloatSliceExt;
 
 use super::device;
+use super::exact::{self, I192};
 use super::sum::{self, BLOCK};
 use crate::api::{Call, Data, Out, Result, Scheduler, View, task};
 
-/// The tasks of one element type, whose sums are `S`. It seals [`Float`](super::Float).
-pub trait Tasks<S: Data>: Data {
+/// The tasks of one element type, whose long products are `S` and whose rows give `R`. It seals
+/// [`Float`](super::Float).
+pub trait Tasks<S: Data, R: Data = Self>: Data {
     #[doc(hidden)]
-    fn rows<'a>(width: usize, a: View<'a, Self>, b: View<'a, Self>, out: View<'a, Self>) -> Call<'a>;
+    fn rows<'a>(width: usize, a: View<'a, Self>, b: View<'a, Self>, out: View<'a, R>) -> Call<'a>;
     #[doc(hidden)]
     fn product<'a>(a: View<'a, Self>, b: View<'a, Self>, out: View<'a, S>) -> Call<'a>;
     #[doc(hidden)]
@@ -36,10 +38,11 @@ macro_rules! total_task {
 
 total_task!(dot_total_f32, f32);
 total_task!(dot_total_f64, f64, fp64);
+total_task!(dot_total_i192, I192);
 
 macro_rules! dot_tasks {
     (
-        $element:ident => $sum:ident, tasks($rows:ident, $product:ident, $blocks:ident, $total:ident),
+        $element:ident => $sum:ident, $row:ident, tasks($rows:ident, $product:ident, $blocks:ident, $total:ident),
         cpu($cpu_rows:path, $cpu_block:path) $(, $needs:ident)?
     ) => {
         /// The dot product of each row of `width` values.
@@ -53,7 +56,7 @@ macro_rules! dot_tasks {
             $(needs($needs),)?
             unsafe(opencl = device::rows::<$element>)
         )]
-        fn $rows(width: usize, a: &[$element], b: &[$element], mut out: Out<$element>) {
+        fn $rows(width: usize, a: &[$element], b: &[$element], mut out: Out<$row>) {
             $cpu_rows(width, a, b, &mut out);
         }
 
@@ -93,8 +96,8 @@ macro_rules! dot_tasks {
             Ok(())
         }
 
-        impl Tasks<$sum> for $element {
-            fn rows<'a>(width: usize, a: View<'a, Self>, b: View<'a, Self>, out: View<'a, Self>) -> Call<'a> {
+        impl Tasks<$sum, $row> for $element {
+            fn rows<'a>(width: usize, a: View<'a, Self>, b: View<'a, Self>, out: View<'a, $row>) -> Call<'a> {
                 $rows(width, a, b, out)
             }
 
@@ -113,9 +116,10 @@ macro_rules! dot_tasks {
     };
 }
 
-dot_tasks!(f16 => f32, tasks(dot_rows_f16, dot_f16, dot_blocks_f16, dot_total_f32), cpu(half_rows, half_block));
-dot_tasks!(f32 => f32, tasks(dot_rows_f32, dot_f32, dot_blocks_f32, dot_total_f32), cpu(sum::rows, sum::block));
-dot_tasks!(f64 => f64, tasks(dot_rows_f64, dot_f64, dot_blocks_f64, dot_total_f64), cpu(sum::rows, sum::block), fp64);
+dot_tasks!(f16 => f32, f16, tasks(dot_rows_f16, dot_f16, dot_blocks_f16, dot_total_f32), cpu(half_rows, half_block));
+dot_tasks!(f32 => f32, f32, tasks(dot_rows_f32, dot_f32, dot_blocks_f32, dot_total_f32), cpu(sum::rows, sum::block));
+dot_tasks!(f64 => f64, f64, tasks(dot_rows_f64, dot_f64, dot_blocks_f64, dot_total_f64), cpu(sum::rows, sum::block), fp64);
+dot_tasks!(i64 => I192, I192, tasks(dot_rows_i64, dot_i64, dot_blocks_i64, dot_total_i192), cpu(exact::add_rows, exact::add_products));
 
 /// Values of `f16` widened at a time: they stay in the first cache.
 const WIDENED: usize = 2048;
