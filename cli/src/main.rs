@@ -3,15 +3,18 @@
 mod commands;
 mod engine;
 mod files;
+mod headroom;
+mod memory;
 mod output;
 mod progress;
 mod table;
 
 use std::fmt;
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 
 /// FFT filters, morphology, dot products and formulas, on CPU cores and OpenCL devices.
 #[derive(Parser)]
@@ -58,8 +61,21 @@ fn describe(error: &anyhow::Error) -> String {
     )
 }
 
+/// The files that the subcommand reads, if any.
+fn inputs(matches: &ArgMatches) -> Option<String> {
+    let (_, arguments) = matches.subcommand()?;
+    let paths = ["input", "second_input"]
+        .into_iter()
+        .filter_map(|name| arguments.try_get_one::<PathBuf>(name).ok()?);
+    paths.map(|path| path.display().to_string()).reduce(|first, second| format!("{first} and {second}"))
+}
+
 fn main() -> ExitCode {
-    match Arguments::parse().command.run() {
+    let matches = Arguments::command().get_matches();
+    if let Some(names) = inputs(&matches) {
+        memory::name_files(names);
+    }
+    match Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command.run() {
         Ok(()) => ExitCode::SUCCESS,
         // Whoever closed the pipe of the result, as `head` does, has all that it wanted.
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,

@@ -1,5 +1,6 @@
 //! Where results go: a file that appears whole or not at all, or a stream.
 
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -27,6 +28,7 @@ impl Output {
 
     /// Fails now, before any work is done, if `path` cannot be written.
     pub fn create(path: &Path) -> Result<Self> {
+        // The library would replace the file that a shell is appending to (test `standard_output_is_appended_to`).
         if path == Path::new("/dev/stdout") {
             return Ok(Self::stdout());
         }
@@ -75,7 +77,7 @@ impl Target {
     }
 
     fn open(path: &Path) -> io::Result<Self> {
-        // Opening what is there changes nothing, and refuses folders, protected files and loops of links.
+        // The library would replace a pipe or a device (test `a_named_pipe_is_written_and_not_replaced`).
         match File::options().append(true).open(path) {
             Ok(file) if !file.metadata()?.is_file() => Ok(Self::stream(file)),
             Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
@@ -84,7 +86,7 @@ impl Target {
     }
 }
 
-/// The file that `path` leads to, which need not exist yet. Replacing it keeps the links.
+/// The library would replace a link, not its file (test `links_are_followed_and_kept_even_when_they_dangle`).
 fn follow_links(path: &Path) -> PathBuf {
     let mut path = path.to_path_buf();
     while let Ok(next) = fs::read_link(&path) {
@@ -94,6 +96,7 @@ fn follow_links(path: &Path) -> PathBuf {
     path
 }
 
-fn cannot_write(name: &str) -> String {
+/// The context of any failure to write a file.
+pub fn cannot_write(name: impl Display) -> String {
     format!("cannot write {name}")
 }

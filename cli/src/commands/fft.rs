@@ -8,7 +8,8 @@ use cerium::fft::{Complex32, Transform};
 
 use crate::engine::{Engine, EngineFlags};
 use crate::files::npy::{self, Array};
-use crate::files::{show_shape, zeros};
+use crate::files::{Kind, Samples, show_shape};
+use crate::headroom::Headroom;
 use crate::progress;
 
 /// Fourier-transform the last two axes of an array, or the only one, as numpy.fft does
@@ -40,13 +41,17 @@ impl Fft {
         let transform = plan(&shape).with_context(cannot)?;
         let mut parts = read_complex(array)?;
         spinner.set_message("transforming");
+        let frame = 2 * transform.width() * transform.height();
+        let headroom = Vec::from_iter(parts.as_mut_slice().chunks_mut(frame).map(Headroom::make));
         let transformed = self.engine.run(|engine| {
-            let data = bytemuck::cast_slice_mut(&mut parts);
+            let data = parts.as_mut_slice();
             Ok(engine.scheduler.scope(|scope| self.transform(engine, &transform, scope.borrow_mut(data)))?)
         });
         transformed.with_context(cannot)?;
+        let mut frames = headroom.into_iter().zip(parts.as_mut_slice().chunks_mut(frame));
+        frames.try_for_each(|(headroom, frame)| headroom.undo(frame)).with_context(cannot)?;
         spinner.set_message("writing");
-        npy::write_complex(output, &shape, &parts)
+        npy::write(output, &shape, true, &[&parts])
     }
 
     fn transform(
@@ -78,12 +83,12 @@ fn plan(shape: &[usize]) -> Result<Transform> {
 }
 
 /// Pairs of real and imaginary parts.
-fn read_complex(array: Array) -> Result<Vec<f32>> {
+fn read_complex(array: Array) -> Result<Samples> {
     if array.is_complex() {
-        return array.read();
+        return array.read(Kind::F32);
     }
-    let reals = array.read::<f32>()?;
-    let mut parts = zeros(2 * reals.len())?;
-    parts.iter_mut().step_by(2).zip(reals).for_each(|(part, real)| *part = real);
+    let reals = array.read(Kind::F32)?;
+    let mut parts = Samples::zeros(Kind::F32, 2 * reals.len());
+    parts.set_plane(0, 2, &reals);
     Ok(parts)
 }

@@ -11,7 +11,6 @@ mod polynomial;
 mod tasks;
 
 use anyhow::Result;
-use cerium::morphology::BoxFilter;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -38,8 +37,8 @@ impl Command {
             Self::Tasks(command) => command.run(),
             Self::Highpass(command) => command.run(),
             Self::Fft(command) => command.run(),
-            Self::BoxMin(command) => command.run(BoxFilter::min),
-            Self::BoxMax(command) => command.run(BoxFilter::max),
+            Self::BoxMin(command) => command.run(morphology::Extreme::Min),
+            Self::BoxMax(command) => command.run(morphology::Extreme::Max),
             Self::Dot(command) => command.run(),
             Self::Calc(command) => command.run(),
             Self::Polynomial(command) => command.run(),

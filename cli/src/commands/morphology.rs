@@ -1,13 +1,12 @@
 //! `cerium box-min` and `cerium box-max`
 
-use std::mem;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use cerium::morphology::{self, BoxFilter};
 
 use crate::engine::{Engine, EngineFlags};
-use crate::files::{Raster, RasterOutput};
+use crate::files::{Kind, Page, RUN, RasterOutput, Samples, with_type};
 use crate::progress;
 
 /// The most interleaved channels that a box filter takes.
@@ -26,7 +25,7 @@ pub struct Morphology {
     /// A picture, or an .npy array of height × width or height × width × channels
     #[arg(value_name = "IN")]
     input: PathBuf,
-    /// A picture, or an .npy array of f32
+    /// A picture, or an .npy array of the same type as IN
     #[arg(value_name = "OUT")]
     output: PathBuf,
     /// The square has a side of 2R + 1 pixels
@@ -47,42 +46,83 @@ enum Edge {
     Zero,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extreme {
+    Min,
+    Max,
+}
+
 impl Morphology {
-    pub fn run(self, with_radius: fn(usize) -> BoxFilter) -> Result<()> {
-        let filter = with_radius(self.radius).edge(match self.edge {
+    pub fn run(self, extreme: Extreme) -> Result<()> {
+        let filter =
+            if extreme == Extreme::Min { BoxFilter::min(self.radius) } else { BoxFilter::max(self.radius) };
+        let filter = filter.edge(match self.edge {
             Edge::Clamp => morphology::Edge::Clamp,
             Edge::Zero => morphology::Edge::Zero,
         });
-        let output = RasterOutput::create(&self.output)?;
+        let mut output = RasterOutput::create(&self.output)?;
         let spinner = progress::spinner("reading");
-        let mut raster = Raster::read(&self.input)?;
-        output.check(&raster)?;
+        let mut raster = output.read_input(&self.input)?;
         spinner.set_message("filtering");
-        let filtered = self.engine.run(|engine| filter_raster(engine, filter, &mut raster));
+        let filtered = self.engine.run(|engine| {
+            raster.pages.iter_mut().try_for_each(|page| filter_page(engine, filter, extreme, page))
+        });
         filtered.with_context(|| format!("cannot filter {}", self.input.display()))?;
         spinner.set_message("writing");
-        output.write(&raster)
+        output.write(raster)
     }
 }
 
-fn filter_raster(engine: &Engine, filter: BoxFilter, raster: &mut Raster) -> Result<()> {
-    ensure!(!raster.complex, "complex numbers have no least or greatest");
-    let (width, channels) = (raster.width(), raster.channels());
-    if channels <= MOST_CHANNELS {
-        let samples = mem::take(&mut raster.samples);
-        raster.samples = filter_rows(engine, filter.channels(channels), samples, width * channels)?;
+fn filter_page(engine: &Engine, filter: BoxFilter, extreme: Extreme, page: &mut Page) -> Result<()> {
+    ensure!(!page.complex, "complex numbers have no least or greatest");
+    let Page { width, channels, .. } = *page;
+    // A minimum also takes the least alpha, so it never shows a colour more than its own pixel did.
+    if let Some(alpha) = page.alpha.filter(|&alpha| extreme == Extreme::Max && !page.is_uniform(alpha)) {
+        dilate_visible(engine, filter, page, alpha)?;
+    } else if channels <= MOST_CHANNELS {
+        page.samples = filter_rows(engine, filter.channels(channels), &page.samples, width * channels)?;
     } else {
         for channel in 0..channels {
-            let plane = filter_rows(engine, filter, raster.plane(channel)?, width)?;
-            raster.set_plane(channel, plane);
+            let plane = filter_rows(engine, filter, &page.samples.plane(channel, channels), width)?;
+            page.samples.set_plane(channel, channels, &plane);
         }
     }
     Ok(())
 }
 
-fn filter_rows(engine: &Engine, filter: BoxFilter, samples: Vec<f32>, row: usize) -> Result<Vec<f32>> {
-    let output = engine.scheduler.zeros::<f32>(samples.len())?;
-    let input = engine.scheduler.buffer(samples);
-    filter.spawn(&engine.scheduler, input.matrix(row)?, output.matrix(row)?, engine.on)?.wait()?;
-    Ok(output.into_vec()?)
+/// Dilates colour times alpha, so that a pixel's colour counts only as far as it shows. What stays transparent keeps
+/// its colour.
+fn dilate_visible(engine: &Engine, filter: BoxFilter, page: &mut Page, alpha: usize) -> Result<()> {
+    let Page { width, channels, .. } = *page;
+    let product_kind = match page.samples.kind() {
+        Kind::U8 => Kind::U16,
+        Kind::U16 => Kind::U32,
+        _ => Kind::F64,
+    };
+    let opacities = filter_rows(engine, filter, &page.samples.plane(alpha, channels), width)?;
+    for channel in page.colour_samples() {
+        let products = page.samples.map_pixels([channels, 1], product_kind, |pixel, product| {
+            product[0] = if pixel[alpha] > 0.0 { pixel[channel] * pixel[alpha] } else { f64::NEG_INFINITY };
+        });
+        let products = filter_rows(engine, filter, &products, width)?;
+        let [colour, product, opacity] = &mut [(); 3].map(|()| vec![0.0; RUN]);
+        for start in (0..products.len()).step_by(RUN) {
+            page.samples.load(start * channels + channel, channels, colour);
+            products.load(start, 1, product);
+            opacities.load(start, 1, opacity);
+            (0..RUN).filter(|&at| opacity[at] > 0.0).for_each(|at| colour[at] = product[at] / opacity[at]);
+            page.samples.store(start * channels + channel, channels, colour);
+        }
+    }
+    page.samples.set_plane(alpha, channels, &opacities);
+    Ok(())
+}
+
+fn filter_rows(engine: &Engine, filter: BoxFilter, samples: &Samples, row: usize) -> Result<Samples> {
+    let mut filtered = Samples::zeros(samples.kind(), samples.len());
+    with_type!(samples.kind(), T => engine.scheduler.scope(|scope| {
+        let (input, output) = (scope.borrow(samples.as_slice::<T>()), scope.borrow_mut(filtered.as_mut_slice()));
+        filter.spawn(&engine.scheduler, input.matrix(row)?, output.matrix(row)?, engine.on)?.wait()
+    }))?;
+    Ok(filtered)
 }

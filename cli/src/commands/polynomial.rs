@@ -15,6 +15,9 @@ use crate::progress;
 const BLOCK_BYTES: usize = 2 << 20;
 const DEPTH: usize = 4;
 
+/// The least size of a number whose square is too large for f32.
+const TOO_LARGE: f32 = (1u128 << 64) as f32;
+
 /// Stream a file of any size through out = (in + 2)² + 1
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -43,7 +46,12 @@ impl Polynomial {
                 engine.device_memory.map_or(BLOCK_BYTES, |bytes| BLOCK_BYTES.min(bytes / (2 * DEPTH)));
             Stream::new((block / size_of::<f32>()).max(1)).depth(DEPTH).run(
                 &engine.scheduler,
-                |block| read(block).map_err(|cause| format!("{}: {cause}", cannot_read(&self.input)).into()),
+                |block| {
+                    let len =
+                        read(block).map_err(|cause| format!("{}: {cause}", cannot_read(&self.input)))?;
+                    self.check_squares(&block[..len])?;
+                    Ok(len)
+                },
                 |input, output| {
                     engine.scheduler.spawn(polynomial(input, output.slice(..input.len())?).on(engine.on))?;
                     Ok(input.len())
@@ -53,6 +61,18 @@ impl Polynomial {
             Ok(())
         })?;
         output.commit()
+    }
+
+    fn check_squares(&self, values: &[f32]) -> Result<(), String> {
+        let overflows = |value: &f32| (value.abs() >= TOO_LARGE) & value.is_finite();
+        // A scan that cannot stop early runs in vectors.
+        let any = values.iter().fold(false, |any, value| any | overflows(value));
+        match any.then(|| values.iter().copied().find(overflows)).flatten() {
+            Some(value) => {
+                Err(format!("{} holds {value:e}, whose square is too large for f32", self.input.display()))
+            }
+            None => Ok(()),
+        }
     }
 
     fn open(&self) -> Result<(File, Option<u64>)> {

@@ -1,21 +1,24 @@
 //! Pictures and NumPy arrays, read and written.
 
 pub mod npy;
-mod number;
 mod picture;
 mod raster;
+mod raster_output;
+mod samples;
 
 use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read};
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use bytemuck::Zeroable;
+use anyhow::{Context, Result, ensure};
 
-pub use number::{Kind, Number};
-pub use raster::{Raster, RasterOutput};
+pub use picture::Format;
+pub use raster::{Page, Raster};
+pub use raster_output::RasterOutput;
+pub(crate) use samples::with_type;
+pub use samples::{Kind, RUN, Samples, TooLarge};
 
-/// The most values that a picture or an array may hold.
+/// The most values that a page, an animation or an array may hold.
 const MOST_VALUES: u64 = 1 << 30;
 
 /// The context of any failure to read or understand a file.
@@ -36,7 +39,7 @@ impl Input {
         let file = File::open(path)?;
         let len = known_len(&file)?;
         let (mut rest, mut signature) = (BufReader::new(file), Vec::new());
-        rest.by_ref().take(16).read_to_end(&mut signature)?;
+        rest.by_ref().take(64).read_to_end(&mut signature)?;
         ensure!(!signature.is_empty(), "the file is empty");
         Ok(Self { reader: Cursor::new(signature).chain(rest), len })
     }
@@ -65,12 +68,4 @@ pub fn show_shape(shape: &[impl ToString]) -> String {
         [] => "a single number".into(),
         _ => shape.iter().map(ToString::to_string).collect::<Vec<_>>().join(" × "),
     }
-}
-
-/// Zeros whose pages take memory only once they are written, so a false header costs nothing. A lack of
-/// memory is an error.
-pub fn zeros<T: Zeroable>(len: usize) -> Result<Vec<T>> {
-    let megabytes = len.saturating_mul(size_of::<T>()) >> 20;
-    bytemuck::try_zeroed_vec(len)
-        .map_err(|()| anyhow!("there is no memory for {len} values ({megabytes} MB)"))
 }

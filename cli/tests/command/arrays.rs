@@ -6,7 +6,7 @@ use std::process::Stdio;
 use half::f16;
 
 use crate::common::Folder;
-use crate::fixtures::{array, as_read, assert_says, copy, load, npy, npy_with_header};
+use crate::fixtures::{array, as_read, copy, load, npy, npy_with_header};
 
 #[test]
 fn every_real_type_is_read_in_either_byte_order() {
@@ -59,13 +59,24 @@ fn later_versions_have_a_longer_length() {
 }
 
 #[test]
-fn an_array_becomes_a_clipped_8_bit_picture_without_alpha() {
-    let folder = Folder::new();
-    folder.write("grey.npy", npy("<f4", &[1, 5], &[-4.0, 1.4, 1.6, 999.0, f32::NAN]));
-    folder.succeeds(&copy("grey.npy", "out.pgm"));
-    assert_eq!(folder.read("out.pgm"), b"P5\n5 1\n255\n\x00\x01\x02\xff\x00");
-    folder.write("four.npy", npy("|u1", &[1, 1, 4], &[0u8; 4]));
-    assert_says(&folder.fails(1, &copy("four.npy", "out.png")), &["out.png", "1 or 3 channels"]);
+fn every_header_that_numpy_reads_is_read() {
+    let (floats, integers) = (bytemuck::bytes_of(&[1f32, 2.0]), bytemuck::bytes_of(&[1i16, 2]));
+    for (descr, shape, data) in [
+        ("'<f4'", "(1L, 2L)", floats),
+        ("u'<f4'", "(1, 2)", floats),
+        ("'<f'", "(1, 2)", floats),
+        ("'=f4'", "(1, 2)", floats),
+        ("'f4'", "(1, 2)", floats),
+        ("'float32'", "(1, 2)", floats),
+        ("'h'", "(1, 2)", integers),
+        ("'short'", "(1, 2)", integers),
+        ("'b'", "(1, 2)", &[1, 2]),
+    ] {
+        let file =
+            npy_with_header(&format!("{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}}}"), data);
+        assert_eq!(as_read(&file), array(&[1, 2], [1u8, 2]), "{descr}, {shape}");
+        assert!(npyz::NpyFile::new(&file[..]).is_err(), "npyz now reads {descr}, {shape}");
+    }
 }
 
 #[test]
@@ -75,5 +86,5 @@ fn an_array_may_come_through_a_pipe() {
     let mut child = folder.command(&copy("/dev/stdin", "out.npy")).stdin(Stdio::piped()).spawn().unwrap();
     child.stdin.take().unwrap().write_all(&npy("|u1", &[2, 1], &[3u8, 4])).unwrap();
     assert!(child.wait().unwrap().success());
-    assert_eq!(load(&folder, "out.npy", "<f4"), array(&[2, 1], [3u8, 4]));
+    assert_eq!(load::<u8>(&folder, "out.npy", "|u1").values, [3, 4]);
 }

@@ -37,10 +37,10 @@ pub struct Array<T> {
 pub fn load<T: bytemuck::Pod>(folder: &Folder, name: &str, kind: &str) -> Array<T> {
     let bytes = folder.read(name);
     let start = 10 + usize::from(u16::from_le_bytes([bytes[8], bytes[9]]));
-    assert_eq!((&bytes[..8], start % 64, bytes[start - 1]), (&b"\x93NUMPY\x01\x00"[..], 0, b'\n'));
+    assert_eq!((&bytes[..8], start % 16, bytes[start - 1]), (&b"\x93NUMPY\x01\x00"[..], 0, b'\n'));
     let header = str::from_utf8(&bytes[10..start]).unwrap();
     assert!(header.starts_with(&format!("{{'descr': '{kind}', 'fortran_order': False, ")), "{header}");
-    let sides = header.split(['(', ')']).nth(1).unwrap().split_terminator(',');
+    let sides = header.split(['(', ')']).nth(1).unwrap().trim_end().split_terminator(',');
     let shape = sides.map(|side| side.trim().parse().unwrap()).collect();
     Array { shape, values: bytemuck::pod_collect_to_vec(&bytes[start..]) }
 }
@@ -57,7 +57,29 @@ pub fn as_read(content: impl AsRef<[u8]>) -> Array<f32> {
     // The content decides the format, not the name.
     folder.write("in.bmp", content);
     folder.succeeds(&copy("in.bmp", "out.npy"));
-    load(&folder, "out.npy", "<f4")
+    load_any(&folder, "out.npy").1
+}
+
+/// The type of an array, and its values as f32.
+pub fn load_any(folder: &Folder, name: &str) -> (String, Array<f32>) {
+    let kind = String::from_utf8_lossy(&folder.read(name)[21..24]).into_owned();
+    macro_rules! widen {
+        ($($code:pat => $type:ty),*) => {
+            match &kind[1..] {
+                $($code => {
+                    let Array { shape, values } = load::<$type>(folder, name, &kind);
+                    array(&shape, values.into_iter().map(|value| value as f32))
+                })*
+                _ => {
+                    let Array { shape, values } = load::<half::f16>(folder, name, &kind);
+                    array(&shape, values)
+                }
+            }
+        };
+    }
+    let values = widen!("b1" | "u1" => u8, "u2" => u16, "u4" => u32, "u8" => u64,
+        "i1" => i8, "i2" => i16, "i4" => i32, "i8" => i64, "f4" => f32, "f8" => f64);
+    (kind, values)
 }
 
 pub fn array(shape: &[usize], values: impl IntoIterator<Item: Into<f32>>) -> Array<f32> {
@@ -82,7 +104,9 @@ pub fn tiff([width, height]: [u16; 2], tags: &[(u16, &[u16])], strip: &[u8]) -> 
     }
     let (mut body, mut directory) = (strip.to_vec(), (tags.len() as u16).to_le_bytes().to_vec());
     for (tag, values) in tags {
-        directory.extend(bytemuck::cast_slice(&[tag, 3, values.len() as u16, 0]));
+        // A description is text, two letters to a value.
+        let [kind, count] = if tag == 270 { [2, 2 * values.len()] } else { [3, values.len()] };
+        directory.extend(bytemuck::cast_slice(&[tag, kind as u16, count as u16, 0]));
         if values.len() <= 2 {
             directory.extend(bytemuck::cast_slice(&[values, &[0]].concat()[..2]));
         } else {

@@ -3,6 +3,8 @@
 mod arrays;
 #[path = "../common/mod.rs"]
 mod common;
+mod contents;
+mod exactness;
 mod fixtures;
 mod interface;
 #[cfg(target_os = "linux")]

@@ -1,7 +1,7 @@
 //! An output appears whole or not at all, and is an ordinary file of its owner's.
 
 use std::fs::{self, File, Permissions};
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
@@ -55,6 +55,28 @@ fn links_are_followed_and_kept_even_when_they_dangle() {
 }
 
 #[test]
+fn a_named_pipe_is_written_and_not_replaced() {
+    let folder = with_picture();
+    ends_with(0, Command::new("mkfifo").arg(folder.path("pipe.pgm")));
+    let mut pipe = File::options().read(true).write(true).open(folder.path("pipe.pgm")).unwrap();
+    folder.succeeds(&copy("in.pgm", "pipe.pgm"));
+    assert!(!folder.path("pipe.pgm").is_file());
+    let mut received = [0; PICTURE.len()];
+    pipe.read_exact(&mut received).unwrap();
+    assert_eq!(received, PICTURE);
+}
+
+#[test]
+fn standard_output_is_appended_to() {
+    let folder = Folder::new();
+    folder.write("in.f32", [0; 4]);
+    folder.write("log", OLD);
+    let log = File::options().append(true).open(folder.path("log")).unwrap();
+    ends_with(0, folder.command(&["polynomial", "in.f32", "/dev/stdout"]).stdout(log));
+    assert_eq!(folder.read("log"), [OLD, &5f32.to_le_bytes()].concat());
+}
+
+#[test]
 fn an_output_that_cannot_be_made_is_named() {
     let folder = with_picture();
     fs::create_dir(folder.path("folder.png")).unwrap();
@@ -68,12 +90,13 @@ fn an_output_that_cannot_be_made_is_named() {
 fn a_full_disk_leaves_the_old_output_and_no_litter() {
     let folder = Folder::new();
     folder.write("in.npy", npy("<f4", &[300, 300], &vec![1f32; 90_000]));
+    folder.write("in.f32", [0; 90_000]);
     folder.write("in.csv", "1\n".repeat(90_000));
     for (start, name) in [
         (&["box-min", "in.npy"][..], "out.pgm"),
         (&["highpass", "in.npy"], "out.tif"),
         (&["fft", "in.npy"], "out.npy"),
-        (&["polynomial", "in.npy"], "out"),
+        (&["polynomial", "in.f32"], "out"),
         (&["calc", "in.csv", "A2", "--output"], "out.csv"),
     ] {
         folder.write(name, OLD);

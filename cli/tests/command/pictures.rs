@@ -6,7 +6,7 @@ use image::metadata::Orientation;
 use image::{ColorType, DynamicImage, GrayImage, ImageBuffer, ImageEncoder, ImageFormat, Rgb, Rgba};
 
 use crate::common::Folder;
-use crate::fixtures::{array, as_read, copy, encode, tiff};
+use crate::fixtures::{TILE_OFFSETS, array, as_read, copy, encode, tiff};
 
 #[test]
 fn netpbm_is_read_plain_or_binary_with_comments_and_any_maxval() {
@@ -19,7 +19,7 @@ fn netpbm_is_read_plain_or_binary_with_comments_and_any_maxval() {
 
 #[test]
 fn what_follows_a_netpbm_picture_is_not_held_to_its_maxval() {
-    for content in [&b"P5 2 1 3\n\x01\x03\n"[..], b"P2 2 1 3\n1 3\nP2 1 1 255\n200\n"] {
+    for content in [&b"P5 2 1 3\n\x01\x03\n"[..], b"P2 2 1 3\n1 3\n200\n"] {
         assert_eq!(as_read(content), array(&[1, 2], [85u8, 255]), "{}", content.escape_ascii());
     }
     assert_eq!(as_read(b"P5 1 1 1023\n\x01\x55\n\n"), array(&[1, 1], [21_845u16]));
@@ -45,7 +45,7 @@ fn an_extra_tiff_sample_means_what_its_tag_says() {
     let grey = |extra| {
         as_read(tiff([2, 1], &[(258, &[8; 2]), (262, &[1]), (277, &[2]), (338, &[extra])], &[10, 51, 0, 0]))
     };
-    assert_eq!(grey(0), array(&[1, 2], [10u8, 0]));
+    assert_eq!(grey(0), array(&[1, 2, 2], [10u8, 51, 0, 0]));
     assert_eq!(grey(1), array(&[1, 2, 2], [50u8, 51, 0, 0]));
     let premultiplied = [(258, &[16; 4][..]), (262, &[2]), (277, &[4]), (338, &[1])];
     let deep = tiff([1, 1], &premultiplied, bytemuck::cast_slice(&[100u16, 13_107, 20_000, 13_107]));
@@ -54,18 +54,16 @@ fn an_extra_tiff_sample_means_what_its_tag_says() {
 
 #[test]
 fn bigtiff_is_read_with_or_without_a_palette() {
-    use tiff::encoder::{TiffEncoder, colortype::Gray8};
-    use tiff::tags::Tag;
+    use oxiarc_tiff::{ColorType, Encoder, ImageSpec, VariantChoice};
     let big = |palette: Option<&[u16]>| {
-        let mut bytes = std::io::Cursor::new(Vec::new());
-        let mut encoder = TiffEncoder::new_big(&mut bytes).unwrap();
-        let mut picture = encoder.new_image::<Gray8>(2, 1).unwrap();
+        let mut encoder =
+            Encoder::new(std::io::Cursor::new(Vec::new())).unwrap().with_variant(VariantChoice::Big);
+        let mut spec = ImageSpec::new(2, 1, ColorType::Gray(8));
         if let Some(palette) = palette {
-            picture.encoder().write_tag(Tag::PhotometricInterpretation, 3u16).unwrap();
-            picture.encoder().write_tag(Tag::ColorMap, palette).unwrap();
+            spec = spec.with_color_map(palette.into());
         }
-        picture.write_data(&[3, 9]).unwrap();
-        as_read(bytes.into_inner())
+        encoder.write_image(&spec, &[3, 9]).unwrap();
+        as_read(encoder.finish().unwrap().into_inner())
     };
     assert_eq!(big(None), array(&[1, 2], [3u8, 9]));
     let palette = Vec::from_iter((0..768).map(|index| index / 3 * 257));
@@ -95,6 +93,44 @@ fn tiff_is_read_whatever_its_colour_model() {
 }
 
 #[test]
+fn tiff_is_read_whatever_its_samples_and_their_layout() {
+    let grey = |bits, format, strip: &[u8]| {
+        as_read(tiff([2, 1], &[(258, &[bits]), (262, &[1]), (339, &[format])], strip))
+    };
+    assert_eq!(grey(12, 1, &[0x3e, 0x8f, 0xff]), array(&[1, 2], [1000u16, 4095]));
+    assert_eq!(grey(10, 1, &[0x00, 0x7f, 0xf0]), array(&[1, 2], [1u16, 1023]));
+    assert_eq!(grey(16, 2, bytemuck::bytes_of(&[-30i16, 5])), array(&[1, 2], [-30i8, 5]));
+    assert_eq!(grey(32, 3, bytemuck::bytes_of(&[-0.1f32, 1e30])), array(&[1, 2], [-0.1f32, 1e30]));
+
+    let reversed = tiff([2, 1], &[(258, &[1]), (262, &[1]), (266, &[2])], &[1]);
+    assert_eq!(as_read(reversed), array(&[1, 2], [255u8, 0]));
+    let miscounted = tiff([2, 1], &[(258, &[8]), (262, &[1]), (279, &[0])], &[1, 2]);
+    assert_eq!(as_read(miscounted), array(&[1, 2], [1u8, 2]));
+    let tiles = [(322, &[16][..]), (323, &[16]), (TILE_OFFSETS, &[8, 9, 10]), (325, &[256; 3])];
+    let planes = [(258, &[8; 3][..]), (262, &[2]), (277, &[3]), (284, &[2])];
+    let overhanging = tiff([1, 2], &[tiles, planes].concat(), &Vec::from_iter((0..=255).cycle().take(258)));
+    assert_eq!(as_read(overhanging), array(&[2, 1, 3], [0u8, 1, 2, 16, 17, 18]));
+}
+
+#[test]
+fn a_fax_may_have_empty_runs() {
+    // Runs of 6, 0, 1 and 1 pixels, each coded by its distance from the end of the row; then the end of the page.
+    let codes = [0b0000_1000, 0b0010_0101, 0x00, 0x10, 0x01];
+    for (order, data) in [(1, codes), (2, codes.map(u8::reverse_bits))] {
+        let fax = tiff([8, 1], &[(258, &[1]), (259, &[4]), (262, &[0]), (266, &[order])], &data);
+        assert!(oxiarc_tiff::Decoder::new(std::io::Cursor::new(&fax)).unwrap().read_image().is_err());
+        assert_eq!(as_read(fax), array(&[1, 8], [255u8, 255, 255, 255, 255, 255, 255, 0]));
+    }
+}
+
+#[test]
+fn jpeg_in_tiff_needs_no_tag_for_its_subsampling() {
+    let jpeg = encode(ImageBuffer::from_pixel(16, 16, Rgb([90u8; 3])), ImageFormat::Jpeg);
+    let tags = [(258, &[8; 3][..]), (259, &[7]), (262, &[6]), (277, &[3])];
+    assert!(as_read(tiff([16, 16], &tags, &jpeg)) == array(&[16, 16, 3], [90u8; 768]));
+}
+
+#[test]
 fn exif_orientation_is_applied() {
     fn with_exif(mut encoder: impl ImageEncoder, picture: &DynamicImage, turn: u8) {
         let exif = [&b"II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0"[..], &[turn], &[0; 7]].concat();
@@ -111,6 +147,12 @@ fn exif_orientation_is_applied() {
         let mut upright = stored.clone();
         upright.apply_orientation(Orientation::from_exif(turn).unwrap());
         let want = array(&[upright.height() as usize, upright.width() as usize], upright.into_bytes());
+        // The EXIF data is kept, and must not turn the result again.
+        let folder = Folder::new();
+        folder.write("in.png", &png);
+        folder.succeeds(&copy("in.png", "in.png"));
+        assert!(folder.read("in.png").windows(4).any(|name| name == b"eXIf"));
+        assert_eq!(as_read(folder.read("in.png")), want, "written, orientation {turn}");
         assert_eq!(as_read(png), want, "PNG, orientation {turn}");
         assert_eq!(as_read(jpeg), want, "JPEG, orientation {turn}");
     }
@@ -158,9 +200,12 @@ fn other_formats_keep_what_they_can_hold() {
         };
         let kind = picture.color();
         let deep = kind.bytes_per_pixel() > kind.channel_count();
+        assert_eq!(written("out.bmp", b"BM").to_rgba8(), picture.to_rgba8(), "{kind:?}");
+        if kind.has_alpha() {
+            continue;
+        }
         let colour: DynamicImage = if deep { picture.to_rgb16().into() } else { picture.to_rgb8().into() };
         assert_eq!(written("out.ppm", b"P6"), colour);
-        assert_eq!(written("out.bmp", b"BM").to_rgba8(), picture.to_rgba8(), "{kind:?}");
         let grey = written("out.PGM", b"P5");
         assert_eq!(grey.color(), if deep { ColorType::L16 } else { ColorType::L8 });
         assert!(kind.has_color() || grey.to_luma16() == picture.to_luma16(), "{kind:?}");

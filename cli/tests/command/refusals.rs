@@ -2,7 +2,7 @@
 
 use image::{ImageFormat, RgbImage};
 
-use crate::common::{Folder, error_of};
+use crate::common::{Folder, ends_with, error_of};
 use crate::fixtures::{TILE_OFFSETS, array, as_read, assert_says, encode, noise, npy, npy_with_header, tiff};
 
 #[track_caller]
@@ -28,9 +28,13 @@ fn patched(mut bytes: Vec<u8>, at: usize, patch: &[u8]) -> Vec<u8> {
 
 #[test]
 fn cut_files() {
-    let formats =
-        [ImageFormat::Png, ImageFormat::Jpeg, ImageFormat::Tiff, ImageFormat::Bmp, ImageFormat::Pnm];
-    for whole in formats.map(picture).into_iter().chain([npy("<f4", &[30, 40], &noise(1200))]) {
+    let formats = [ImageFormat::Png, ImageFormat::Jpeg, ImageFormat::Bmp, ImageFormat::Pnm];
+    let others =
+        [npy("<f4", &[30, 40], &noise(1200)), tiff([40, 30], &[(258, &[8]), (262, &[1])], &[9; 1200])];
+    for whole in [ImageFormat::WebP, ImageFormat::Gif].map(picture) {
+        refused(&whole[..whole.len() - 30], "cannot read");
+    }
+    for whole in formats.map(picture).into_iter().chain(others) {
         refused(&whole[..whole.len() / 2], "cut short");
         refused(&whole[..whole.len() - 30], "cut short");
         refused(&whole[..20], "cannot read");
@@ -47,7 +51,9 @@ fn empty_files_and_pictures() {
 #[test]
 fn mislabelled_files() {
     refused("<!DOCTYPE html><title>Not found</title>", "neither a picture");
-    refused("GIF89a\x01\0\x01\0", "GIF");
+    refused("qoif\0\0\0\x01", "QOI");
+    refused("\0\0\0\x18ftypheic\0\0\0\0mif1heic", "HEIC");
+    refused("\0\0\0\x18ftypmif1\0\0\0\0mif1avif", "AVIF");
     refused(npy("<U1", &[1, 1], &[65u32]), "not numbers");
     refused(npy("|O", &[1, 1], &[0u64]), "not numbers");
     refused(
@@ -164,14 +170,38 @@ fn tiff_whose_strips_or_tiles_are_cut() {
 }
 
 #[test]
-fn tiff_that_the_decoder_would_misread() {
-    refused(tiff([8, 1], &[(258, &[1]), (262, &[1]), (266, &[2])], &[1]), "FillOrder");
-    let spare = [(258, &[8; 4][..]), (262, &[2]), (277, &[4]), (317, &[2]), (338, &[0])];
-    refused(tiff([2, 1], &spare, &[1; 8]), "predictor");
-    let tiles = [(322, &[16][..]), (323, &[16])];
-    let planes = [(258, &[8; 3][..]), (262, &[2]), (277, &[3]), (284, &[2])];
-    let places = [(TILE_OFFSETS, &[8; 3][..]), (325, &[256; 3])];
-    refused(tiff([16, 9], &[&tiles[..], &planes, &places].concat(), &[0; 256]), "separate planes");
-    let lzw = [(258, &[8][..]), (259, &[5]), (262, &[1]), (TILE_OFFSETS, &[8]), (325, &[2])];
-    refused(tiff([16, 16], &[&tiles[..], &lzw].concat(), &[0x80, 0]), "in strips");
+fn tiff_whose_pixels_are_missing() {
+    refused(tiff([2, 1], &[(258, &[8]), (262, &[1]), (273, &[0])], &[]), "never written");
+    refused(tiff([4, 1], &[(258, &[8]), (259, &[32_773]), (262, &[1])], &[1, 7, 7]), "TIFF");
+    refused(tiff([8, 2], &[(258, &[1]), (259, &[4]), (262, &[0])], &[0x80, 0x08, 0x00, 0x80]), "cut short");
+    let mut stack = tiff([2, 1], &[(258, &[8]), (262, &[1])], &[1, 2]);
+    let next_page = stack.len() - 4;
+    stack[next_page] = 200;
+    refused(stack, "cut short");
+}
+
+#[test]
+fn a_lack_of_memory_wherever_it_strikes() {
+    let folder = Folder::new();
+    // Zeros that take no disk: the array fits under the limit, and what is made of it does not.
+    folder.write("big.npy", npy::<u8>("|u1", &[12_000, 12_000], &[]));
+    let file = std::fs::File::options().write(true).open(folder.path("big.npy")).unwrap();
+    file.set_len(128 + 12_000 * 12_000).unwrap();
+    for verb in ["box-max", "highpass", "fft"] {
+        let arguments = [verb, "big.npy", "out.npy", "--on", "cpu", "--threads", "1"];
+        let message = error_of(1, &mut folder.command_after("ulimit -d 250000", &arguments));
+        assert_says(&message, &["big.npy", "not enough memory"]);
+    }
+    assert_eq!(folder.names(), ["big.npy"]);
+}
+
+#[test]
+fn a_colour_photograph_needs_under_16_bytes_a_pixel() {
+    let (folder, side) = (Folder::new(), 2000);
+    folder
+        .write("in.ppm", [format!("P6 {side} {side} 255\n").into_bytes(), vec![7; 3 * side * side]].concat());
+    let limit = format!("ulimit -d {}", 16 * side * side / 1024);
+    let arguments = ["box-max", "in.ppm", "out.ppm", "--on", "cpu", "--threads", "1"];
+    ends_with(0, &mut folder.command_after(&limit, &arguments));
+    assert!(folder.read("out.ppm").ends_with(&vec![7; 3 * side * side]));
 }

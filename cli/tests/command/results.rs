@@ -6,7 +6,7 @@ use half::f16;
 use image::{ImageBuffer, ImageFormat, LumaA};
 
 use crate::common::{Folder, placements};
-use crate::fixtures::{array, assert_says, encode, load, noise, npy};
+use crate::fixtures::{array, assert_says, encode, load, load_any, noise, npy};
 
 #[track_caller]
 fn assert_close(got: &[f32], want: impl IntoIterator<Item = f32>) {
@@ -113,8 +113,8 @@ fn box_filters_treat_each_channel_on_its_own() {
             ] {
                 folder.succeeds(&[verb, "in.npy", "out.npy", "--radius", "1", "--edge", edge, "--on", on]);
                 assert_eq!(
-                    load(&folder, "out.npy", "<f4"),
-                    array(&shape, spread(want)),
+                    load_any(&folder, "out.npy"),
+                    ("|i1".into(), array(&shape, spread(want))),
                     "{verb} {edge} {on}"
                 );
             }
@@ -126,12 +126,12 @@ fn box_filters_treat_each_channel_on_its_own() {
 fn dot_keeps_the_wider_float_type() {
     let folder = Folder::new();
     folder.write("f2", npy("<f2", &[2, 2], &[1.0, 2.0, 3.0, 4.0].map(f16::from_f32)));
-    folder.write("i4", npy("<i4", &[2, 2], &[1, 1, 2, -1]));
+    folder.write("i2", npy("<i2", &[2, 2], &[1i16, 1, 2, -1]));
     folder.write("f8", npy("<f8", &[2, 2], &[1e300, 0.0, 0.0, 0.1]));
     for on in placements() {
         folder.succeeds(&["dot", "f2", "f2", "out.npy", "--on", on]);
         assert_eq!(load::<f16>(&folder, "out.npy", "<f2").values, [5.0, 25.0].map(f16::from_f32));
-        folder.succeeds(&["dot", "f2", "i4", "out.npy", "--on", on]);
+        folder.succeeds(&["dot", "f2", "i2", "out.npy", "--on", on]);
         assert_eq!(load(&folder, "out.npy", "<f4"), array(&[2], [3u8, 2]));
         assert_eq!(folder.succeeds(&["dot", "f2", "f8", "--on", on]), "1e300\n0.4\n");
     }

@@ -1,22 +1,14 @@
-//! Writing a picture, with as much of its depth and channels as the format can hold.
+//! The formats that are written, and what each can hold.
 
-use anyhow::{Result, anyhow};
-use bytemuck::Pod;
-use image::codecs::bmp::BmpEncoder;
-use image::codecs::jpeg::JpegEncoder;
-use image::codecs::png::PngEncoder;
+use anyhow::{Result, anyhow, ensure};
 use image::{ColorType, ImageEncoder};
 
-use super::read::Size;
-use super::tiff;
-use crate::files::{Raster, zeros};
+use super::levels::{self, Range};
+use super::metadata::Native;
+use super::{bmp, jpeg, netpbm, png, tiff};
+use crate::files::{Kind, Page, Raster};
 
-const JPEG_QUALITY: u8 = 95;
-
-/// The weights of red, green and blue in grey, from ITU-R BT.709.
-const LUMA: [f32; 3] = [0.2126, 0.7152, 0.0722];
-
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
     Png,
     Jpeg,
@@ -40,75 +32,86 @@ impl Format {
         }
     }
 
-    pub fn encode(self, raster: &Raster) -> Result<Vec<u8>> {
-        let channels = match (self, raster.channels()) {
-            (Self::Pgm, _) | (Self::Jpeg, 2) => 1,
-            (Self::Ppm, _) | (Self::Jpeg, 4) => 3,
-            (Self::Bmp, 2) => 4,
-            (_, channels) => channels,
-        };
-        let size = Size { width: raster.width(), height: raster.height(), channels };
-        if raster.white > 255.0 && !matches!(self, Self::Jpeg | Self::Bmp) {
-            let samples = quantise(raster, size, 65535.0, |level| level as u16)?;
-            let colour = [ColorType::L16, ColorType::La16, ColorType::Rgb16, ColorType::Rgba16][channels - 1];
-            match self {
-                Self::Tiff => tiff::encode16(size, &samples),
-                Self::Pgm | Self::Ppm => {
-                    Ok(netpbm(size, 65535, samples.iter().flat_map(|s| s.to_be_bytes())))
-                }
-                _ => self.compress(size, colour, bytemuck::cast_slice(&samples)),
-            }
+    pub(super) fn has_alpha(self) -> bool {
+        matches!(self, Self::Png | Self::Tiff | Self::Bmp)
+    }
+
+    pub(super) fn has_16_bits(self) -> bool {
+        !matches!(self, Self::Jpeg | Self::Bmp)
+    }
+
+    pub(super) fn is_netpbm(self) -> bool {
+        matches!(self, Self::Pgm | Self::Ppm)
+    }
+
+    /// Refuses pages and channels that have no place in this format.
+    pub fn check(self, raster: &Raster) -> Result<()> {
+        if self == Self::Tiff {
+            return Ok(());
+        }
+        let (input, count) = (raster.path.display(), raster.pages.len());
+        if raster.pages[0].metadata.timing.is_some() {
+            ensure!(
+                self == Self::Png,
+                "it cannot hold the {count} frames of {input}; write .png, .tif or .npy"
+            );
         } else {
-            let samples = quantise(raster, size, 255.0, |level| level as u8)?;
-            let colour = [ColorType::L8, ColorType::La8, ColorType::Rgb8, ColorType::Rgba8][channels - 1];
-            match self {
-                Self::Tiff => tiff::encode8(size, &samples),
-                Self::Pgm | Self::Ppm => Ok(netpbm(size, 255, samples)),
-                _ => self.compress(size, colour, &samples),
-            }
+            // Few programs look past the first picture of a PGM, so only one that had several gets several.
+            let stays_netpbm = self.is_netpbm() && raster.format == Some(image::ImageFormat::Pnm);
+            ensure!(
+                count == 1 || stays_netpbm,
+                "it cannot hold the {count} pages of {input}; write .tif or .npy"
+            );
         }
+        for page in &raster.pages {
+            let channels = page.channels;
+            let mut bands = (page.colours..channels).filter(|&channel| Some(channel) != page.alpha);
+            // A picture's band that never varies is padding.
+            ensure!(
+                bands.all(|band| raster.format.is_some() && page.is_uniform(band)),
+                "it holds 1 or 3 channels of colour, and {input} has {channels}; write .tif or .npy"
+            );
+        }
+        Ok(())
     }
 
-    fn compress(self, size: Size, colour: ColorType, samples: &[u8]) -> Result<Vec<u8>> {
-        let (width, height, colour) = (size.width.try_into()?, size.height.try_into()?, colour.into());
-        let mut bytes = Vec::new();
-        let outcome = match self {
-            Self::Jpeg => JpegEncoder::new_with_quality(&mut bytes, JPEG_QUALITY)
-                .write_image(samples, width, height, colour),
-            Self::Bmp => BmpEncoder::new(&mut bytes).write_image(samples, width, height, colour),
-            _ => PngEncoder::new(&mut bytes).write_image(samples, width, height, colour),
-        };
-        // Its text includes its causes.
-        outcome.map_err(|error| anyhow!("{error}"))?;
-        Ok(bytes)
+    /// A part of `page` that this format would not keep.
+    pub fn loses(self, page: &Page) -> Option<&'static str> {
+        let (metadata, kind) = (&page.metadata, page.samples.kind());
+        let keeps_depth = self == Self::Tiff || kind == Kind::U8 || kind == Kind::U16 && self.has_16_bits();
+        let parts = [
+            (page.alpha.is_some() && !self.has_alpha(), "its transparency"),
+            (!keeps_depth, "its depth"),
+            (page.colours == 3 && self == Self::Pgm, "its colour"),
+            (metadata.profile.is_some() && (self.is_netpbm() || self == Self::Bmp), "its colour profile"),
+            (metadata.resolution.is_some() && self.is_netpbm(), "its resolution"),
+            (matches!(metadata.native, Native::Tiff(_)) && self != Self::Tiff, "its TIFF tags"),
+        ];
+        parts.into_iter().find_map(|(lost, part)| lost.then_some(part))
+    }
+
+    /// `range` is that of the samples before they were filtered.
+    pub fn encode(self, mut raster: Raster, range: Range) -> Result<Vec<u8>> {
+        for page in &mut raster.pages {
+            levels::fit(page, raster.format, self, range)?;
+        }
+        let pages = &mut raster.pages;
+        match self {
+            Self::Png => png::encode(pages),
+            Self::Jpeg => jpeg::encode(&pages[0]),
+            Self::Tiff => tiff::encode(pages),
+            Self::Bmp => bmp::encode(&pages[0]),
+            Self::Pgm | Self::Ppm => Ok(netpbm::encode(pages)),
+        }
     }
 }
 
-/// P5 or P6. The encoder in `image` has no 16-bit P6.
-fn netpbm(size: Size, white: u16, samples: impl IntoIterator<Item = u8>) -> Vec<u8> {
-    let kind = if size.channels == 1 { "P5" } else { "P6" };
-    let mut bytes = format!("{kind}\n{} {}\n{white}\n", size.width, size.height).into_bytes();
-    bytes.extend(samples);
-    bytes
-}
-
-/// Rounds the raster's pixels, once, to the channels of `size` and to levels up to `white`.
-/// `cast` saturates, and makes NaN black.
-fn quantise<T: Pod>(raster: &Raster, size: Size, white: f32, cast: impl Fn(f32) -> T) -> Result<Vec<T>> {
-    let (scale, colours) = (white / raster.white, raster.colour_samples());
-    let level = |sample: f32| cast((sample * scale).round());
-    let mut levels = zeros(size.samples())?;
-    for (to, from) in
-        levels.chunks_exact_mut(size.channels).zip(raster.samples.chunks_exact(raster.channels()))
-    {
-        match (colours, size.channels) {
-            (1, _) => to.fill(level(from[0])),
-            (_, 1) => to[0] = level(from.iter().zip(LUMA).map(|(sample, weight)| sample * weight).sum()),
-            _ => to.iter_mut().zip(from).for_each(|(to, &from)| *to = level(from)),
-        }
-        if size.channels.is_multiple_of(2) {
-            to[size.channels - 1] = level(from[colours]);
-        }
-    }
-    Ok(levels)
+/// Takes a page of 8 bits.
+pub(super) fn encode_with(encoder: impl ImageEncoder, page: &Page) -> Result<()> {
+    let colour = [ColorType::L8, ColorType::La8, ColorType::Rgb8, ColorType::Rgba8][page.channels - 1];
+    let (width, height) = (page.width.try_into()?, page.height.try_into()?);
+    // Its text includes its causes.
+    encoder
+        .write_image(page.samples.as_slice(), width, height, colour.into())
+        .map_err(|error| anyhow!("{error}"))
 }

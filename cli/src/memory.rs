@@ -1,0 +1,56 @@
+//! Makes a lack of memory an error that names the file, wherever it happens. Rust would abort.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::io::{self, Write};
+use std::sync::OnceLock;
+
+#[global_allocator]
+static ALLOCATOR: Reporting = Reporting;
+
+static FILES: OnceLock<String> = OnceLock::new();
+
+/// Sets the files that the error names.
+pub fn name_files(names: String) {
+    FILES.get_or_init(|| format!(" for {names}"));
+}
+
+struct Reporting;
+
+// SAFETY: every call goes to the system's allocator unchanged, and none unwinds.
+unsafe impl GlobalAlloc for Reporting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's promises are those that `System` asks for.
+        or_exit(unsafe { System.alloc(layout) }, layout.size())
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: as in `alloc`.
+        or_exit(unsafe { System.alloc_zeroed(layout) }, layout.size())
+    }
+
+    unsafe fn realloc(&self, old: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: as in `alloc`, and `old` came from `System`.
+        or_exit(unsafe { System.realloc(old, layout, size) }, size)
+    }
+
+    unsafe fn dealloc(&self, old: *mut u8, layout: Layout) {
+        // SAFETY: as in `realloc`.
+        unsafe { System.dealloc(old, layout) }
+    }
+}
+
+#[inline]
+fn or_exit(memory: *mut u8, bytes: usize) -> *mut u8 {
+    if memory.is_null() { exit(bytes) } else { memory }
+}
+
+/// Allocates nothing. No output has been committed, so every old file stays.
+#[cold]
+fn exit(bytes: usize) -> ! {
+    // The lock is kept, so that only one thread reports.
+    let mut errors = io::stderr().lock();
+    let files = FILES.get().map_or("", String::as_str);
+    let _ = writeln!(errors, "cerium: there is not enough memory{files}: {bytes} more bytes were refused");
+    // SAFETY: it only ends the process. Unlike `exit`, it runs no driver's handlers, which could allocate.
+    unsafe { libc::_exit(1) }
+}
