@@ -12,7 +12,7 @@ fn parse(text: &str) -> Formula {
 
 #[test]
 fn formulas_chain_through_views() {
-    for Worker { scheduler, on } in workers() {
+    for Worker { scheduler, on } in workers::<f32>() {
         let all = scheduler.buffer(vec![9.0f32, 1.0, 2.0, 3.0, 10.0, 0.0, 0.0, 0.0, 9.0]);
         let [x, factor, y] = [1..4, 4..5, 5..8].map(|range| all.slice(range).unwrap());
         let formula = parse("SUM(A2:A3)*$B$2");
@@ -24,7 +24,7 @@ fn formulas_chain_through_views() {
 
 #[test]
 fn calls_by_name_at_awkward_sizes() {
-    for Worker { scheduler, on } in workers() {
+    for Worker { scheduler, on } in workers::<f64>() {
         let table = scheduler.buffer(vec![7.0f64, 1.0, 2.0, 3.0, 0.5, 10.0, 20.0, 30.0]);
         let result = scheduler.zeros::<f64>(3).unwrap();
         let formula = parse("SUM(A$1:A2)+B1").with_header_cells();
@@ -45,8 +45,66 @@ fn calls_by_name_at_awkward_sizes() {
 }
 
 #[test]
+fn a_bare_name_is_its_column_where_nothing_else_is_totalled() {
+    let cases = [
+        ("SUM([a])", [7.0; 3]),
+        ("[a]*7/SUM(([ A ]))+[@a]", [2.0, 4.0, 8.0]),
+        ("MIN([a])+MAX([a])+COUNT([a])+AVERAGE([b c])", [28.0; 3]),
+        ("SUMPRODUCT([a],[b c])", [170.0; 3]),
+        ("SUM([@a])+SUMPRODUCT([@a],[@[b c]])", [11.0, 42.0, 124.0]),
+        ("SUM([a],[b c])+MAX([a],3)", [14.0, 25.0, 38.0]),
+        ("SUM([a]*1)", [1.0, 2.0, 4.0]),
+        ("SUM(['@t])+[@@t]", [8.0, 9.0, 11.0]),
+    ];
+    let scheduler = cpu(1).scheduler;
+    // The headers are numbers, and no part of a named column.
+    let [a, b] =
+        [vec![2024.0, 1.0, 2.0, 4.0], vec![2025.0, 10.0, 20.0, 30.0]].map(|cells| scheduler.buffer(cells));
+    let result = scheduler.zeros::<f64>(3).unwrap();
+    for (text, want) in cases {
+        let call = parse(text).with_header_cells().call_named([("a", &a), ("b c", &b), ("@t", &a)], &result);
+        scheduler.spawn(call).unwrap();
+        assert_eq!(result.to_vec().unwrap(), want, "{text}");
+    }
+}
+
+#[test]
+fn fixed_references_follow_their_cells_when_rows_are_left_out() {
+    let scheduler = cpu(1).scheduler;
+    // Rows 3, 5 and 7.
+    let (column, result) = (scheduler.buffer(vec![1.0, 10.0, 100.0]), scheduler.zeros::<f64>(3).unwrap());
+    for (text, want) in [
+        ("$A$5", [10.0; 3]),
+        ("$A$4+COUNT(A$6:A$6)", [0.0; 3]),
+        ("SUM(A$6:A$4)", [10.0; 3]),
+        ("SUM(A:A)", [111.0; 3]),
+        ("SUM(A$2:A2)", [1.0, 11.0, 111.0]),
+        ("SUM(A2:A$8)", [111.0, 110.0, 100.0]),
+        ("SUM(A2:A3)", [11.0, 110.0, 100.0]),
+    ] {
+        scheduler.spawn(parse(text).without_rows([8, 2, 4, 6, 4]).unwrap().call([&column], &result)).unwrap();
+        assert_eq!(result.to_vec().unwrap(), want, "{text}");
+    }
+    let error = parse("SUMPRODUCT(A2:A4,A$2:A$4)").without_rows([3]).unwrap_err();
+    assert!(error.message().contains("same shape"), "{error}");
+}
+
+#[test]
+fn one_text_with_other_rows_left_out_gets_its_own_kernel() {
+    for Worker { scheduler, on } in workers::<f32>() {
+        let (table, result) = (scheduler.buffer(vec![1f32, 10.0, 100.0]), scheduler.zeros::<f32>(3).unwrap());
+        for (rows, want) in [(&[][..], 100.0), (&[2], 10.0), (&[2, 3], 1.0)] {
+            let formula = Arc::new(parse("$A$4").without_rows(rows.iter().copied()).unwrap());
+            let call = scheduler.call("formula_f32").value(formula).reads(&table);
+            scheduler.spawn(call.overwrites(&result).on(on)).unwrap();
+            assert_eq!(result.to_vec().unwrap(), [want; 3], "without {rows:?} on {on:?}");
+        }
+    }
+}
+
+#[test]
 fn a_short_formula_fills_every_row_at_awkward_sizes() {
-    for worker in workers() {
+    for worker in workers::<f32>() {
         for rows in [1, 127, 129, 256, 257, 600] {
             let want = numbers((1..rows).map(|row| 2 * row + 1).chain([rows]));
             assert_eq!(worker.evaluate::<f32>(&["A2+A3"], &[numbers(1..=rows)]), [want]);
@@ -61,7 +119,7 @@ fn more_columns_than_kernel_arguments_at_awkward_sizes() {
     let formulas =
         ["SUM(A2:AX2)-AX3", "SUMPRODUCT(A2:C2,B3:D3)", "SUM(C$2:C2,A$2:AX2)", "MAX(C:C)+MAX(A:AX)"];
     let want = [[1224, 48, 100], [3, 6, 0], [1227, 1278, 1380], [51; 3]].map(numbers);
-    for worker in workers() {
+    for worker in workers::<f32>() {
         let results = worker.evaluate::<f32>(&formulas, &table);
         assert_eq!(
             results.iter().map(|results| &results[..3]).collect::<Vec<_>>(),

@@ -3,11 +3,14 @@
 mod calls;
 #[path = "../common/mod.rs"]
 mod common;
+mod decimal;
 mod meaning;
 mod model;
 mod random;
 mod ranges;
 mod syntax;
+
+use std::io::Write;
 
 use cerium::formula::{Cell, Formula, Real};
 use cerium::{On, Scheduler};
@@ -18,9 +21,17 @@ struct Worker {
     on: On,
 }
 
-/// The CPU, and an OpenCL device if there is one.
-fn workers() -> Vec<Worker> {
-    let device = common::opencl().map(|scheduler| Worker { scheduler, on: On::Device });
+/// The CPU, and an OpenCL device if there is one that computes in `T`.
+fn workers<T: Real>() -> Vec<Worker> {
+    let device = common::opencl().filter(|scheduler| {
+        let is_able = size_of::<T>() == 4 || scheduler.devices()[0].features.contains(&"fp64");
+        if !is_able {
+            // Not `eprintln!`, which the harness hides for a test that passes.
+            let _ = writeln!(std::io::stderr(), "skipped f64 on the device: it has no fp64");
+        }
+        is_able
+    });
+    let device = device.map(|scheduler| Worker { scheduler, on: On::Device });
     [cpu(3)].into_iter().chain(device).collect()
 }
 

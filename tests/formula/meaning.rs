@@ -2,13 +2,13 @@
 
 use cerium::formula::{Cell, CellError};
 
-use crate::{cell, cells, close, cpu, workers};
+use crate::{cell, cells, close, cpu, numbers, workers};
 
 /// Each case is a formula, and its results down `table`.
 fn check(table: &[&str], cases: &[(&str, &str)]) {
     let table: Vec<_> = table.iter().map(|column| cells(column)).collect();
     let formulas: Vec<_> = cases.iter().map(|case| case.0).collect();
-    for worker in workers() {
+    for worker in workers::<f64>() {
         for (got, (formula, want)) in worker.evaluate::<f64>(&formulas, &table).iter().zip(cases) {
             let agree = got.len() == cells(want).len()
                 && got.iter().zip(cells(want)).all(|(&a, b)| close(a, b, 1e-14));
@@ -33,7 +33,7 @@ fn precedence_is_a_spreadsheets() {
         ("--+-3", "-3"),
         ("1+2=3", "1"),
         ("3>2>1", "0"),
-        ("0.1+0.2=0.3", "0"),
+        ("0.1+0.2=0.3", "1"),
         (" = ( 1 + .5e1 ) * true ", "6"),
         ("sum(1;2, 3)+Pi()*0+FALSE()", "6"),
     ] {
@@ -53,6 +53,8 @@ fn functions_mean_what_they_do_in_a_spreadsheet() {
             ("SIGN(B2)*ABS(A2)", "1 0 -2.5 2.675 -1000"),
             ("POWER(A2,B2)", "-1 1 0.16 7.155625 1e-9"),
             ("POWER(B2,A2)", "0.3333333333333333 0 #NUM! 6.386387090853199 #NUM!"),
+            ("(-8)^(1/B2)", "-2 #DIV/0! #NUM! #NUM! -0.5"),
+            ("IF(B2>0,,1)+IF(B2,2,)+AVERAGE(8,)+ROUND(A2,)", "5 8 4 9 1007"),
             ("ATAN2(B2,0)/PI()", "0 0 1 0 1"),
             ("ATAN2(0,B2)/PI()", "0.5 0 -0.5 0.5 -0.5"),
             ("INT(LOG10(A2))", "#NUM! 0 #NUM! 0 3"),
@@ -103,6 +105,9 @@ fn empty_cells_text_and_errors_stay_apart() {
             ("COUNT(A$2:A2,1/0)", "1 1 1 2 2 3"),
             ("MIN(A2:A3)", "4 0 0 #N/A #N/A -1"),
             ("MAX(A2:A3)", "4 0 0 #N/A #N/A -1"),
+            ("AND(A2:A3)", "1 #VALUE! 0 #N/A #N/A 1"),
+            ("OR(A2:A3)", "1 #VALUE! 0 #N/A #N/A 1"),
+            ("AND(A2,1)+2*OR(A2,0)", "3 1 1 0 #N/A 3"),
             ("SUMPRODUCT(A2:A3,A$2:A$3)", "16 0 0 #N/A #N/A -4"),
         ],
     );
@@ -114,6 +119,18 @@ fn a_large_value_leaves_no_trace_in_later_sums() {
         &["1 1e20 1 -1e20 1 1"],
         &[("SUM(A$2:A2)", "1 1e20 1e20 2 3 4"), ("SUM(A2:A4)", "1e20 1 -1e20 -1e20 2 1")],
     );
+}
+
+/// Some devices flush subnormals to 0.
+#[test]
+fn square_roots_of_the_least_f32_are_right() {
+    let values = [0.0, 1e-45, 1e-40, 1e-38, f32::MIN_POSITIVE, 2e-38, 1e-30, 1e-19, 4.0];
+    for worker in workers::<f32>() {
+        let roots = worker.evaluate::<f32>(&["SQRT(A2)"], &[numbers(values)]).remove(0);
+        for (got, want) in roots.into_iter().zip(numbers(values.map(f32::sqrt))) {
+            assert!(close(got, want, 2e-7), "{got:?}, not {want:?}, on {:?}", worker.on);
+        }
+    }
 }
 
 #[test]

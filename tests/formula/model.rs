@@ -118,6 +118,10 @@ impl Model<'_> {
             lost += if f64::abs(sum) > term.abs() { sum - next + term } else { term - next + sum };
             sum = next;
         }
+        let size: f64 = terms.iter().map(|term| term.abs()).sum();
+        if !self.single && (sum + lost).abs() < (size * 2f64.powi(-49)).min(0.005) {
+            return Ok(0.0);
+        }
         let is_exact = lost == 0.0 && self.rounded(sum) == Ok(sum);
         if is_exact { Ok(sum) } else { self.inexact(sum + lost) }
     }
@@ -137,15 +141,28 @@ impl Model<'_> {
         match name {
             "MIN" => Ok(terms.into_iter().reduce(f64::min).unwrap_or(0.0)),
             "MAX" => Ok(terms.into_iter().reduce(f64::max).unwrap_or(0.0)),
+            "AND" | "OR" if terms.is_empty() => Err(CellError::Value),
+            "AND" => Ok(terms.iter().all(|&term| term != 0.0).into()),
+            "OR" => Ok(terms.iter().any(|&term| term != 0.0).into()),
             "AVERAGE" if terms.is_empty() => Err(CellError::DivisionByZero),
             "AVERAGE" => self.sum(&terms).and_then(|sum| self.rounded(sum / terms.len() as f64)),
             _ => self.sum(&terms),
         }
     }
 
+    /// `x` in the 15 digits that a spreadsheet shows.
+    fn visible(&self, x: f64) -> f64 {
+        if self.single || x.abs() >= 1e12 { x } else { format!("{x:.14e}").parse().unwrap() }
+    }
+
+    fn are_near(&self, x: f64, y: f64) -> bool {
+        let are_whole = [x, y].iter().all(|x| x.fract() == 0.0 && x.abs() <= 2f64.powi(53));
+        !self.single && !are_whole && (x - y).abs() < 2f64.powi(-48) * x.abs().min(y.abs())
+    }
+
     /// Rounds the digits that `x` is printed with.
     fn round(&mut self, x: f64, digits: i32) -> Value {
-        let printed = if self.single { (x as f32).to_string() } else { x.to_string() };
+        let printed = if self.single { (x as f32).to_string() } else { self.visible(x).to_string() };
         let scaled: f64 = format!("{printed}e{digits}").parse().unwrap();
         if scaled.abs() > if self.single { 1e5 } else { 1e13 } {
             return self.inexact(if scaled.is_finite() { scaled.round() / 10f64.powi(digits) } else { x });
@@ -155,7 +172,9 @@ impl Model<'_> {
 
     fn call(&mut self, name: &str, arguments: &[Expression]) -> Value {
         match name {
-            "SUM" | "AVERAGE" | "MIN" | "MAX" | "COUNT" | "SUMPRODUCT" => return self.total(name, arguments),
+            "SUM" | "AVERAGE" | "MIN" | "MAX" | "COUNT" | "SUMPRODUCT" | "AND" | "OR" => {
+                return self.total(name, arguments);
+            }
             "IF" => {
                 return self
                     .value(&arguments[0])
@@ -174,6 +193,7 @@ impl Model<'_> {
             "EXP" => x.exp(),
             "LN" => x.ln(),
             "LOG10" => x.log10(),
+            "^" | "POWER" if x < 0.0 && (1.0 / y).abs() % 2.0 == 1.0 => -(-x).powf(y),
             "^" | "POWER" => x.powf(y),
             "SIN" => x.sin(),
             "COS" => x.cos(),
@@ -188,6 +208,16 @@ impl Model<'_> {
             "COTH" => 1.0 / x.tanh(),
             "ROUND" => return self.round(x, y as i32),
             "/" | "MOD" if y == 0.0 => return Err(CellError::DivisionByZero),
+            "INT" => return Ok(self.visible(x).floor()),
+            "MOD" if !self.single && (x.fract() != 0.0 || y.fract() != 0.0) => {
+                let multiple = self.visible(x / y).floor() * y;
+                let is_rest = !self.are_near(x, multiple) && (0.0..=1.0).contains(&((x - multiple) / y));
+                return Ok(if is_rest { x - multiple } else { 0.0 });
+            }
+            "+" if self.are_near(x, -y) => return Ok(0.0),
+            "-" | "=" | "<>" | "<" | ">" | "<=" | ">=" if self.are_near(x, y) => {
+                return Ok(exact(name, y, y));
+            }
             _ => return self.rounded(exact(name, x, y)),
         };
         self.inexact(inexact)
@@ -206,14 +236,11 @@ fn exact(name: &str, x: f64, y: f64) -> f64 {
         ">" => (x > y).into(),
         "<=" => (x <= y).into(),
         ">=" => (x >= y).into(),
-        "AND" => (x != 0.0 && y != 0.0).into(),
-        "OR" => (x != 0.0 || y != 0.0).into(),
         "NOT" => (x == 0.0).into(),
         "ABS" => x.abs(),
         "SIGN" if x == 0.0 => 0.0,
         "SIGN" => x.signum(),
         "SQRT" => x.sqrt(),
-        "INT" => x.floor(),
         "MOD" => (x * y.signum()).rem_euclid(y) * y.signum(),
         _ => unreachable!("the model has no {name}"),
     }

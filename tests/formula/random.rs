@@ -39,7 +39,7 @@ fn range(random: &mut Rng, width: usize, rows: [Row; 2]) -> Expression {
 }
 
 fn total(random: &mut Rng, depth: usize) -> Expression {
-    let (name, count) = (one_of(random, "SUM AVERAGE MIN MAX COUNT SUMPRODUCT"), random.usize(1..=2));
+    let (name, count) = (one_of(random, "SUM AVERAGE MIN MAX COUNT SUMPRODUCT AND OR"), random.usize(1..=2));
     let (width, rows) = (1 + usize::from(random.u8(..4) == 0), [row(random), row(random)]);
     let arguments = (0..count).map(|index| match name {
         "SUMPRODUCT" => {
@@ -104,7 +104,7 @@ fn stable(
 
 fn agree<T: Real>(first_seed: u64, tolerance: f64) {
     let seeds = std::env::var("CERIUM_FORMULA_SEEDS").map_or(2, |count| count.parse().unwrap());
-    let (workers, single) = (workers(), size_of::<T>() == 4);
+    let (workers, single) = (workers::<T>(), size_of::<T>() == 4);
     let (mut tried, mut numbers, mut faults) = (0, 0, Vec::new());
     for seed in first_seed..first_seed + seeds {
         let random = &mut Rng::with_seed(seed);

@@ -38,7 +38,7 @@ fn check(ends: &str, sizes: &[usize], step: usize) {
     formulas.push(Expression::Call("SUMPRODUCT", vec![range(0, "$2:2"), range(1, "$3:3")]));
     formulas.push(Expression::Call("SUMPRODUCT", vec![range(0, "$2:$12"), range(1, "1:11")]));
     let texts: Vec<_> = formulas.iter().map(Expression::to_string).collect();
-    let workers = workers();
+    let workers = workers::<f64>();
     for table in sizes.iter().map(|&rows| table(rows)) {
         let results: Vec<_> = workers.iter().map(|worker| worker.evaluate::<f64>(&texts, &table)).collect();
         for (at, formula) in formulas.iter().enumerate() {
@@ -78,7 +78,7 @@ fn ranges_that_grow_shrink_or_stand() {
 fn long_ranges_on_many_rows_finish() {
     const ROWS: usize = 400_000;
     let formula = "SUM(A$2:A2)+COUNT(A:A)+SUM(A2:A1000000000000)+MAX(A2:A$400001)";
-    for worker in workers() {
+    for worker in workers::<f64>() {
         let results = worker.evaluate::<f64>(&[formula], &[numbers(vec![1; ROWS])]).remove(0);
         assert!(results == numbers(vec![2.0 * ROWS as f64 + 2.0; ROWS]), "on {:?}", worker.on);
     }

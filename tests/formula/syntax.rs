@@ -22,6 +22,8 @@ fn an_error_points_at_its_place() {
         ("1+A2:A9", "A2:A9", "a range can only"),
         ("SUM(A2:A9*2)", "A2:A9", "a range can only"),
         ("SUMPRODUCT(A2:A9,B2:B8)", "B2:B8", "same shape"),
+        ("SUMPRODUCT([a],B:B)", "B:B", "[@name]"),
+        ("[@ ]", "[@ ]", "name is missing"),
         ("A0", "A0", "numbered from 1"),
         ("A99999999999999999999", "A99999999999999999999", "numbered from 1"),
         ("1e999", "1e999", "too large"),
@@ -77,7 +79,7 @@ fn the_source_has_only_the_helpers_in_use() {
 
 /// Mostly wrong, but near enough to reach every part of the parser.
 fn soup() -> impl Strategy<Value = String> {
-    let words = "A2 $B$1 A$3:B2 B:B A2:A99 [pick] [ ] ( ) ) , ; : $ + - * / ^ % <= = 1 0 .5 1e308 e SUM( IF( ROUND( \
+    let words = "A2 $B$1 A$3:B2 B:B A2:A99 [pick] [@pick] @ AND( [ ] ( ) ) , ; : $ + - * / ^ % <= = 1 0 .5 1e308 e SUM( IF( ROUND( \
                  SUMPRODUCT( AVERAGE( LOG10 PI() TRUE é \t \u{0}";
     prop::collection::vec(prop::sample::select(words.split(' ').collect::<Vec<_>>()), 0..12)
         .prop_map(|words| words.concat())
@@ -104,7 +106,7 @@ proptest! {
     }
 
     #[test]
-    fn a_name_never_reaches_the_source(name in r"[^\[\]\s][^\[\]]{0,20}") {
+    fn a_name_never_reaches_the_source(name in r"[^\[\]\s@'][^\[\]]{0,20}") {
         let source = |name: &str| Formula::parse(&format!("SUM([{name}])/[{name}]")).unwrap().opencl_source::<f32>();
         prop_assert_eq!(source(&name), source("x"));
     }

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::ops::{Add, Mul, Neg, Sub};
 
+use super::decimal::Decimal;
+
 /// What a cell holds.
 ///
 /// Columns and results are plain buffers of numbers. Everything but a number is a NaN with a mark in its bits,
@@ -83,6 +85,7 @@ pub trait Real: Encoding + From<Cell> + Into<Cell> {}
 #[doc(hidden)]
 pub trait Encoding:
     bytemuck::Pod
+    + Decimal
     + Send
     + Sync
     + PartialOrd
@@ -103,6 +106,7 @@ pub trait Encoding:
 
     fn finite(self) -> bool;
     fn nan(self) -> bool;
+    fn magnitude(self) -> Self;
     fn is(self, mark: Self) -> bool;
     fn is_marked(self) -> bool;
 
@@ -159,6 +163,11 @@ macro_rules! real {
                 #[inline(always)]
                 fn nan(self) -> bool {
                     self.is_nan()
+                }
+
+                #[inline(always)]
+                fn magnitude(self) -> Self {
+                    self.abs()
                 }
 
                 #[inline(always)]

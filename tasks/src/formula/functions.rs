@@ -3,9 +3,9 @@
 use std::hash::{Hash, Hasher};
 
 use super::cell::{Encoding, OnBlocks, Real};
-use super::cpu::math::{self, Math};
-use super::cpu::vectorised;
-use super::device::helpers::{POWER_OF_TEN, QUOTIENT};
+use super::cpu::{math, vectorised};
+use super::decimal::Decimal;
+use super::device::helpers::{DECIMAL, POWER_OF_TEN, QUOTIENT};
 use super::total::Fold;
 use crate::api::opencl::Helper;
 
@@ -61,8 +61,6 @@ impl Hash for Function {
 #[derive(Clone, Copy)]
 pub(super) enum Form {
     Plain(&'static Function),
-    /// Applied to this number and the first argument, then to that result and the next argument, and so on.
-    Chain(&'static Function, f64),
     Constant(f64),
     /// A constant that needs no parentheses.
     Truth(bool),
@@ -79,15 +77,15 @@ impl Form {
                 (function.arity - usize::from(function.last_is_optional), function.arity)
             }
             Self::Constant(_) | Self::Truth(_) => (0, 0),
-            Self::Chain(..) | Self::Total(_) | Self::Average | Self::SumOfProducts => (1, usize::MAX),
+            Self::Total(_) | Self::Average | Self::SumOfProducts => (1, usize::MAX),
         }
     }
 }
 
 pub(super) fn named() -> impl Iterator<Item = (&'static str, Form)> {
     PLAIN.iter().map(|&function| (function.name, Form::Plain(function))).chain([
-        ("AND", Form::Chain(&BOTH, 1.0)),
-        ("OR", Form::Chain(&EITHER, 0.0)),
+        ("AND", Form::Total(Fold::All)),
+        ("OR", Form::Total(Fold::Any)),
         ("PI", Form::Constant(std::f64::consts::PI)),
         ("TRUE", Form::Truth(true)),
         ("FALSE", Form::Truth(false)),
@@ -183,19 +181,17 @@ macro_rules! named_functions {
 }
 
 functions! {
-    ADD(x, y) Checked => x + y, opencl "return x + y;";
-    SUBTRACT(x, y) Checked => x - y, opencl "return x - y;";
+    ADD(x, y) Checked => x.minus(-y), opencl "return minus(x, -y);", DECIMAL;
+    SUBTRACT(x, y) Checked => x.minus(y), opencl "return minus(x, y);", DECIMAL;
     MULTIPLY(x, y) Checked => x * y, opencl "return x * y;";
     DIVIDE(x, y) Dividing => x / y, opencl "return quotient(x, y);", QUOTIENT;
     NEGATE(x) Checked => -x, opencl "return -x;";
-    EQUAL(x, y) Checked => T::from(x == y), opencl "return x == y;";
-    UNEQUAL(x, y) Checked => T::from(x != y), opencl "return x != y;";
-    LESS(x, y) Checked => T::from(x < y), opencl "return x < y;";
-    GREATER(x, y) Checked => T::from(x > y), opencl "return x > y;";
-    AT_MOST(x, y) Checked => T::from(x <= y), opencl "return x <= y;";
-    AT_LEAST(x, y) Checked => T::from(x >= y), opencl "return x >= y;";
-    BOTH(x, y) Checked => T::from((x != 0.0) & (y != 0.0)), opencl "return x != 0 && y != 0;";
-    EITHER(x, y) Checked => T::from((x != 0.0) | (y != 0.0)), opencl "return x != 0 || y != 0;";
+    EQUAL(x, y) Checked => T::from(x.is_near(y)), opencl "return is_near(x, y);", DECIMAL;
+    UNEQUAL(x, y) Checked => T::from(!x.is_near(y)), opencl "return !is_near(x, y);", DECIMAL;
+    LESS(x, y) Checked => T::from((x < y) & !x.is_near(y)), opencl "return x < y && !is_near(x, y);", DECIMAL;
+    GREATER(x, y) Checked => T::from((x > y) & !x.is_near(y)), opencl "return x > y && !is_near(x, y);", DECIMAL;
+    AT_MOST(x, y) Checked => T::from((x < y) | x.is_near(y)), opencl "return x < y || is_near(x, y);", DECIMAL;
+    AT_LEAST(x, y) Checked => T::from((x > y) | x.is_near(y)), opencl "return x > y || is_near(x, y);", DECIMAL;
 }
 
 // A device's functions may be a few units off in the last place, even where the true result is a whole number.
@@ -204,8 +200,16 @@ named_functions! {
     ABS(x) Checked => x.abs(), opencl "return fabs(x);";
     SIGN(x) Checked => T::from(x > 0.0) - T::from(x < 0.0), opencl "return (x > 0) - (x < 0);";
     SQRT(x) Checked => x.sqrt(), opencl "
+#if DOUBLE
+    return sqrt(x);
+#else
+    // A device may flush subnormals to 0, in x or in the residual. So a tiny x is scaled up, a subnormal by its bits.
+    const bool is_tiny = BITS(x) < BITS(0x1p-64f);
+    if (is_tiny) x = BITS(x) < BITS(FLT_MIN) ? BITS(x) * 0x1p-21f : x * 0x1p64f * 0x1p64f;
     const real root = sqrt(x);
-    return sizeof(real) == 8 || root == 0 ? root : root + fma(-root, root, x) / (2 * root);";
+    return root == 0 ? root : (root + fma(-root, root, x) / (2 * root)) * (is_tiny ? 0x1p-64f : 1);
+#endif
+";
     EXP(x) Checked => math::exp(x as _) as T, opencl "return exp(x);";
     LN(x) Checked => math::ln(x as _) as T, opencl "return log(x);";
     LOG10(x) Checked => x.log10(), opencl "
@@ -213,27 +217,36 @@ named_functions! {
     if (!(fabs(power - whole) < 1e-4f)) return power;
     return x == (whole < 0 ? quotient(1, power_of_ten(-whole)) : power_of_ten(whole)) ? whole : power;",
         POWER_OF_TEN, QUOTIENT;
-    POWER(x, y) Checked => x.powf(y), opencl "
+    POWER(x, y) Checked => x.power(y), opencl "
+    if (x < 0 && fabs(y) < 0.5f) {
+        const real root = rint(quotient(1, y));
+        if (fmod(fabs(root), 2) == 1 && is_near(y, quotient(1, root))) return -pow(-x, y);
+    }
     if (x != rint(x) || y != rint(y) || fabs(y) > 64) return pow(x, y);
     real power = 1, square = x;
     for (int n = (int)fabs(y); n; n >>= 1, square *= square) power *= n & 1 ? square : 1;
-    return fabs(power) > WHOLE ? pow(x, y) : y < 0 ? quotient(1, power) : power;", QUOTIENT;
+    return fabs(power) > WHOLE ? pow(x, y) : y < 0 ? quotient(1, power) : power;", DECIMAL, QUOTIENT;
     MOD(x, y) Dividing => x.modulo(y), opencl "
+    if (DOUBLE && (x != floor(x) || y != floor(y))) {
+        const real rest = minus(x, decimal_floor(x / y) * y);
+        return (rest < 0) == (y < 0) && fabs(rest) <= fabs(y) ? rest : 0;
+    }
     const real rest = fmod(x, y);
-    return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;";
-    INT(x) Checked => x.floor(), opencl "return floor(x);";
+    return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;", DECIMAL;
+    INT(x) Checked => x.int(), opencl "return decimal_floor(x);", DECIMAL;
     ROUND(x, digits) Checked [optional] => x.rounded(digits), opencl "
-    const real scale = power_of_ten(fabs(digits)), size = fabs(x);
-    const real below = floor(digits < 0 ? quotient(size, scale) : size * scale);
+    const real scale = power_of_ten(decimal_floor(fabs(digits))), size = fabs(x);
+    const real scaled = digits < 0 ? quotient(size, scale) : size * scale, below = floor(scaled);
     if (!(below < WHOLE)) return x;
     const real down = digits < 0 ? below * scale : quotient(below, scale);
     const real tie = digits < 0 ? (below + 0.5f) * scale : quotient(below + 0.5f, scale);
-    const real steps = below + (size >= tie && size != down);
+    const bool is_half = DOUBLE && below + 0.5f - scaled < slack(scaled);
+    const real steps = below + ((is_half || size >= tie) && size != down);
     return steps == 0 ? 0 : copysign(digits < 0 ? steps * scale : quotient(steps, scale), x);",
-        POWER_OF_TEN, QUOTIENT;
-    SIN(x) Checked => math::sin(x as _) as T, where x.is_far_angle() => x.sin(), opencl "return sin(x);";
-    COS(x) Checked => math::cos(x as _) as T, where x.is_far_angle() => x.cos(), opencl "return cos(x);";
-    TAN(x) Checked => math::tan(x as _) as T, where x.is_far_angle() => x.tan(), opencl "return tan(x);";
+        DECIMAL, POWER_OF_TEN, QUOTIENT;
+    SIN(x) Checked => math::sin(x as _) as T, where math::is_far_angle(x as _) => x.sin(), opencl "return sin(x);";
+    COS(x) Checked => math::cos(x as _) as T, where math::is_far_angle(x as _) => x.cos(), opencl "return cos(x);";
+    TAN(x) Checked => math::tan(x as _) as T, where math::is_far_angle(x as _) => x.tan(), opencl "return tan(x);";
     ASIN(x) Checked => x.asin(), opencl "return asin(x);";
     ACOS(x) Checked => x.acos(), opencl "return acos(x);";
     ATAN(x) Checked => x.atan(), opencl "return atan(x);";

@@ -5,6 +5,7 @@
 mod cell;
 mod column;
 mod cpu;
+mod decimal;
 mod device;
 mod functions;
 mod plan;
@@ -32,6 +33,8 @@ use plan::Plan;
 #[derive(Clone)]
 pub struct Formula {
     text: Arc<str>,
+    /// The rows that its columns lack, which make another program of the same text.
+    omitted: Arc<[i64]>,
     plan: Arc<Plan>,
     /// For `f32` and for `f64`.
     tasks: Arc<[OnceLock<Task>; 2]>,
@@ -43,8 +46,8 @@ impl Formula {
     /// # Errors
     /// The formula is wrong or past a limit. The error points at the place, and converts to the scheduler's.
     pub fn parse(text: &str) -> Result<Self, ParseError> {
-        let plan = Arc::new(Plan::new(syntax::parse(text)?));
-        Ok(Self { text: text.into(), plan, tasks: Arc::default() })
+        let plan = Arc::new(Plan::new(syntax::parse(text, &[])?));
+        Ok(Self { text: text.into(), omitted: Arc::default(), plan, tasks: Arc::default() })
     }
 
     /// The same formula, for columns that start with their cell of row 1 and so are one longer than the result.
@@ -52,7 +55,24 @@ impl Formula {
     #[must_use]
     pub fn with_header_cells(&self) -> Self {
         let plan = Arc::new(Plan::new(program::Program { header_cells: true, ..self.plan.program.clone() }));
-        Self { text: self.text.clone(), plan, tasks: Arc::default() }
+        Self { plan, tasks: Arc::default(), ..self.clone() }
+    }
+
+    /// The formula as it is written, for columns from which the rows with these numbers are left out. Fixed
+    /// references follow their cells, as when a spreadsheet deletes rows, and a cell that is left out is empty.
+    /// Relative references count the rows that remain.
+    ///
+    /// # Errors
+    /// The ranges of a `SUMPRODUCT` no longer have one shape.
+    pub fn without_rows(&self, rows: impl IntoIterator<Item = usize>) -> Result<Self, ParseError> {
+        let below_header = rows.into_iter().filter_map(|row| i64::try_from(row).ok().filter(|&row| row > 1));
+        let mut omitted: Vec<_> = below_header.map(|row| row - 1).collect();
+        omitted.sort_unstable();
+        omitted.dedup();
+        let mut program = syntax::parse(&self.text, &omitted)?;
+        program.header_cells = self.plan.program.header_cells;
+        let plan = Arc::new(Plan::new(program));
+        Ok(Self { text: self.text.clone(), omitted: omitted.into(), plan, tasks: Arc::default() })
     }
 
     /// Fills `result` from the columns A, B, C and so on. Those that the formula does not mention are left alone.

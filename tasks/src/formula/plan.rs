@@ -4,6 +4,7 @@ use super::cell::Real;
 use super::cpu::{BLOCK, Evaluator, Sheet, Summary};
 use super::device::Kernels;
 use super::program::Program;
+use super::total::single;
 use crate::api::{Result, Scheduler};
 
 /// The fewest blocks of rows that are worth a task.
@@ -64,7 +65,7 @@ impl Plan {
         let pyramids = &self.evaluator.pyramids;
         let (count, extent) = (pyramids.terms.len(), pyramids.extent(sheet.longest()));
         let (lowest, all) = Summary::<T>::places(extent);
-        let mut entries = vec![[T::from(0); 2]; all * count];
+        let mut entries = vec![single(T::from(0)); all * count];
         if !entries.is_empty() {
             in_pieces(scheduler, &mut entries[..lowest * count], 64 * count, |start, entries| {
                 Summary::fill_lowest(pyramids, sheet, start / count, entries);

@@ -14,7 +14,7 @@ pub(super) fn build(is_double: bool, name: &str, formula: &Formula) -> Task {
     if is_double { build_in::<f64>(name, formula) } else { build_in::<f32>(name, formula) }
 }
 
-/// What a formula's kernel and its time for each row depend on, besides the precision.
+/// What a formula's time for each row depends on, besides the precision.
 fn variant(formula: &Formula) -> (Arc<str>, bool) {
     (formula.text.clone(), formula.plan.program.header_cells)
 }
@@ -69,8 +69,9 @@ fn check_packed(formula: &Formula, cells: usize, rows: usize) -> Result<(), Stri
 }
 
 fn describe_packed<T: Real>(launcher: &mut Launcher) -> Result<()> {
-    let Formula { text, plan, .. } = launcher.shapes().value(0);
-    plan.packed_kernels.describe::<T>(&plan.program, (text.clone(), plan.program.header_cells), launcher)
+    let Formula { text, omitted, plan, .. } = launcher.shapes().value(0);
+    let key = (text.clone(), omitted.clone(), plan.program.header_cells);
+    plan.packed_kernels.describe::<T>(&plan.program, key, launcher)
 }
 
 macro_rules! packed_task {

@@ -9,11 +9,16 @@ pub(super) enum Fold {
     Count,
     Min,
     Max,
+    /// `AND`: the least of truth values.
+    All,
+    /// `OR`: the greatest.
+    Any,
 }
 
-/// The total so far, or the first error, and what rounding has taken from it. With the second, sums come out
-/// alike however they are grouped, and so on every worker.
-pub(super) type Total<T> = [T; 2];
+/// The total so far, or the first error; what rounding has taken from it; and the sum of the terms' magnitudes.
+/// With the second, sums come out alike however they are grouped, and so on every worker. The third tells a sum
+/// that cancels from one that is small.
+pub(super) type Total<T> = [T; 3];
 
 impl Fold {
     /// The term that changes no total.
@@ -21,8 +26,8 @@ impl Fold {
     pub fn neutral<T: Real>(self) -> T {
         match self {
             Self::Sum | Self::Count => T::from(0),
-            Self::Min => T::INFINITY,
-            Self::Max => -T::INFINITY,
+            Self::Min | Self::All => T::INFINITY,
+            Self::Max | Self::Any => -T::INFINITY,
         }
     }
 
@@ -36,6 +41,7 @@ impl Fold {
     pub fn term<T: Real>(self, cell: T) -> T {
         match self {
             Self::Count => T::from(u8::from(cell.finite())),
+            Self::All | Self::Any if cell.finite() => T::from(u8::from(cell != T::from(0))),
             _ => cell.operand(self.neutral(), self.neutral()),
         }
     }
@@ -45,11 +51,11 @@ impl Fold {
     pub fn merge<T: Real>(self, a: Total<T>, b: Total<T>) -> Total<T> {
         let better = match self {
             Self::Sum | Self::Count => {
-                let [sum, lost] = add(a, b);
-                return [sum.checked([a[0], b[0]]), lost];
+                let [sum, lost, size] = add(a, b);
+                return [sum.checked([a[0], b[0]]), lost, size];
             }
-            Self::Min => b[0] < a[0],
-            Self::Max => b[0] > a[0],
+            Self::Min | Self::All => b[0] < a[0],
+            Self::Max | Self::Any => b[0] > a[0],
         };
         single(if better | (b[0].nan() & !a[0].nan()) { b[0] } else { a[0] })
     }
@@ -66,7 +72,7 @@ impl Fold {
     ) -> Total<T> {
         // Errors are rare, and a sum that has met one stays not finite. So it first runs without looking for them.
         let mut total = start;
-        for careful in [matches!(self, Self::Min | Self::Max), true] {
+        for careful in [!matches!(self, Self::Sum | Self::Count), true] {
             total = start;
             for step in 0..terms.len() {
                 let index = if upwards { terms.len() - 1 - step } else { step };
@@ -89,23 +95,26 @@ impl Fold {
     pub fn total<T: Real>(self, terms: &[T]) -> Total<T> {
         self.scan(self.nothing(), terms, false, |_, _| ())
     }
+
+    /// The value of a total. Only the least or greatest of nothing is infinite.
+    #[inline(always)]
+    pub fn finish<T: Real>(self, [value, lost, size]: Total<T>) -> T {
+        let sum = value + lost;
+        let sum = if self == Self::Sum && sum.is_noise_of(size) { T::from(0) } else { sum };
+        let of_nothing = if matches!(self, Self::All | Self::Any) { T::VALUE_ERROR } else { T::from(0) };
+        if value.finite() | value.nan() { sum.checked([value]) } else { of_nothing }
+    }
 }
 
 /// Knuth's two-sum finds exactly what the addition rounds away.
 #[inline(always)]
-fn add<T: Real>([a, lost_a]: Total<T>, [b, lost_b]: Total<T>) -> Total<T> {
+fn add<T: Real>([a, lost_a, size_a]: Total<T>, [b, lost_b, size_b]: Total<T>) -> Total<T> {
     let sum = a + b;
     let from_b = sum - a;
-    [sum, lost_b + (lost_a + ((a - (sum - from_b)) + (b - from_b)))]
-}
-
-/// The value of a total. Only the least or greatest of nothing is infinite, and that is 0.
-#[inline(always)]
-pub(super) fn finish<T: Real>([value, lost]: Total<T>) -> T {
-    if value.finite() | value.nan() { (value + lost).checked([value]) } else { T::from(0) }
+    [sum, lost_b + (lost_a + ((a - (sum - from_b)) + (b - from_b))), size_a + size_b]
 }
 
 #[inline(always)]
 pub(super) fn single<T: Real>(term: T) -> Total<T> {
-    [term, T::from(0)]
+    [term, T::from(0), term.magnitude()]
 }

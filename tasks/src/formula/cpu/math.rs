@@ -106,7 +106,7 @@ const fn twice_inverse_odds<const N: usize>() -> [f64; N] {
     values
 }
 
-/// For angles that are not [far](Math::is_far_angle).
+/// For angles that are not [far](is_far_angle).
 #[inline(always)]
 fn sin_cos(x: f64) -> (f64, f64) {
     let rounded = x * FRAC_2_PI + ROUNDER;
@@ -135,55 +135,11 @@ pub fn tan(x: f64) -> f64 {
     sin / cos
 }
 
-/// What is written once for both types.
-pub trait Math: Copy {
-    /// Whether it is too large for [`sin`], [`cos`] and [`tan`].
-    fn is_far_angle(self) -> bool;
-
-    /// The remainder, with the sign of `divisor`.
-    fn modulo(self, divisor: Self) -> Self;
-
-    /// Rounds halves away from zero. The number nearest to a decimal half counts as that half, so 2.675, which
-    /// is stored as a little less, gives 2.68.
-    fn rounded(self, digits: Self) -> Self;
+/// Whether an angle is too large for [`sin`], [`cos`] and [`tan`].
+#[inline(always)]
+pub fn is_far_angle(x: f64) -> bool {
+    x.abs() > 1e6
 }
-
-macro_rules! math {
-    ($($type:ident),*) => {$(
-        impl Math for $type {
-            #[inline(always)]
-            fn is_far_angle(self) -> bool {
-                self.abs() > 1e6
-            }
-
-            #[inline(always)]
-            fn modulo(self, divisor: Self) -> Self {
-                let rest = self % divisor;
-                if rest != 0.0 && (rest < 0.0) != (divisor < 0.0) { rest + divisor } else { rest }
-            }
-
-            #[inline(always)]
-            fn rounded(self, digits: Self) -> Self {
-                let (mut scale, mut square, mut exponent): (Self, Self, _) = (1.0, 10.0, digits.abs().min(511.0).floor());
-                for _ in 0..9 {
-                    let half = (exponent * 0.5).floor();
-                    scale *= if exponent > 2.0 * half { square } else { 1.0 };
-                    (square, exponent) = (square * square, half);
-                }
-                // One of the two is 1, which is cheaper than a choice between a product and a quotient.
-                let (up, down) = if digits < 0.0 { (1.0, scale) } else { (scale, 1.0) };
-                let unscaled = |steps: Self| steps * down / up;
-                let size = self.abs();
-                let below = (size * up / down).floor();
-                let steps = below + Self::from((size >= unscaled(below + 0.5)) & (size != unscaled(below)));
-                let rounded = if steps == 0.0 { 0.0 } else { unscaled(steps).copysign(self) };
-                if below < 1.0 / Self::EPSILON { rounded } else { self }
-            }
-        }
-    )*};
-}
-
-math!(f32, f64);
 
 #[cfg(test)]
 mod tests {

@@ -14,7 +14,7 @@ use windows::Windows;
 use super::cell::Real;
 use super::program::{Node, NodeId, Part, Program};
 use super::range::{Pyramids, Row};
-use super::total::{Total, finish, single};
+use super::total::{Total, single};
 
 /// Rows in a block: a few operands of this many `f64` fit the first-level cache.
 pub(super) const BLOCK: usize = 512;
@@ -30,25 +30,16 @@ macro_rules! vectorised {
 
 /// Compiles a block for each kind of total, so that its loops do not ask which it is.
 macro_rules! for_fold {
-    ($fold:expr, $name:ident => $body:block) => {{
+    ($fold:expr, $name:ident => $body:block) => {
+        for_fold!($fold, $name => $body, Sum Count Min Max All Any)
+    };
+    ($fold:expr, $name:ident => $body:block, $($kind:ident)*) => {{
         use $crate::formula::total::Fold;
         match $fold {
-            Fold::Sum => $crate::formula::cpu::vectorised!({
-                const $name: Fold = Fold::Sum;
+            $(Fold::$kind => $crate::formula::cpu::vectorised!({
+                const $name: Fold = Fold::$kind;
                 $body
-            }),
-            Fold::Count => $crate::formula::cpu::vectorised!({
-                const $name: Fold = Fold::Count;
-                $body
-            }),
-            Fold::Min => $crate::formula::cpu::vectorised!({
-                const $name: Fold = Fold::Min;
-                $body
-            }),
-            Fold::Max => $crate::formula::cpu::vectorised!({
-                const $name: Fold = Fold::Max;
-                $body
-            }),
+            }),)*
         }
     }};
 }
@@ -138,9 +129,9 @@ impl Evaluator {
                                 }),
                             }
                         }
-                        vectorised!({
+                        for_fold!(fold, FOLD => {
                             for (out, &total) in out.iter_mut().zip(&totals) {
-                                *out = finish(total);
+                                *out = FOLD.finish(total);
                             }
                         });
                     }

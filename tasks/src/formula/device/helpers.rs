@@ -5,7 +5,9 @@ use crate::api::opencl::Helper;
 /// It is a declaration, so that its types and macros come before every function's code.
 pub static CELLS: Helper = Helper::new("calc_cells", include_str!("cells.cl"), "");
 
-pub static TOTALS: Helper = Helper::new("calc_totals", "", include_str!("totals.cl")).uses(&[&CELLS]);
+pub static DECIMAL: Helper = Helper::new("calc_decimal", "", include_str!("decimal.cl")).uses(&[&CELLS]);
+
+pub static TOTALS: Helper = Helper::new("calc_totals", "", include_str!("totals.cl")).uses(&[&DECIMAL]);
 
 pub static PYRAMID: Helper = Helper::new("calc_pyramid", "", include_str!("pyramid.cl")).uses(&[&TOTALS]);
 

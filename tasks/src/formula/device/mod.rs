@@ -8,6 +8,7 @@ use std::hash::Hash;
 use super::cell::Real;
 use super::program::Program;
 use super::range::{FAN, Pyramids, Range, levels};
+use super::total::Total;
 use crate::api::Result;
 use crate::api::opencl::Launcher;
 
@@ -98,7 +99,8 @@ impl Kernels {
         let extent = self.pyramids.extent(longest);
         let pyramid_len: usize = levels(extent / FAN).sum();
         let totals = self.fixed.len() + self.pyramids.terms.len() * pyramid_len;
-        let summary = (!self.pyramids.terms.is_empty()).then(|| launcher.temporary::<T>(2 * totals));
+        let reals = totals * size_of::<Total<T>>() / size_of::<T>();
+        let summary = (!self.pyramids.terms.is_empty()).then(|| launcher.temporary::<T>(reals));
         let begin = |name| -> Result<_> {
             let launch = launcher.enqueue(&launcher.entry(&built, name)?);
             let launch = match table {

@@ -150,7 +150,7 @@ impl Kernels {
                     text += &format!("    total t{id} = single(neutral({fold:?}));\n");
                     let follows = |a: &Part, b: &Part| matches!((a, b), (Part::Range(a), Part::Range(b)) if self.follows(a, b));
                     text += &self.by_columns(parts, follows, |_, part, k| self.part(*id, *fold, part, k));
-                    format!("finish(t{id})")
+                    format!("finish({fold:?}, t{id})")
                 }
             };
             text += &format!("    const real v{id} = {value};\n");

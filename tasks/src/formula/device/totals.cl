@@ -1,34 +1,43 @@
 // Totals that can be merged in any grouping, as in total.rs.
-enum { Sum, Count, Min, Max };
+enum { Sum, Count, Min, Max, All, Any };
 
 typedef struct {
     real value; // or the first error
     real lost;  // to rounding
+    real size;  // the sum of the terms' magnitudes
 } total;
 
 total single(real term) {
-    total made = {term, 0};
+    total made = {term, 0, fabs(term)};
     return made;
 }
 
-real neutral(int fold) { return fold == Min ? INFINITY : fold == Max ? -INFINITY : 0; }
+bool takes_least(int fold) { return fold == Min || fold == All; }
+
+real neutral(int fold) { return fold == Sum || fold == Count ? 0 : takes_least(fold) ? INFINITY : -INFINITY; }
 
 real term(int fold, real x) {
-    return fold == Count ? (isfinite(x) ? 1 : 0) : operand(x, neutral(fold), neutral(fold));
+    if (fold == Count) return isfinite(x) ? 1 : 0;
+    if ((fold == All || fold == Any) && isfinite(x)) return x != 0 ? 1 : 0;
+    return operand(x, neutral(fold), neutral(fold));
 }
 
 total merge(int fold, total a, total b) {
-    if (fold == Min || fold == Max) {
-        const bool better = fold == Min ? b.value < a.value : b.value > a.value;
+    if (fold != Sum && fold != Count) {
+        const bool better = takes_least(fold) ? b.value < a.value : b.value > a.value;
         return single(better || (isnan(b.value) && !isnan(a.value)) ? b.value : a.value);
     }
     const real sum = a.value + b.value, from_b = sum - a.value;
     const real lost = (a.value - (sum - from_b)) + (b.value - from_b);
-    total made = {checked(sum, a.value, b.value), b.lost + (a.lost + lost)};
+    total made = {checked(sum, a.value, b.value), b.lost + (a.lost + lost), a.size + b.size};
     return made;
 }
 
-real finish(total all) { return isinf(all.value) ? 0 : checked(all.value + all.lost, all.value, 0); }
+real finish(int fold, total all) {
+    if (isinf(all.value)) return fold == All || fold == Any ? VALUE_ERROR : 0;
+    const real value = all.value + all.lost;
+    return checked(fold == Sum && is_noise_of(value, all.size) ? 0 : value, all.value, 0);
+}
 
 column shifted(column from, long rows) {
     from.shift += rows;

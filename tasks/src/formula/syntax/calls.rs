@@ -1,7 +1,7 @@
 //! Turns a call into operations, and checks its arguments.
 
 use super::parser::{Meaning, Operand, Parser};
-use super::{MAX_RANGES, MAX_WEIGHTS, Parsed, Span};
+use super::{MAX_RANGES, MAX_ROW, MAX_WEIGHTS, Parsed, Span};
 use crate::formula::functions::{self, Form};
 use crate::formula::program::{Node, NodeId, Part};
 use crate::formula::range::{Factor, Range, Row, Terms};
@@ -21,7 +21,7 @@ impl Parser<'_> {
             };
             return Err(self.error(span, message));
         };
-        let arguments = match (arguments, form) {
+        let mut arguments = match (arguments, form) {
             (None, Form::Truth(_)) => Vec::new(),
             (None, _) => return Err(self.error(span, format!("{name} needs parentheses: {name}(…)"))),
             (Some(arguments), _) => arguments,
@@ -37,6 +37,15 @@ impl Parser<'_> {
             let place = arguments.get(most).map_or(span, |extra| &extra.span);
             return Err(self.error(place, format!("{name} takes {wanted}, not {}", arguments.len())));
         }
+        let takes_columns = match form {
+            Form::Total(_) | Form::Average => arguments.len() == 1,
+            _ => matches!(form, Form::SumOfProducts),
+        };
+        for argument in arguments.iter_mut().filter(|argument| takes_columns && argument.is_bare_name) {
+            if let Meaning::Cells(_, rows) = &mut argument.meaning {
+                *rows = [Row::Fixed(1), Row::Fixed(MAX_ROW)];
+            }
+        }
         Ok(match form {
             Form::Truth(truth) => self.program.number(truth.into()),
             Form::Constant(number) => self.program.number(number),
@@ -44,10 +53,6 @@ impl Parser<'_> {
                 let mut operands = self.values(&arguments)?;
                 operands.resize_with(function.arity, || self.program.number(0.0));
                 self.program.apply(function, &operands)
-            }
-            Form::Chain(function, start) => {
-                let (start, operands) = (self.program.number(start), self.values(&arguments)?);
-                operands.into_iter().fold(start, |so_far, next| self.program.apply(function, &[so_far, next]))
             }
             Form::Total(fold) => self.total(fold, &arguments)?,
             Form::Average => {
@@ -91,7 +96,12 @@ impl Parser<'_> {
     fn sum_of_products(&mut self, arguments: &[Operand]) -> Parsed<NodeId> {
         let first = Shape::of(&arguments[0]);
         if let Some(odd) = arguments.iter().find(|argument| Shape::of(argument) != first) {
-            return Err(self.error(&odd.span, "SUMPRODUCT's arguments must have the same shape in every row"));
+            let hint = match arguments.iter().any(|argument| argument.is_bare_name) {
+                true => "; here [name] is the column below its header, and [@name] this row's cell",
+                false => "",
+            };
+            let message = format!("SUMPRODUCT's arguments must have the same shape in every row{hint}");
+            return Err(self.error(&odd.span, message));
         }
         let cells = arguments.iter().map(|argument| match &argument.meaning {
             Meaning::Cells(columns, [from, to]) => Some((*columns.start(), *from.min(to), *from.max(to))),

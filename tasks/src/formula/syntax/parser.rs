@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::token::{Token, tokens};
-use super::{MAX_CHARACTERS, MAX_COLUMNS, MAX_NESTING, ParseError, Parsed, Span};
+use super::{MAX_CHARACTERS, MAX_COLUMNS, MAX_NESTING, MAX_ROW, ParseError, Parsed, Span};
 use crate::formula::Column;
 use crate::formula::functions::{self, Function};
 use crate::formula::program::{Builder, Node, NodeId, Program};
@@ -28,6 +28,14 @@ static OPERATORS: [&[(&str, &Function)]; 4] = [
 pub(super) struct Operand {
     pub meaning: Meaning,
     pub span: Span,
+    /// It is `[name]` alone, which a total may take for the whole column.
+    pub is_bare_name: bool,
+}
+
+impl Operand {
+    fn computed(node: NodeId, span: Span) -> Self {
+        Self { meaning: Meaning::Value(node), span, is_bare_name: false }
+    }
 }
 
 pub(super) enum Meaning {
@@ -44,9 +52,11 @@ pub(super) struct Parser<'a> {
     next: usize,
     columns: Vec<Column>,
     depth: usize,
+    omitted: &'a [i64],
 }
 
-pub fn parse(text: &str) -> Parsed<Program> {
+/// `omitted` are the rows that the columns lack, in order.
+pub fn parse(text: &str, omitted: &[i64]) -> Parsed<Program> {
     if let Some((start, c)) = text.char_indices().nth(MAX_CHARACTERS) {
         let message = format!("a formula may have at most {MAX_CHARACTERS} characters");
         return Err(ParseError::new(text, start..start + c.len_utf8(), message));
@@ -54,7 +64,7 @@ pub fn parse(text: &str) -> Parsed<Program> {
     let tokens = tokens(text)?;
     let columns = columns(text, &tokens)?;
     let mut parser =
-        Parser { text, program: Builder::default(), ranges: 0, tokens, next: 0, columns, depth: 0 };
+        Parser { text, program: Builder::default(), ranges: 0, tokens, next: 0, columns, depth: 0, omitted };
     parser.take("=");
     let whole = parser.binary(0)?;
     match parser.peek() {
@@ -73,7 +83,9 @@ fn columns(text: &str, tokens: &[(Token, Span)]) -> Parsed<Vec<Column>> {
     for (token, span) in tokens {
         match *token {
             Token::Cells([first, last], _) => letters.extend((first..=last).take(MAX_COLUMNS + 1)),
-            Token::Header(name) if !names.iter().any(|known| known.matches(0, name)) => {
+            Token::Header(name) | Token::ThisRow(name)
+                if !names.iter().any(|known| known.matches(0, name)) =>
+            {
                 names.push(Column::Named(name.into()));
             }
             _ => {}
@@ -84,6 +96,25 @@ fn columns(text: &str, tokens: &[(Token, Span)]) -> Parsed<Vec<Column>> {
         }
     }
     Ok(letters.into_iter().map(Column::Letter).chain(names).collect())
+}
+
+/// Where the corners of a range are once some rows are left out. A corner on such a row moves inwards.
+fn after_omitting([a, b]: [Row; 2], omitted: &[i64]) -> [Row; 2] {
+    // The range as the first row has it tells which corner is the upper.
+    let place = |row: Row| (row.at(1), !row.is_fixed());
+    let [upper, lower] = if place(a) <= place(b) { [a, b] } else { [b, a] };
+    let moved = |row: Row, reach: i64| match row {
+        // The end of a whole column stays.
+        Row::Fixed(fixed) if fixed < MAX_ROW => {
+            Row::Fixed(fixed - omitted.partition_point(|&gap| gap < fixed + reach) as i64)
+        }
+        _ => row,
+    };
+    match [moved(upper, 0), moved(lower, 1)] {
+        // No row is left, and past the end every cell is empty.
+        [Row::Fixed(upper), Row::Fixed(lower)] if lower < upper => [Row::Fixed(MAX_ROW); 2],
+        corners => corners,
+    }
 }
 
 impl<'a> Parser<'a> {
@@ -100,7 +131,7 @@ impl<'a> Parser<'a> {
             }
             Meaning::Cells(..) => Err(self.error(
                 &operand.span,
-                "a range can only be a whole argument of SUM, AVERAGE, MIN, MAX, COUNT or SUMPRODUCT",
+                "a range can only be a whole argument of SUM, AVERAGE, MIN, MAX, COUNT, SUMPRODUCT, AND or OR",
             )),
         }
     }
@@ -141,7 +172,7 @@ impl<'a> Parser<'a> {
     }
 
     fn computed(&mut self, function: &'static Function, operands: &[NodeId], start: usize) -> Operand {
-        Operand { meaning: Meaning::Value(self.program.apply(function, operands)), span: self.since(start) }
+        Operand::computed(self.program.apply(function, operands), self.since(start))
     }
 
     fn binary(&mut self, level: usize) -> Parsed<Operand> {
@@ -167,7 +198,7 @@ impl<'a> Parser<'a> {
         if minuses > 0 {
             let x = self.value(&operand)?;
             operand = match minuses % 2 {
-                0 => Operand { meaning: Meaning::Value(x), span: self.since(start) },
+                0 => Operand::computed(x, self.since(start)),
                 _ => self.computed(&functions::NEGATE, &[x], start),
             };
         }
@@ -185,9 +216,9 @@ impl<'a> Parser<'a> {
             Token::Number(number) => Meaning::Value(self.program.number(number)),
             Token::Cells([first, last], rows) => {
                 let index = self.column_index(|column| *column == Column::Letter(first));
-                Meaning::Cells(index..=index + last - first, rows)
+                Meaning::Cells(index..=index + last - first, after_omitting(rows, self.omitted))
             }
-            Token::Header(name) => {
+            Token::Header(name) | Token::ThisRow(name) => {
                 let index = self.column_index(|column| column.matches(usize::MAX, name));
                 Meaning::Cells(index..=index, [Row::Relative(0); 2])
             }
@@ -195,13 +226,16 @@ impl<'a> Parser<'a> {
                 let arguments = if self.take("(") { Some(self.nested(Self::arguments)?) } else { None };
                 Meaning::Value(self.call(name, &span, arguments)?)
             }
-            Token::Symbol("(") => self.nested(|parser| parser.binary(0))?.meaning,
+            Token::Symbol("(") => {
+                let inside = self.nested(|parser| parser.binary(0))?;
+                return Ok(Operand { span: self.since(span.start), ..inside });
+            }
             Token::Symbol(symbol) => {
                 return Err(self.error(&span, format!("expected a value before `{symbol}`")));
             }
             Token::End => return Err(self.error(&span, "expected a value, but the formula ends")),
         };
-        Ok(Operand { meaning, span: self.since(span.start) })
+        Ok(Operand { meaning, span: self.since(span.start), is_bare_name: matches!(token, Token::Header(_)) })
     }
 
     fn column_index(&self, is_it: impl Fn(&Column) -> bool) -> usize {
@@ -228,7 +262,11 @@ impl<'a> Parser<'a> {
         let (mut arguments, mut decimal_comma, mut semicolons) = (Vec::new(), None, false);
         let mut more = self.peek() != Token::Symbol(")");
         while more {
-            arguments.push(self.binary(0)?);
+            arguments.push(match self.peek() {
+                // An omitted argument is 0.
+                Token::Symbol("," | ";" | ")") => Operand::computed(self.program.number(0.0), self.here()),
+                _ => self.binary(0)?,
+            });
             if self.at_decimal_comma() {
                 decimal_comma = Some(self.here());
             }

@@ -11,7 +11,10 @@ const SYMBOLS: [&str; 16] =
 pub(super) enum Token<'a> {
     Number(f64),
     Word(&'a str),
+    /// `[name]`, which is this row's cell or the whole column.
     Header(&'a str),
+    /// `[@name]`.
+    ThisRow(&'a str),
     /// A cell or a range: its first and last column, and the rows of its two corners.
     Cells([usize; 2], [Row; 2]),
     Symbol(&'static str),
@@ -69,17 +72,32 @@ fn number(text: &str) -> (Result<Token<'_>, String>, usize) {
 }
 
 fn header(text: &str) -> (Result<Token<'_>, String>, usize) {
-    // Brackets nest, for headers such as `mass [kg]`.
-    let mut depth = 0;
-    let closes = |c| {
+    let Some((inside, length)) = bracketed(text) else { return (Err("this `[` is never closed".into()), 1) };
+    let (is_this_row, name) = match inside.strip_prefix('@').map(str::trim) {
+        // Excel writes `[@[unit price]]`.
+        Some(name) => {
+            (true, bracketed(name).filter(|inner| inner.1 == name.len()).map_or(name, |inner| inner.0))
+        }
+        None => (false, inside),
+    };
+    // Excel's way to write a name that starts with `@`.
+    let name = name.strip_prefix('\'').filter(|name| name.starts_with('@')).unwrap_or(name);
+    let token = match (name, is_this_row) {
+        ("", _) => Err("a column's name is missing between the brackets".into()),
+        (_, true) => Ok(Token::ThisRow(name)),
+        (_, false) => Ok(Token::Header(name)),
+    };
+    (token, length)
+}
+
+/// What is between the brackets that start `text`, and their length. Brackets nest, for headers such as `mass [kg]`.
+fn bracketed(text: &str) -> Option<(&str, usize)> {
+    let (inside, mut depth) = (text.strip_prefix('[')?, 1);
+    let end = inside.find(|c| {
         depth += i32::from(c == '[') - i32::from(c == ']');
         depth == 0
-    };
-    match text.find(closes).map(|end| (text[1..end].trim(), end + 1)) {
-        None => (Err("this `[` is never closed".into()), 1),
-        Some(("", length)) => (Err("a column's name is missing between the brackets".into()), length),
-        Some((name, length)) => (Ok(Token::Header(name)), length),
-    }
+    })?;
+    Some((inside[..end].trim(), end + 2))
 }
 
 fn word(text: &str) -> (Result<Token<'_>, String>, usize) {
