@@ -4,8 +4,10 @@ use anyhow::{Result, anyhow, bail};
 use cerium::formula::Column;
 use unicode_normalization::UnicodeNormalization;
 
-use super::numbers::{Notation, number};
-use super::records::{Record, content, first_rows};
+use super::cells::{COMMA, Meaning, POINT, Side};
+use super::conventions::Evidence;
+use super::numbers::Numeral;
+use super::records::{Record, Records};
 use super::{Dialect, shown};
 
 /// Rows among which the header is sought, and by which the delimiter is judged.
@@ -13,7 +15,8 @@ const SAMPLE: usize = 1000;
 
 pub struct Layout {
     pub delimiter: u8,
-    pub notation: Notation,
+    /// The decimal mark that goes with the delimiter, if the cells at the top have that one and no other.
+    pub usual_mark: Option<Side>,
     pub header: Record,
     /// The place in a row of each of the formula's columns.
     pub places: Vec<usize>,
@@ -30,14 +33,14 @@ struct Reading {
 
 impl Reading {
     fn width(&self) -> usize {
-        self.rows[self.header].cells.len()
+        self.rows[self.header].width()
     }
 
     /// How well the rows below the header agree with it: none is wider, and how many are as wide.
-    fn fit(&self, text: &[u8]) -> (bool, usize) {
+    fn fit(&self) -> (bool, usize) {
         let rows = &self.rows[self.header + 1..];
-        let as_wide = rows.iter().filter(|row| row.cells.len() == self.width()).count();
-        (rows.iter().all(|row| row.filled(text) <= self.width()), as_wide)
+        let as_wide = rows.iter().filter(|row| row.width() == self.width()).count();
+        (rows.iter().all(|row| row.filled() <= self.width()), as_wide)
     }
 }
 
@@ -47,16 +50,16 @@ impl Layout {
         // Excel's way of naming the delimiter.
         if let [b's', b'e', b'p', b'=', named, b'\r' | b'\n', ..] = text[start..] {
             delimiter = delimiter.or(Some(named));
-            start = first_rows(text, start, named, 1).first().map_or(start, |line| line.next);
+            start = Records::new(text, named).first(start, 1).first().map_or(start, |line| line.next);
         }
         let usual = if dialect.decimal_comma { *b";\t|," } else { *b",;\t|" };
         let candidates = delimiter.as_ref().map_or(&usual[..], std::slice::from_ref);
         let readings = candidates.iter().filter_map(|&delimiter| {
-            let rows = first_rows(text, start, delimiter, SAMPLE);
-            let header = rows.iter().position(|row| missing(columns, &headers(text, row)).is_none())?;
+            let rows = Records::new(text, delimiter).first(start, SAMPLE);
+            let header = rows.iter().position(|row| missing(columns, &headers(row)).is_none())?;
             Some(Reading { delimiter, rows, header })
         });
-        let Some(Reading { delimiter, mut rows, header }) = choose(text, readings.collect(), dialect)? else {
+        let Some(Reading { delimiter, mut rows, header }) = choose(readings.collect(), dialect)? else {
             return Err(no_header(text, start, candidates, columns));
         };
         if dialect.decimal_comma
@@ -68,28 +71,39 @@ impl Layout {
                 "its commas could separate cells or be decimal commas; choose with --delimiter ',' or --delimiter ';'"
             );
         }
-        let cells = rows[header + 1..].iter().flat_map(|row| row.contents(text));
-        let notation = Notation::new(dialect, delimiter, cells);
+        let usual_mark = usual_mark(delimiter, &rows[header + 1..]);
         let header_may_be_title = columns.iter().all(|column| matches!(column, Column::Letter(_)))
-            && rows[header].filled(text) <= 1
-            && rows.iter().any(|row| row.filled(text) > 1);
+            && rows[header].filled() <= 1
+            && rows.iter().any(|row| row.filled() > 1);
         let header = rows.swap_remove(header);
-        let names = headers(text, &header);
+        let names = headers(&header);
         let places = columns.iter().map(|column| place(column, &names)).collect::<Result<_>>()?;
-        Ok(Self { delimiter, notation, header, places, header_may_be_title })
+        Ok(Self { delimiter, usual_mark, header, places, header_may_be_title })
     }
+}
+
+/// Spreadsheets save with semicolons where the comma is the decimal mark.
+fn usual_mark(delimiter: u8, rows: &[Record]) -> Option<Side> {
+    let mut evidence = Evidence::default();
+    for cell in rows.iter().flat_map(Record::cells) {
+        if let Some(Meaning::Depends(_, values)) = Meaning::of_number(&cell) {
+            evidence.note(values, 0);
+        }
+    }
+    evidence.side().filter(|&mark| matches!((delimiter, mark), (b',', POINT) | (b';', COMMA)))
 }
 
 /// Whether a row that was cut at commas is also one number, and no row shows that such a number would be quoted.
 fn may_cut_numbers(text: &[u8], rows: &[Record]) -> bool {
-    let cut = || rows.iter().filter(|row| row.cells.len() > 1);
-    cut().any(|row| number(&content(&text[row.span()]), ',').is_some())
-        && !cut().flat_map(|row| row.contents(text)).any(|cell| cell.contains(','))
+    let cut = || rows.iter().filter(|row| row.width() > 1);
+    let is_number = |text: &str| Numeral::new(text).is_some_and(|numeral| numeral.value(',').is_some());
+    cut().any(|row| is_number(&String::from_utf8_lossy(&text[row.span.clone()])))
+        && !cut().flat_map(Record::cells).any(|cell| cell.contains(','))
 }
 
 /// macOS writes an accent as a character of its own.
-fn headers(text: &[u8], row: &Record) -> Vec<String> {
-    row.contents(text).map(|header| header.nfc().collect()).collect()
+fn headers(row: &Record) -> Vec<String> {
+    row.cells().map(|header| header.nfc().collect()).collect()
 }
 
 fn places<'a>(column: &'a Column, headers: &'a [String]) -> impl Iterator<Item = usize> + 'a {
@@ -122,10 +136,10 @@ fn place(column: &Column, headers: &[String]) -> Result<usize> {
 }
 
 /// The reading that makes the most regular table, unless two do equally well.
-fn choose(text: &[u8], mut readings: Vec<Reading>, dialect: Dialect) -> Result<Option<Reading>> {
+fn choose(mut readings: Vec<Reading>, dialect: Dialect) -> Result<Option<Reading>> {
     let rank = |reading: &Reading| {
         let may_be_decimal = dialect.decimal_comma && reading.delimiter == b',';
-        std::cmp::Reverse((reading.width() > 1).then(|| (reading.fit(text), !may_be_decimal)))
+        std::cmp::Reverse((reading.width() > 1).then(|| (reading.fit(), !may_be_decimal)))
     };
     readings.sort_by_cached_key(rank);
     if let [a, b, ..] = &readings[..]
@@ -140,8 +154,8 @@ fn choose(text: &[u8], mut readings: Vec<Reading>, dialect: Dialect) -> Result<O
 
 /// Tells of the row that comes nearest to being the header.
 fn no_header(text: &[u8], start: usize, delimiters: &[u8], columns: &[Column]) -> anyhow::Error {
-    let rows = delimiters.iter().flat_map(|&delimiter| first_rows(text, start, delimiter, SAMPLE));
-    let nearest = rows.map(|row| headers(text, &row)).min_by_key(|headers| {
+    let rows = delimiters.iter().flat_map(|&delimiter| Records::new(text, delimiter).first(start, SAMPLE));
+    let nearest = rows.map(|row| headers(&row)).min_by_key(|headers| {
         let found = columns.iter().filter(|column| places(column, headers).next().is_some()).count();
         std::cmp::Reverse((found, headers.len()))
     });
