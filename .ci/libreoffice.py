@@ -1,15 +1,17 @@
-"""Compares `cerium calc` with LibreOffice Calc, which Debian has in libreoffice-calc-nogui.
+"""Compares `cerium calc` with LibreOffice Calc, whose `soffice` must be on the path."""
 
-Usage: python3 .ci/libreoffice.py target/release/cerium [--on opencl]
-"""
-
+import argparse
 import csv
 import itertools
 import math
+import random
 import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
+from datetime import date, timedelta
+from decimal import ROUND_HALF_UP, Decimal
 from pathlib import Path
 
 VALUES = ["", "0", "1", "-1", "2", "3", "0.5", "-0.25", "2.5", "-7.5", "2.675", "1000", "710", "none"]
@@ -17,7 +19,7 @@ HEADER = ["x", "y", "z"]
 ROWS = [[x, y, str(index % 7 - 3)] for index, (x, y) in enumerate(itertools.product(VALUES, repeat=2))]
 
 ONE_ARGUMENT = "ABS SIGN SQRT EXP LN LOG10 INT ROUND SIN COS TAN ASIN ACOS ATAN SINH COSH TANH COTH NOT"
-TOTALS = ["SUM", "AVERAGE", "MIN", "MAX", "COUNT"]
+TOTALS = ["SUM", "AVERAGE", "MIN", "MAX", "COUNT", "AND", "OR"]
 RANGES = ["A2", "A2:B2", "B2:B4", "A1:C30", "B$2:B2", "B2:B$100", "$A$5:$B$60", "B:B", "A2;B3:B5;-C2;4"]
 
 # Every row must agree.
@@ -50,25 +52,46 @@ SAME = [
         "SUMPRODUCT(A$2:A2;C$2:C2)",
     ),
     *("SUMPRODUCT(B2:B4;C$2:C$4)", "SUMPRODUCT(A2:B3;B2:C3)", "SUMPRODUCT(B2:B9)", "SUMPRODUCT(C2;2)"),
+    *("AND(A2;1)", "OR(A2;B2)", "IF(C2;;1)", "IF(C2;1;)", "ROUND(A2;)", "AVERAGE(C2;)", "(-8)^(1/C2)"),
 ]
 
 # As docs/formulas.md lists them: the formula, our result and theirs. A2 is empty and B15 is text.
 DIFFERENT = [
-    ("0.1+0.2=0.3", "0", "1"),
-    ("0.1+0.2-0.3", "5.551115123125783e-17", "0"),
-    ("INT(0.3/0.1)", "2", "3"),
-    ("MOD(0.3;0.1)", "0.09999999999999998", "0"),
+    ("ROUND(0.145*100)", "15", "14"),
     ("MOD(1e17;3)", "1", "0"),
-    ("ROUND(1.15*3;1)", "3.4", "3.5"),
-    ("(-8)^(1/3)", "#NUM!", "-2"),
+    ("SUM(1e20;1;-1e20)", "1", "0"),
     ("0.5^2000", "0", "#NUM!"),
-    ("SIN(1e20)", "-0.6452512852657808", "#VALUE!"),
-    ("B15", "#VALUE!", "none"),
+    ("SIN(1e20)", "-0.645251285265781", "#VALUE!"),
     ("B15>1", "#VALUE!", "1"),
-    ("AND(A2;1)", "0", "1"),
-    ("OR(B15;1)", "#VALUE!", "1"),
+    ("B15", "#VALUE!", "none"),
     ("B15+1/0", "#VALUE!", "#DIV/0!"),
 ]
+
+
+def rounded(x: Decimal, digits: int) -> Decimal:
+    return x.quantize(Decimal(1).scaleb(-digits), ROUND_HALF_UP)
+
+
+# On a price, a fee and their total. Each result must be LibreOffice's, or else that of exact decimals.
+MONEY: dict[str, Callable[[Decimal, Decimal], Decimal | int]] = {
+    "ROUND(A2*1.5;2)": lambda price, _: rounded(price * Decimal("1.5"), 2),
+    "ROUND(-A2*0.15;2)": lambda price, _: rounded(price * Decimal("-0.15"), 2),
+    "ROUND((A2+B2)*1.075;1)": lambda price, fee: rounded((price + fee) * Decimal("1.075"), 1),
+    "ROUND(A2*50)": lambda price, _: rounded(price * 50, 0),
+    "INT(A2*100)": lambda price, _: math.floor(price * 100),
+    "INT(-A2/0.05)": lambda price, _: math.floor(price * -20),
+    "INT((C2-B2)*100)": lambda price, _: math.floor(price * 100),
+    "MOD(A2;0.05)": lambda price, _: price % Decimal("0.05"),
+    "MOD(C2*10;0.1)": lambda *_: 0,
+    "A2+B2=C2": lambda *_: 1,
+    "A2+B2>C2": lambda *_: 0,
+    "C2-B2>=A2": lambda *_: 1,
+    "A2+B2-C2": lambda *_: 0,
+    "SUM(A2;B2;-C2)": lambda *_: 0,
+    "A2*12": lambda price, _: price * 12,
+}
+PRICES = 10_000
+Table = list[list[str]]
 
 
 def filled_down(formula: str, rows: int) -> str:
@@ -80,16 +103,16 @@ def write(path: Path, rows: list[list[str]]) -> None:
         csv.writer(file).writerows(rows)
 
 
-def libreoffice(folder: Path, formulas: list[str]) -> list[list[str]]:
+def libreoffice(folder: Path, table: Table, formulas: list[str]) -> Table:
     """The column of results of each formula."""
     rows = [
-        row + [f"={filled_down(formula, index)}" for formula in formulas] for index, row in enumerate(ROWS)
+        row + [f"={filled_down(formula, index)}" for formula in formulas] for index, row in enumerate(table)
     ]
     write(folder / "sheet.csv", [HEADER, *rows])
-    # Commas, quotes, UTF-8 and English. The last field of the import evaluates formulas; that of the export
+    # Commas, quotes, UTF-8, English and dates. The last field of the import evaluates formulas; that of the export
     # writes values in full, not as they are shown.
     read, save = (
-        "CSV:44,34,76,1,,1033,false,false,false,false,false,0,true",
+        "CSV:44,34,76,1,,1033,false,true,false,false,false,0,true",
         "44,34,76,1,,1033,false,false,false",
     )
     command = ["soffice", f"-env:UserInstallation={(folder / 'profile').as_uri()}", "--headless"]
@@ -100,8 +123,9 @@ def libreoffice(folder: Path, formulas: list[str]) -> list[list[str]]:
     return [list(column) for column in zip(*results, strict=True)]
 
 
-def cerium(table: Path, formula: str) -> list[str]:
-    command = [sys.argv[1], "calc", str(table), f"={formula}", *sys.argv[2:]]
+def cerium(binary: str, folder: Path, table: Table, formula: str, on: str = "cpu") -> list[str]:
+    write(folder / "table.csv", [HEADER, *table])
+    command = [binary, "calc", str(folder / "table.csv"), f"={formula}", "--on", on]
     printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     return [row[-1] for row in csv.reader(printed.splitlines())][1:]
 
@@ -114,32 +138,76 @@ def value(text: str) -> float | str:
         return text
 
 
-def agree(first: str, second: str) -> bool:
+def agree(first: str, second: str, tolerance: float = 1e-12) -> bool:
     a, b = value(first), value(second)
-    return math.isclose(a, b, rel_tol=1e-12) if isinstance(a, float) and isinstance(b, float) else a == b
+    return math.isclose(a, b, rel_tol=tolerance) if isinstance(a, float) and isinstance(b, float) else a == b
+
+
+def differences(formula: str, table: Table, ours: list[str], theirs: list[str]) -> Iterator[str]:
+    pairs = zip(table, ours, theirs, strict=True)
+    if wrong := [f"{row}: {a} here, {b} there" for row, a, b in pairs if not agree(a, b)]:
+        yield f"{formula} differs in {len(wrong)} rows, such as {'; '.join(wrong[:3])}"
+
+
+def functions(binary: str, folder: Path) -> Iterator[str]:
+    theirs = libreoffice(folder, ROWS, SAME + [formula for formula, _, _ in DIFFERENT])
+    for formula, column in zip(SAME, theirs, strict=False):
+        yield from differences(formula, ROWS, cerium(binary, folder, ROWS, formula), column)
+    for (formula, here, there), column in zip(DIFFERENT, theirs[len(SAME) :], strict=True):
+        ours = cerium(binary, folder, ROWS, formula)[0]
+        # Another version of LibreOffice may give our result.
+        if not (agree(ours, here) and (agree(column[0], there) or agree(column[0], here))):
+            yield f"{formula} is {ours} here and {column[0]} there, not {here} and {there}"
+    print(f"{len(SAME)} formulas on {len(ROWS)} rows, and {len(DIFFERENT)} known differences")
+
+
+def prices(binary: str, folder: Path, draw: random.Random, workers: list[str]) -> Iterator[str]:
+    amounts = [Decimal(draw.randrange(1, 10 ** draw.randint(2, 8))).scaleb(-2) for _ in range(2 * PRICES)]
+    pairs = list(zip(amounts[::2], amounts[1::2], strict=True))
+    table = [[str(price), str(fee), str(price + fee)] for price, fee in pairs]
+    for (formula, exact), theirs in zip(MONEY.items(), libreoffice(folder, table, list(MONEY)), strict=True):
+        right = [str(exact(*pair)) for pair in pairs]
+        for on in workers:
+            ours = cerium(binary, folder, table, formula, on)
+            # Where LibreOffice is right, so must every printed digit be here.
+            wrong = [
+                f"{row}: {a} here, {b} there"
+                for row, a, b, c in zip(table, ours, theirs, right, strict=True)
+                if not (agree(a, c, 0) or (agree(a, b, 1e-3) and not agree(b, c, 0)))
+            ]
+            if wrong:
+                yield f"{formula} on {on} is wrong in {len(wrong)} rows, such as {'; '.join(wrong[:3])}"
+            here, there = (
+                sum(not agree(*pair, 0) for pair in zip(got, right, strict=True)) for got in (ours, theirs)
+            )
+            print(f"{formula} on {on}: inexact in {here} of {PRICES} rows here, {there} there")
+
+
+def dates(binary: str, folder: Path, draw: random.Random) -> Iterator[str]:
+    days = [date(1930, 1, 1) + timedelta(draw.randrange(36_500)) for _ in range(300)]
+    table = [[str(day), f"{day:%m/%d/%y}", f"{draw.randrange(48)}:{draw.randrange(60):02}"] for day in days]
+    # ABS keeps LibreOffice from writing a result as a date.
+    formulas = [f"ABS({cell}*1)" for cell in ("A2", "B2", "C2")]
+    for formula, column in zip(formulas, libreoffice(folder, table, formulas), strict=True):
+        yield from differences(formula, table, cerium(binary, folder, table, formula), column)
+    print(f"{len(table)} dates in two forms, and times")
 
 
 def main() -> int:
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
-    faults = []
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary")
+    parser.add_argument("--prices-on", nargs="*", default=[], metavar="WORKER", help="beside the CPU")
+    parser.add_argument("--seed", type=int, default=random.randrange(1 << 32))
+    options = parser.parse_args()
+    print(f"--seed {options.seed}")
     with tempfile.TemporaryDirectory() as name:
-        table = Path(name) / "table.csv"
-        write(table, [HEADER, *ROWS])
-        theirs = libreoffice(table.parent, SAME + [formula for formula, _, _ in DIFFERENT])
-        for formula, column in zip(SAME, theirs, strict=False):
-            pairs = zip(ROWS, cerium(table, formula), column, strict=True)
-            wrong = [f"{row}: {a} here, {b} there" for row, a, b in pairs if not agree(a, b)]
-            if wrong:
-                faults.append(f"{formula} differs in {len(wrong)} rows, such as {'; '.join(wrong[:3])}")
-        for (formula, here, there), column in zip(DIFFERENT, theirs[len(SAME) :], strict=True):
-            ours = cerium(table, formula)[0]
-            if not (agree(ours, here) and agree(column[0], there)):
-                faults.append(f"{formula} is {ours} here and {column[0]} there, not {here} and {there}")
-    summary = (
-        f"{len(SAME)} formulas on {len(ROWS)} rows, {len(DIFFERENT)} known differences: {len(faults)} faults"
-    )
-    print(*faults, summary, sep="\n")
+        binary, folder, draw = options.binary, Path(name), random.Random(options.seed)
+        faults = [
+            *functions(binary, folder),
+            *prices(binary, folder, draw, ["cpu", *options.prices_on]),
+            *dates(binary, folder, draw),
+        ]
+    print(*faults, f"{len(faults)} faults", sep="\n")
     return bool(faults)
 
 
