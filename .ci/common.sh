@@ -15,3 +15,16 @@ fail() {
     echo "error: $*" >&2
     exit 1
 }
+
+# from_conda PACKAGE... installs these from conda-forge, unless an earlier run has, and prints their folder.
+from_conda() {
+    local folder="$CARGO_TARGET_DIR/ci-conda/${1%%=*}"
+    if [[ "$(cat "$folder/packages" 2>/dev/null)" != "$*" ]]; then
+        command -v micromamba >/dev/null || fail "this step needs micromamba"
+        rm -rf "$folder"
+        micromamba create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "$@" >&2 ||
+            fail "could not install $*"
+        echo "$*" >"$folder/packages"
+    fi
+    echo "$folder"
+}

@@ -133,7 +133,10 @@ fn ranks_divide_data_tasks_and_cores() {
         parts.iter().try_for_each(|part| cluster.spawn(set(2, part.view())))?;
         let (counters, share) = (cluster.counters(), 8 / size as u64);
         assert_eq!((made.get(), counters.tasks, counters.owned_bytes), (share, share, share * 800));
-        assert!(cluster.scheduler().threads() <= std::thread::available_parallelism()?.get().div_ceil(size));
+        // MPICH uses TCP within a machine only by treating each rank as a host of its own.
+        let on_host = if std::env::var_os("MPIR_CVAR_NOLOCAL").is_some() { 1 } else { size };
+        let cores = std::thread::available_parallelism()?.get();
+        assert!((cores / on_host..=cores.div_ceil(on_host)).contains(&cluster.scheduler().threads()));
 
         let sum = cluster.buffer(size - 1, 1, || vec![0])?;
         cluster.spawn(add_in_a_child(parts[7].view(), parts[0].view()))?;

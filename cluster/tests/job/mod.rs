@@ -7,7 +7,7 @@ use cerium_cluster::Cluster;
 
 const INSIDE: &str = "CERIUM_TEST_RANK";
 const PASSED: &str = "this rank passed";
-pub const SHARED_MEMORY: &str = "vader";
+pub const SHARED_MEMORY: &str = "memory";
 const TCP: &str = "tcp";
 
 pub type Outcome = Result<(), BoxError>;
@@ -37,17 +37,10 @@ pub fn run(size: usize, transport: &str, body: impl Fn(Cluster) -> Outcome) -> O
     let test = std::thread::current().name().expect("a test's thread has its name").to_owned();
     let folder = std::env::temp_dir().join(format!("cerium-{}-{test}", std::process::id()));
     std::fs::create_dir_all(&folder).unwrap();
-    let options = format!(
-        "-n {size} --timeout 200 --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 \
-         --mca btl self,{transport} --mca btl_tcp_if_include lo --mca oob_tcp_if_include lo"
-    );
-    let mut mpirun = Command::new("mpirun");
-    mpirun.args(options.split(' ')).arg(std::env::current_exe().unwrap()).args([
-        "--exact",
-        &test,
-        "--nocapture",
-    ]);
-    let output = mpirun.env(INSIDE, "1").env("TMPDIR", &folder).output().expect("mpirun is installed");
+    let mut mpirun = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/job/launch"));
+    mpirun.args([&size.to_string(), transport]).arg(std::env::current_exe().unwrap());
+    mpirun.args(["--exact", &test, "--nocapture"]);
+    let output = mpirun.env(INSIDE, "1").env("TMPDIR", &folder).output().unwrap();
     std::fs::remove_dir_all(folder).unwrap();
     output
 }
