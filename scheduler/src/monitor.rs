@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 
 use crate::core::{Core, inside};
 use crate::pool::stall::StallWatch;
+use crate::task::scratch::Shelf;
 
 /// How long nothing may be running or ready before back-pressure gives way. It is a few time slices of a busy system.
 const IDLE_PATIENCE: Duration = Duration::from_millis(10);
@@ -149,7 +150,7 @@ fn watch(core: &Core) {
     // Before the first look, so that whoever acts after it can wake this thread.
     monitor.thread.get_or_init(thread::current);
     let mut pools = [&core.cpu, &core.io].map(StallWatch::new);
-    let (mut pressure, mut trimmed_at, mut keeps_scratch) = (PressureWatch::default(), Instant::now(), false);
+    let (mut pressure, mut trimmed_at) = (PressureWatch::default(), Instant::now());
     while !monitor.is_stopped.load(SeqCst) {
         monitor.pace.store(Pace::Asleep as u8, Relaxed);
         fence(SeqCst);
@@ -157,11 +158,14 @@ fn watch(core: &Core) {
         for pool in &mut pools {
             pace = pace.max(pool.look(core));
         }
-        keeps_scratch |= pace > Pace::Asleep;
+        let shelves = || core.cpu.shelves().chain(core.io.shelves());
         if trimmed_at.elapsed() >= SCRATCH_KEPT {
-            (trimmed_at, keeps_scratch) = (Instant::now(), core.cpu.trim_scratch() | core.io.trim_scratch());
+            trimmed_at = Instant::now();
+            shelves().for_each(Shelf::trim);
         }
-        pace = pace.max(if keeps_scratch { Pace::Slow } else { Pace::Asleep });
+        if !shelves().all(Shelf::is_empty) {
+            pace = pace.max(Pace::Slow);
+        }
         monitor.pace.store(pace as u8, Relaxed);
         // A look takes a few microseconds, so at the slow pace it is under a thousandth of a core.
         match pace {

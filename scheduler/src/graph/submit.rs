@@ -22,24 +22,11 @@ use crate::{Call, Error, ErrorKind, Handle, On, Result, Shapes};
 /// What a task array's end waits for until its length is known, and so the most that it can hold.
 const ARRAY_OPEN: u32 = u32::MAX;
 
+/// A node's accesses, in the order in which their storages are locked.
 pub(crate) fn sorted_accesses(body: &Body) -> Accesses {
-    let mut accesses = Accesses::new();
-    gather(body, &mut accesses);
+    let mut accesses = Accesses::from_iter(body.accesses());
+    accesses.sort_unstable_by_key(|access| access.storage);
     accesses
-}
-
-/// Fills an empty list, in place since it is large to move.
-#[inline(always)]
-fn gather(body: &Body, accesses: &mut Accesses) {
-    for access in body.args.accesses() {
-        accesses.push(access);
-    }
-    if let Some(extra) = &body.extra {
-        accesses.extend_from_slice(&extra.accesses);
-    }
-    if accesses.len() > 1 {
-        accesses.sort_unstable_by_key(|access| access.storage);
-    }
 }
 
 impl Core {
@@ -51,25 +38,70 @@ impl Core {
     }
 
     /// Checks what the program asks for, counts it and enters it. Returns it with its domain.
-    pub(crate) fn submit(&self, mut draft: Draft, admission: Admission, held: bool) -> Result<(NodeId, u64)> {
+    #[inline]
+    pub(crate) fn submit(&self, draft: Draft, admission: Admission, held: bool) -> Result<(NodeId, u64)> {
+        let uses_only_arguments = draft.extra.as_ref().is_none_or(|extra| extra.accesses.is_empty());
+        match uses_only_arguments.then(|| draft.args.slots().len()) {
+            Some(1) => self.submit_few::<1>(draft, admission, held),
+            Some(2) => self.submit_few::<2>(draft, admission, held),
+            Some(3) => self.submit_few::<3>(draft, admission, held),
+            Some(4) => self.submit_few::<4>(draft, admission, held),
+            _ => self.submit_any(draft, admission, held),
+        }
+    }
+
+    /// With a constant number of accesses the loops over them unroll, and they need no list.
+    fn submit_few<const N: usize>(
+        &self,
+        draft: Draft,
+        admission: Admission,
+        held: bool,
+    ) -> Result<(NodeId, u64)> {
+        let mut accesses: [Access; N] = std::array::from_fn(|index| draft.args.access(index));
+        for last in (1..N).rev() {
+            for at in 0..last {
+                if accesses[at].storage > accesses[at + 1].storage {
+                    accesses.swap(at, at + 1);
+                }
+            }
+        }
+        self.submit_sorted(draft, &accesses, admission, held)
+    }
+
+    fn submit_any(&self, draft: Draft, admission: Admission, held: bool) -> Result<(NodeId, u64)> {
+        let accesses = sorted_accesses(&draft);
+        self.submit_sorted(draft, &accesses, admission, held)
+    }
+
+    #[inline(always)]
+    fn submit_sorted(
+        &self,
+        mut draft: Draft,
+        accesses: &[Access],
+        admission: Admission,
+        held: bool,
+    ) -> Result<(NodeId, u64)> {
         refuse_inherited(self.domain)?;
         let origin = self.origin();
         let domain = self.domain_of(origin.family.as_deref());
-        let mut accesses = Accesses::new();
-        gather(&draft, &mut accesses);
-        self.verify(&draft, &accesses, domain)?;
+        self.verify(&draft, accesses, domain)?;
         let route = self.check(&draft, admission == Admission::Wait)?;
         if self.run_ahead.holds_submitters() && admission == Admission::Wait {
             self.wait_for_orphans(domain)?;
         }
         let counted = self.count(&mut draft, origin.family, origin.is_worker, admission)?;
         draft.node().set_route(route.with(counted));
-        let mut copies = Vec::new();
         if draft.args.task().is_some_and(|task| task.0.reduces) {
-            copies = PrivateCopy::divert(&self.share(), &mut draft);
-            accesses = sorted_accesses(&draft);
+            return Ok((self.enter_reducer(draft, held), domain));
         }
-        Ok((self.enter(draft, &accesses, copies, held), domain))
+        Ok((self.enter(draft, accesses, Vec::new(), held), domain))
+    }
+
+    #[inline(never)]
+    fn enter_reducer(&self, mut draft: Draft, held: bool) -> NodeId {
+        let copies = PrivateCopy::divert(&self.share(), &mut draft);
+        let accesses = sorted_accesses(&draft);
+        self.enter(draft, &accesses, copies, held)
     }
 
     /// A wait with a deadline runs no task on this stack, where the submitter may hold a lock.
@@ -87,7 +119,7 @@ impl Core {
         self.enter(draft, &accesses, Vec::new(), held)
     }
 
-    #[inline]
+    #[inline(always)]
     fn count(
         &self,
         draft: &mut Draft,
@@ -108,7 +140,7 @@ impl Core {
     }
 
     /// The checks that soundness rests on. `accesses` are sorted by storage.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn verify(&self, body: &Body, accesses: &[Access], domain: u64) -> Result<()> {
         for (index, access) in accesses.iter().enumerate() {
             let storage = &*access.storage;
@@ -122,10 +154,12 @@ impl Core {
                     "is written, but its memory is borrowed only for reading",
                 ));
             }
-            let mut same_buffer =
-                accesses[index + 1..].iter().take_while(|other| other.storage == access.storage);
-            if let Some(other) = same_buffer.find(|other| access.conflicts_with(other)) {
-                return Err(refuse_overlap(body, access, other));
+            for other in &accesses[index + 1..] {
+                if other.storage != access.storage {
+                    break;
+                } else if access.conflicts_with(other) {
+                    return Err(refuse_overlap(body, access, other));
+                }
             }
         }
         let edges = body.extra.as_ref().map_or(&[][..], |extra| &extra.after);
@@ -146,7 +180,7 @@ impl Core {
     }
 
     /// Runs the task's own checks, and finds how it is to be dispatched.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(&self, draft: &Draft, may_block: bool) -> Result<Route> {
         let (route, place) = (draft.node().route(), draft.node().place());
         let Some(shapes) = Shapes::of(&draft.args) else {
@@ -191,8 +225,8 @@ impl Core {
         }
     }
 
-    #[inline]
-    fn enter(&self, mut draft: Draft, accesses: &Accesses, copies: Vec<PrivateCopy>, held: bool) -> NodeId {
+    #[inline(always)]
+    fn enter(&self, mut draft: Draft, accesses: &[Access], copies: Vec<PrivateCopy>, held: bool) -> NodeId {
         let after = draft.extra.as_mut().map(|extra| std::mem::take(&mut extra.after)).unwrap_or_default();
         let (id, mut found) = (draft.publish(held), Predecessors::default());
         if !copies.is_empty() || !track(accesses, id, false, &mut found) {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::access::{Access, Accesses};
+use super::access::Access;
 use super::region::Region;
 use super::storage::{Owner, Storage, StorageRef};
 use super::tracker::Predecessors;
@@ -17,6 +17,7 @@ use crate::Task;
 use crate::core::Core;
 use crate::graph::node::{Draft, NodeId};
 use crate::graph::route::Route;
+use crate::graph::submit::sorted_accesses;
 use crate::task::packed::Span;
 use crate::task::reduce::Combiner;
 
@@ -90,7 +91,7 @@ impl Core {
     pub(crate) fn enter_with_reductions(
         &self,
         id: NodeId,
-        accesses: &Accesses,
+        accesses: &[Access],
         copies: Vec<PrivateCopy>,
     ) -> Predecessors {
         let mut spent = Spent::new();
@@ -174,8 +175,7 @@ impl Core {
         let draft = call(task, &[earlier, later]);
         draft.node().set_route(Route::default().with(Route::COUNTED | Route::COMBINES));
         self.throttle.count_one();
-        let mut accesses = Accesses::from_iter(draft.accesses());
-        accesses.sort_unstable_by_key(|access: &Access| access.storage);
+        let accesses = sorted_accesses(&draft);
         let (id, mut found) = (draft.publish(false), Default::default());
         super::storage::track(&accesses, id, true, &mut found);
         self.link(id, &found, &[]);

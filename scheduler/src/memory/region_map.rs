@@ -112,10 +112,8 @@ impl<V: Tidy> Grid<V> {
     /// Makes `region` a piece of its own, if it is a rectangle within one, and gives its value.
     #[inline(always)]
     fn isolate(&mut self, region: Region, near: &mut Cursor) -> Option<&mut V> {
-        if self.pitch == ENDLESS {
-            return (region.rows == 1).then(|| {
-                self.bands.first_mut().isolate(region.start..region.start + region.width, &mut near.run)
-            })?;
+        if self.pitch == ENDLESS && region.rows == 1 {
+            return self.bands.first_mut().isolate(region.start..region.start + region.width, &mut near.run);
         }
         let (y, x) = (region.start / self.pitch, region.start % self.pitch);
         if x + region.width > self.pitch || region.rows > 1 && region.stride != self.pitch {

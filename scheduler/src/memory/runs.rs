@@ -56,20 +56,25 @@ impl<V: Clone + PartialEq> Runs<V> {
             .map(move |run| (run.start.max(range.start)..run.end.min(range.end), &run.value))
     }
 
-    /// As `find`, and at once if that run is the one at `near` or the next.
-    #[inline(always)]
-    fn find_near(&self, at: usize, (block, place): Position) -> Position {
-        match self.blocks.get(block).and_then(|runs| runs.get(place..)) {
-            Some([run, ..]) if (run.start..run.end).contains(&at) => (block, place),
-            Some([_, next, ..]) if (next.start..next.end).contains(&at) => (block, place + 1),
-            _ => self.find(at),
-        }
-    }
-
-    /// Makes `range` a run of its own, if it lies within one, and gives its value. `near` is a hint, which this updates.
+    /// Makes `range` a run of its own, if it lies within one, and gives its value.
+    /// That needs no search if it is the run after `near`, which then moves to it.
     #[inline(always)]
     pub fn isolate(&mut self, range: Range<usize>, near: &mut Position) -> Option<&mut V> {
-        let (mut block, mut place) = self.find_near(range.start, *near);
+        let (block, place) = (near.0, near.1 + 1);
+        let next = self.blocks.get(block).and_then(|runs| runs.get(place));
+        if next.is_some_and(|run| run.start == range.start && run.end == range.end) {
+            near.1 = place;
+            return Some(&mut self.blocks[block][place].value);
+        }
+        self.cut_out(range, near)
+    }
+
+    fn cut_out(&mut self, range: Range<usize>, near: &mut Position) -> Option<&mut V> {
+        let runs = self.blocks.get(near.0).map_or(&[][..], Vec::as_slice);
+        let holds =
+            |&place: &usize| runs.get(place).is_some_and(|run| (run.start..run.end).contains(&range.start));
+        let found = [near.1 + 1, near.1].into_iter().find(holds);
+        let (mut block, mut place) = found.map_or_else(|| self.find(range.start), |place| (near.0, place));
         let Run { start, end, .. } = self.blocks[block][place];
         if end < range.end {
             return None;

@@ -220,7 +220,7 @@ impl Storage {
 /// Does nothing, and returns false, if a reduction is pending on one and `combined` does not say that it is dealt with.
 ///
 /// `accesses` are sorted by storage, which is the order of the locks.
-#[inline]
+#[inline(always)]
 pub(crate) fn track(accesses: &[Access], new: NodeId, combined: bool, found: &mut Predecessors) -> bool {
     let (mut previous, mut reducing) = (None, false);
     for access in accesses {

@@ -84,9 +84,9 @@ impl Pool {
         self.workers.iter().map(|worker| worker.finished.load(Relaxed)).sum()
     }
 
-    /// Frees the scratch memory that was not needed since the last call, and tells whether any is left.
-    pub fn trim_scratch(&self) -> bool {
-        self.workers.iter().filter(|worker| worker.scratch.trim()).count() > 0
+    /// Where each worker keeps its scratch memory.
+    pub fn shelves(&self) -> impl Iterator<Item = &Shelf> {
+        self.workers.iter().map(|worker| &worker.scratch)
     }
 
     /// Starts one thread now, so that a system that allows none is an error at the start.

@@ -222,17 +222,22 @@ impl Packed {
     /// One for each of [`slots`](Self::slots).
     #[inline]
     pub fn accesses(&self) -> impl Iterator<Item = Access> {
-        self.slots().iter().map(|slot| {
-            if slot.is_tile {
-                // SAFETY: packed as the slot says.
-                let tile: Rectangle = unsafe { self.read(slot.offset) };
-                Access { storage: tile.row.storage, region: tile.region(slot.element_size), mode: slot.mode }
-            } else {
-                // SAFETY: packed as the slot says.
-                let Span { storage, start, len } = unsafe { self.read(slot.offset) };
-                Access { storage, region: Region::range(start, len * slot.element_size), mode: slot.mode }
-            }
-        })
+        (0..self.slots().len()).map(|index| self.access(index))
+    }
+
+    /// That of the slot at `index`.
+    #[inline(always)]
+    pub fn access(&self, index: usize) -> Access {
+        let slot = &self.slots()[index];
+        if slot.is_tile {
+            // SAFETY: packed as the slot says.
+            let tile: Rectangle = unsafe { self.read(slot.offset) };
+            Access { storage: tile.row.storage, region: tile.region(slot.element_size), mode: slot.mode }
+        } else {
+            // SAFETY: packed as the slot says.
+            let Span { storage, start, len } = unsafe { self.read(slot.offset) };
+            Access { storage, region: Region::range(start, len * slot.element_size), mode: slot.mode }
+        }
     }
 
     /// Drops the task and its host values, which can run user code.

@@ -39,12 +39,15 @@ impl Shelf {
         }
     }
 
-    /// Frees the blocks that are far larger than any use since the last trim, and tells whether any is left.
-    pub fn trim(&self) -> bool {
+    /// Frees the blocks that are far larger than any use since the last trim.
+    pub fn trim(&self) {
         let mut kept = self.0.lock();
         let most_used = std::mem::take(&mut kept.most_used);
         kept.blocks.retain(|block| most_used > 0 && block.len() / 2 <= most_used);
-        !kept.blocks.is_empty()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.lock().blocks.is_empty()
     }
 }
 

@@ -54,11 +54,11 @@ impl Layer {
     /// Notes an access, and finds the layer's tasks that it must wait for.
     #[inline(always)]
     pub fn access(&mut self, search: &mut Search) {
-        let &mut Search { new, region, writes, argument, ref mut found, ref mut join } = search;
+        let &mut Search { new, region, writes, ref mut found, ref mut join } = search;
         self.has_writers |= writes;
         let was_tidied = self.users.update_near(
             region,
-            &mut self.cursors[argument % CURSORS],
+            &mut self.cursors[found.count_search() % CURSORS],
             #[inline(always)]
             |_, users| {
                 if writes {

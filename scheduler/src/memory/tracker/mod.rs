@@ -29,8 +29,6 @@ struct Search<'a> {
     new: NodeId,
     region: Region,
     writes: bool,
-    /// How many of the task's accesses came before it.
-    argument: usize,
     found: &'a mut Predecessors,
     join: Join<'a>,
 }
@@ -63,7 +61,7 @@ impl Tracker {
     }
 
     /// Notes that `new` uses `region`, and adds the tasks that it must wait for to `found`.
-    #[inline]
+    #[inline(always)]
     pub fn access(
         &mut self,
         new: NodeId,
@@ -72,19 +70,26 @@ impl Tracker {
         found: &mut Predecessors,
         join: Join,
     ) {
-        let argument = found.count_access();
         // An empty buffer is always whole, so its users are known too.
         if region.width != self.bytes {
-            return self.access_part(&mut Search { new, region, writes, argument, found, join });
+            return self.access_part(new, &region, writes, found, join);
         }
         if self.parts.is_some() {
-            self.meet_parts(&mut Search { new, region, writes, argument, found, join });
+            self.meet_parts(Search { new, region, writes, found, join });
         }
         if writes { self.whole.write(new, found) } else { self.whole.read(new, found) }
     }
 
     #[inline(always)]
-    fn access_part(&mut self, search: &mut Search) {
+    fn access_part(
+        &mut self,
+        new: NodeId,
+        region: &Region,
+        writes: bool,
+        found: &mut Predecessors,
+        join: Join,
+    ) {
+        let mut search = Search { new, region: *region, writes, found, join };
         let parts = self.parts.get_or_insert_default();
         if search.region.is_empty() {
             return parts.bystanders.read(search.new, search.found);
@@ -94,14 +99,15 @@ impl Tracker {
         }
         search.wait_for(&self.whole);
         match &mut parts.layers[..] {
-            [only] if only.suits(search.region) => only.access(search),
+            [only] if only.suits(search.region) => only.access(&mut search),
             _ => Self::access_among(&mut parts.layers, self.bytes, search),
         }
     }
 
     /// Notes an access in the layer that suits it, and searches the others.
     #[inline(never)]
-    fn access_among(layers: &mut Vec<Layer>, bytes: usize, search: &mut Search) {
+    fn access_among(layers: &mut Vec<Layer>, bytes: usize, mut search: Search) {
+        let search = &mut search;
         layers.retain(|layer| !layer.is_empty());
         let own = layers.iter().position(|layer| layer.suits(search.region)).unwrap_or_else(|| {
             layers.extend((layers.len() < MOST_LAYERS).then(|| Layer::new(bytes, search.region)));
@@ -114,7 +120,8 @@ impl Tracker {
 
     /// For an access to the whole buffer. After a write, the parts' users matter no more.
     #[cold]
-    fn meet_parts(&mut self, search: &mut Search) {
+    fn meet_parts(&mut self, mut search: Search) {
+        let search = &mut search;
         let Some(parts) = &mut self.parts else { return };
         if search.writes {
             parts.layers.drain(..).for_each(|layer| layer.wait_for_all(search));

@@ -13,23 +13,29 @@ pub(super) const FEW: usize = 4;
 #[derive(Default)]
 pub(crate) struct Predecessors {
     tasks: SmallVec<[NodeId; 8]>,
-    accesses: usize,
+    /// A bit for the address of each, so that most new tasks need no search.
+    filter: u64,
+    /// How many accesses to parts have looked for them.
+    searches: usize,
 }
 
 impl Predecessors {
     /// Repeats are harmless, so only the latest few are searched for one.
     #[inline(always)]
     pub(super) fn add(&mut self, id: NodeId, new: NodeId) {
-        if id != new && !self.tasks[self.tasks.len().saturating_sub(8)..].contains(&id) {
+        let bit = 1 << (std::ptr::from_ref(id.node).addr() / align_of_val(id.node) % 64);
+        if id != new && (self.filter & bit == 0 || !self.tasks.iter().rev().take(8).any(|known| *known == id))
+        {
+            self.filter |= bit;
             self.tasks.push(id);
         }
     }
 
-    /// Returns how many accesses were counted before.
+    /// Returns how many searches were counted before.
     #[inline]
-    pub(super) fn count_access(&mut self) -> usize {
-        self.accesses += 1;
-        self.accesses - 1
+    pub(super) fn count_search(&mut self) -> usize {
+        self.searches += 1;
+        self.searches - 1
     }
 }
 
