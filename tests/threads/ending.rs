@@ -43,3 +43,23 @@ fn dropping_a_scheduler_from_any_thread_ends_all_its_own() {
         eventually("the threads have ended", || threads() <= before);
     }
 }
+
+#[test]
+fn an_idle_scheduler_wakes_none_of_its_threads() {
+    if !in_own_process(&[]) {
+        return;
+    }
+    let scheduler = cerium::builder().threads(4).start().unwrap();
+    scheduler.spawn(nest(4)).unwrap().wait().unwrap();
+    let switches = || {
+        let threads = std::fs::read_dir("/proc/self/task").unwrap().flatten();
+        let statuses = threads.flat_map(|thread| std::fs::read_to_string(thread.path().join("status")));
+        let own = String::from_iter(statuses.filter(|status| status.contains("cerium-")));
+        String::from_iter(own.lines().filter(|line| line.contains("ctxt_switches")))
+    };
+    eventually("its threads sleep", || {
+        let before = switches();
+        std::thread::sleep(std::time::Duration::from_millis(1500));
+        !before.is_empty() && switches() == before
+    });
+}
