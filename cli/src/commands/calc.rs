@@ -64,7 +64,7 @@ impl Calc {
             .with_context(|| cannot_read(&self.input))?;
         let warning = self.engine.run(|Engine { scheduler, on, .. }: &Engine| {
             let mut cells = table.read(scheduler).with_context(|| cannot_read(&self.input))?;
-            let formula = formula.without_rows(cells.empty_rows).context("cannot use the formula around the empty rows")?;
+            let formula = formula.without_rows(cells.empty_rows).context("cannot skip the empty rows")?;
             let task = formula.task::<f64>("formula");
             let columns: Vec<_> = cells.columns.into_iter().map(|column| scheduler.buffer(column)).collect();
             let fill = |rows: usize| -> Result<Vec<f64>> {
