@@ -116,10 +116,9 @@ fn a_mark_that_may_group_thousands_needs_a_flag_or_another_cell() {
     }
     assert_eq!(results("1.250|0.125", &["A2"]), "1.25|0.125");
     assert_eq!(results("1.250|1.000.000", &["A2"]), "1250|1000000");
-    assert_eq!(output("x,y\n1.250,0.5\n", &["A2"]), "x,y,result\n1.250,0.5,1.25\n");
-    assert_eq!(output("x;y\n1.250;0,5\n", &["A2"]), "x;y;result\n1.250;0,5;1250\n");
-    for table in ["x;version\n1.250;0.5\n", "x,y\n€1.250,0.5\n"] {
-        assert!(calc(table, &["A2"], 1).1.contains("two ways"), "{table}");
+    for table in ["x,y\n1.250,0.5\n", "x;y\n1.250;0,5\n", "x,y\n€1.250,0.5\n", "x,y\n1/2/2024,1/13/2024\n"]
+    {
+        assert!(calc(table, &["A2+B2"], 1).1.contains("two ways"), "{table}");
     }
     calc("x\n1\n", &["A2", "--decimal-comma", "--decimal-point"], 2);
 }
@@ -160,7 +159,6 @@ fn the_order_of_day_and_month_needs_a_flag_or_another_cell() {
     assert_eq!(results("01/02/2024", &["A2", "--month-first"]), "45293");
     assert_eq!(results("01/02/2024|13/02/2024", &["A2"]), "45323|45335");
     assert_eq!(results("01/02/2024|01/13/2024", &["A2"]), "45293|45304");
-    assert!(output("a,b\n1/2/2024,1/13/2024\n", &["[b]-[a]"]).ends_with(",11\n"));
     assert!(calc("x\n13/01/2024\n01/13/2024\n", &["A2"], 1).1.contains("line 3"));
     assert!(calc("x\n13/01/2024\n", &["A2", "--month-first"], 1).1.contains("leave out --month-first"));
 }

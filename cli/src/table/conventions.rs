@@ -4,7 +4,6 @@ use anyhow::{Result, bail};
 
 use super::Table;
 use super::cells::{Convention, Side};
-use super::numbers::Numeral;
 
 /// What one column shows of one convention, as the starts of the first rows that show it.
 #[derive(Clone, Copy, Default)]
@@ -56,12 +55,6 @@ impl Table {
     /// The side of each of the formula's columns, where a cell depends on it.
     pub(super) fn settle(&self, convention: Convention, columns: &[Evidence]) -> Result<Vec<Option<Side>>> {
         let (words, flag) = (convention.words(), self.dialect.side(convention));
-        let mut all = Evidence::default();
-        columns.iter().for_each(|&column| all.extend(column));
-        let of_others = match (all.shown, convention) {
-            ([None, None], Convention::DecimalMark) => self.layout.usual_mark,
-            _ => all.side(),
-        };
         let settle = |(column, &place): (&Evidence, &usize)| {
             let cell = |row_start| self.describe(row_start, place);
             if let Some(side) = flag {
@@ -74,10 +67,8 @@ impl Table {
                 let (a, b) = (cell(a), cell(b));
                 bail!("{a} has {}, but {b} has {}; write the column in one way", words[0].1, words[1].1);
             }
-            let (None, Some(row_start)) = (column.side(), column.doubtful) else { return Ok(column.side()) };
-            // People type amounts in their own way, whatever the program that wrote the other columns.
-            let is_money = Numeral::new(&self.cell(row_start, place)).is_some_and(|numeral| numeral.is_money);
-            if of_others.is_none() || is_money {
+            // Other columns prove nothing: people type amounts and dates in their own way, whatever wrote the rest.
+            if let (None, Some(row_start)) = (column.side(), column.doubtful) {
                 let [(flag, has), (other_flag, other_has)] = words;
                 bail!(
                     "{} can be read in two ways, and its column does not show which: use {flag} if the table has \
@@ -85,7 +76,7 @@ impl Table {
                     cell(row_start)
                 );
             }
-            Ok(of_others)
+            Ok(column.side())
         };
         columns.iter().zip(&self.layout.places).map(settle).collect()
     }

@@ -13,7 +13,6 @@ pub struct Numeral<'a> {
     digits: Cow<'a, str>,
     is_negative: bool,
     is_per_cent: bool,
-    pub is_money: bool,
 }
 
 impl<'a> Numeral<'a> {
@@ -23,8 +22,8 @@ impl<'a> Numeral<'a> {
             return Self::of_plain(text);
         }
         let text: String = text.chars().filter_map(plain).collect();
-        let Numeral { digits, is_negative, is_per_cent, is_money } = Numeral::of_plain(&text)?;
-        Some(Self { digits: digits.into_owned().into(), is_negative, is_per_cent, is_money })
+        let Numeral { digits, is_negative, is_per_cent } = Numeral::of_plain(&text)?;
+        Some(Self { digits: digits.into_owned().into(), is_negative, is_per_cent })
     }
 
     fn of_plain(text: &'a str) -> Option<Self> {
@@ -49,17 +48,17 @@ impl<'a> Numeral<'a> {
         };
         let units = [before, after].map(|text| text.trim_matches(|c: char| is_sign(c) || c.is_whitespace()));
         let is_letter = |unit: &str| unit.len() == 1 && unit.starts_with(char::is_alphabetic);
-        let is_money = match units {
-            ["", "" | "%"] => false,
+        match units {
+            ["", "" | "%"] => {}
             // `R 5` and `R5.50` are money, but `R5` may be a name, and `5 M` millions.
             [unit, ""] if is_letter(unit) && !before.ends_with(' ') && digits.chars().all(is_digit) => {
                 return None;
             }
             ["", unit] if is_letter(unit) => return None,
-            [unit, ""] | ["", unit] if is_currency(unit) => true,
+            [unit, ""] | ["", unit] if is_currency(unit) => {}
             _ => return None,
-        };
-        Some(Self { digits: digits.into(), is_negative, is_per_cent: units[1] == "%", is_money })
+        }
+        Some(Self { digits: digits.into(), is_negative, is_per_cent: units[1] == "%" })
     }
 
     /// Its value with this decimal mark, if it has one. The digits before the mark may be grouped.
