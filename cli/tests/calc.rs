@@ -76,7 +76,7 @@ fn other_encodings_give_the_same_numbers() {
 #[test]
 fn decimal_commas_are_read_and_written() {
     for (table, want) in [
-        ("x;y\n1,5;1.000\n", "x;y;result\n1,5;1.000;1001,5\n"),
+        ("x;y\n1,5;1.000,5\n", "x;y;result\n1,5;1.000,5;1002\n"),
         ("x,y\n\"1,5\",1\n", "x,y,result\n\"1,5\",1,\"2,5\"\n"),
     ] {
         assert_eq!(output(table, &["A2+B2", "--decimal-comma"]), want);
