@@ -313,6 +313,7 @@ impl<'a> Task<'a> {
     fn declaration(&self, body: Option<&Ident>) -> Result<TokenStream> {
         let (options, library) = (self.options, &self.library);
         let name = options.name.as_ref().map_or(self.signature.ident.unraw().to_string(), syn::LitStr::value);
+        let module = options.module.as_ref().map_or(quote!(::core::module_path!()), |path| quote!(#path));
         let mut steps = Vec::from_iter(self.arguments().map(|(_, parameter)| self.declared(parameter)));
         steps.extend(options.number.iter().map(|number| quote!(.number(#number))));
         for check in &options.checks {
@@ -347,7 +348,7 @@ impl<'a> Task<'a> {
         steps.extend(options.opencl.as_ref().map(|(promise, kernel)| self.kernel(*promise, kernel)));
         Ok(quote! {
             static __CERIUM_TASK: ::std::sync::LazyLock<#library::Task> = ::std::sync::LazyLock::new(|| {
-                #library::Task::builder(#name).module(::core::module_path!())#(#steps)*.build_static()
+                #library::Task::builder(#name).module(#module)#(#steps)*.build_static()
             });
             #library::__private::inventory::submit!(#library::__private::Registration(|| &__CERIUM_TASK));
         })

@@ -24,6 +24,7 @@ use options::Options;
 /// | Option | Meaning |
 /// |---|---|
 /// | `name = "…"`, `number = 3` | What it is found by. The name is the function's unless given |
+/// | `module = "…"` | The path that qualifies its name, in place of the module that declares it |
 /// | `same_len(a, b)` | Refuses a call whose arguments differ in length |
 /// | `check(condition, "why")`, `check(result)` | Refuses a call, in the order written |
 /// | `over(a, chunks(b, n), rows(t), columns(t), tiles(t, w, h), planes(t, h))` | Splits these among the workers, and gives a kernel its range. It must name every mutable slice and tile |

@@ -6,7 +6,7 @@ use syn::parse::{Parse, ParseStream};
 use syn::punctuated::Punctuated;
 use syn::{Error, Expr, Ident, LitStr, Path, Result, Token, parenthesized};
 
-const KNOWN: &str = "name, number, same_len, check, over, range, grain, work, variant, cpu_hint, device_hint, needs, unsafe(opencl = …) and crate";
+const KNOWN: &str = "name, module, number, same_len, check, over, range, grain, work, variant, cpu_hint, device_hint, needs, unsafe(opencl = …) and crate";
 
 pub enum Check {
     SameLen(Vec<Ident>),
@@ -26,6 +26,7 @@ pub struct Over {
 pub struct Options {
     pub library: Option<Path>,
     pub name: Option<LitStr>,
+    pub module: Option<LitStr>,
     pub number: Option<Expr>,
     pub checks: Vec<Check>,
     pub over: Vec<Over>,
@@ -74,6 +75,7 @@ impl Options {
         match key.to_string().as_str() {
             "crate" => once(&mut self.library, &key, assigned(input)?)?,
             "name" => once(&mut self.name, &key, assigned(input)?)?,
+            "module" => once(&mut self.module, &key, assigned(input)?)?,
             "number" => once(&mut self.number, &key, assigned(input)?)?,
             "grain" => once(&mut self.grain, &key, assigned(input)?)?,
             "work" => once(&mut self.work, &key, assigned(input)?)?,
