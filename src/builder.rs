@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use cerium_scheduler::__private::{self, Settings};
 use cerium_scheduler::device::Platform;
 use cerium_scheduler::{Policy, Result, Scheduler};
+#[cfg(feature = "opencl")]
 use cerium_workers::opencl::{self, Devices};
 
 /// Starts a scheduler on this machine's cores and GPUs.
@@ -26,6 +27,7 @@ pub fn builder() -> Builder {
 #[must_use]
 pub struct Builder {
     settings: Settings,
+    #[cfg(feature = "opencl")]
     opencl: Devices,
 }
 
@@ -85,6 +87,7 @@ impl Builder {
     }
 
     /// Chooses the OpenCL devices. The default is every GPU and accelerator.
+    #[cfg(feature = "opencl")]
     pub fn opencl(mut self, devices: Devices) -> Self {
         self.opencl = devices;
         self
@@ -114,17 +117,27 @@ impl Builder {
     /// # Errors
     /// If there are no workers or over 4,096 threads of a kind, a limit on tasks or device memory is 0, or the
     /// system allows no thread.
-    pub fn start(mut self) -> Result<Scheduler> {
-        let mut platform = opencl::Platform::new(self.opencl);
-        let is_replaced = self.settings.platforms.iter().any(|given| given.kind() == platform.kind());
-        if self.opencl != Devices::None && !is_replaced {
-            if let Some(folder) = &self.settings.cache_dir {
-                platform = platform.cache_dir(folder);
-            }
-            self.settings.platforms.push(Box::new(platform));
-        }
-        __private::start(self.settings)
+    pub fn start(self) -> Result<Scheduler> {
+        #[cfg(feature = "opencl")]
+        let settings = with_opencl(self.settings, self.opencl);
+        #[cfg(not(feature = "opencl"))]
+        let settings = self.settings;
+        __private::start(settings)
     }
+}
+
+/// Adds the platform for these devices, unless the user has given an OpenCL platform.
+#[cfg(feature = "opencl")]
+fn with_opencl(mut settings: Settings, devices: Devices) -> Settings {
+    let mut platform = opencl::Platform::new(devices);
+    let is_replaced = settings.platforms.iter().any(|given| given.kind() == platform.kind());
+    if devices != Devices::None && !is_replaced {
+        if let Some(folder) = &settings.cache_dir {
+            platform = platform.cache_dir(folder);
+        }
+        settings.platforms.push(Box::new(platform));
+    }
+    settings
 }
 
 impl fmt::Debug for Builder {

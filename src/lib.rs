@@ -25,14 +25,23 @@
 #![warn(missing_debug_implementations, clippy::print_stdout, clippy::print_stderr)]
 
 mod builder;
-#[cfg(doctest)]
+#[cfg(all(doctest, feature = "opencl"))]
 mod manual;
 
 pub use builder::{Builder, builder, start};
+pub use cerium_macros::{register_task, task};
 pub use cerium_scheduler::*;
+#[cfg(feature = "dot")]
 pub use cerium_tasks::dot;
+#[cfg(feature = "fft")]
 pub use cerium_tasks::fft;
+#[cfg(feature = "formula")]
 pub use cerium_tasks::formula;
+#[cfg(feature = "morphology")]
 pub use cerium_tasks::morphology;
-pub use cerium_tasks::{polynomial, stream};
+#[cfg(feature = "polynomial")]
+pub use cerium_tasks::polynomial;
+#[cfg(feature = "stream")]
+pub use cerium_tasks::stream;
+#[cfg(feature = "opencl")]
 pub use cerium_workers::opencl;

@@ -2,18 +2,25 @@
 
 #![warn(missing_debug_implementations, clippy::print_stdout, clippy::print_stderr)]
 
+#[cfg(any(feature = "dot", feature = "morphology"))]
 mod budget;
+#[cfg(feature = "dot")]
 pub mod dot;
+#[cfg(feature = "fft")]
 pub mod fft;
+#[cfg(feature = "formula")]
 pub mod formula;
+#[cfg(feature = "morphology")]
 pub mod morphology;
+#[cfg(feature = "polynomial")]
+pub mod polynomial;
+#[cfg(feature = "stream")]
+pub mod stream;
 
 /// What users have, which is all that the built-in tasks use.
-#[allow(unused_imports)]
+#[allow(unused_imports, reason = "each family of tasks uses its own part")]
 mod api {
+    pub use cerium_macros::task;
     pub use cerium_scheduler::*;
     pub use cerium_workers::*;
 }
-
-pub mod polynomial;
-pub mod stream;

@@ -26,6 +26,7 @@ macro_rules! total_task {
         /// Adds the sums of blocks.
         #[task(
             crate = crate::api,
+            module = "cerium::dot",
             check(out.len() == 1, "out must hold one value"),
             $(needs($needs),)?
             unsafe(opencl = device::total::<$sum>)
@@ -48,6 +49,7 @@ macro_rules! dot_tasks {
         /// The dot product of each row of `width` values.
         #[task(
             crate = crate::api,
+            module = "cerium::dot",
             check((1..=4).contains(&width), "a row has 1 to 4 values"),
             same_len(a, b),
             check(a.len() == out.len() * width, "out must hold one value for each row of a and b"),
@@ -63,6 +65,7 @@ macro_rules! dot_tasks {
         /// The dot product of each block of a long product.
         #[task(
             crate = crate::api,
+            module = "cerium::dot",
             same_len(a, b),
             check(sums.len() == a.len().div_ceil(BLOCK), "sums must hold one value for each 16,384 terms"),
             over(chunks(a, BLOCK), chunks(b, BLOCK), sums),
@@ -79,6 +82,7 @@ macro_rules! dot_tasks {
         /// The dot product of two vectors.
         #[task(
             crate = crate::api,
+            module = "cerium::dot",
             same_len(a, b),
             check(out.len() == 1, "out must hold one value"),
             work = 2.0 * a.len() as f64,

@@ -15,7 +15,13 @@ fn is_square(n: usize, len: usize) -> bool {
 }
 
 /// Fills `w` with the n/2 twiddle factors e^(−2πik/n).
-#[task(crate = crate::api, name = "spinFact", over(w), unsafe(opencl = launch_spin_fact))]
+#[task(
+    crate = crate::api,
+    module = "cerium::fft",
+    name = "spinFact",
+    over(w),
+    unsafe(opencl = launch_spin_fact)
+)]
 pub fn spin_fact(mut w: Out<Complex32>, chunk: Chunk) {
     let n = 2 * chunk.range()[0];
     for (k, w) in chunk.x().zip(w.iter_mut()) {
@@ -26,6 +32,7 @@ pub fn spin_fact(mut w: Out<Complex32>, chunk: Chunk) {
 /// Moves each value to the column whose number has the same bits in reverse order.
 #[task(
     crate = crate::api,
+    module = "cerium::fft",
     name = "bitReverse",
     check(is_square(n, output.len()), "output must hold n × n values, where n is a power of two"),
     same_len(input, output),
@@ -44,6 +51,7 @@ pub fn bit_reverse(n: usize, input: &[Complex32], mut output: Out<Complex32>) {
 /// `inverse` is 0, or 1 to conjugate `w`.
 #[task(
     crate = crate::api,
+    module = "cerium::fft",
     check(is_square(n, data.len()), "data must hold n × n values, where n is a power of two"),
     check((1..=n.ilog2()).contains(&stage), "stage must be from 1 to log₂ n"),
     check(inverse <= 1, "inverse must be 0 or 1"),
@@ -64,6 +72,7 @@ pub fn butterfly(n: usize, stage: u32, inverse: u32, w: &[Complex32], data: &mut
 /// Exchanges rows with columns.
 #[task(
     crate = crate::api,
+    module = "cerium::fft",
     check(is_square(n, output.len()), "output must hold n × n values, where n is a power of two"),
     same_len(input, output),
     over(chunks(output, n)),
@@ -84,6 +93,7 @@ pub fn transpose(n: usize, input: &[Complex32], mut output: Out<Complex32>, chun
 /// Divides by n, which completes an inverse row pass.
 #[task(
     crate = crate::api,
+    module = "cerium::fft",
     check(is_square(n, data.len()), "data must hold n × n values, where n is a power of two"),
     over(data),
     unsafe(opencl = launch_norm),
@@ -96,6 +106,7 @@ pub fn norm(n: usize, data: &mut [Complex32]) {
 /// Zeroes bin (u, v) where min(u, n − u)² + min(v, n − v)² < `radius`².
 #[task(
     crate = crate::api,
+    module = "cerium::fft",
     name = "highPassFilter",
     check(is_square(n, data.len()), "data must hold n × n values, where n is a power of two"),
     over(chunks(data, n)),

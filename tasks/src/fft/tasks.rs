@@ -12,6 +12,7 @@ macro_rules! planned_task {
     ($function:ident, $plan:ident, $operation:ident, $from:ident => $to:ident) => {
         #[task(
             crate = crate::api,
+            module = "cerium::fft",
             check(plan.planned(Operation::$operation).check(input.len(), output.len())),
             work = plan.planned(Operation::$operation).work(input.len()),
             unsafe(opencl = |launcher: &mut Launcher| {
@@ -25,6 +26,7 @@ macro_rules! planned_task {
     ($function:ident, $plan:ident, $operation:ident, $element:ident) => {
         #[task(
             crate = crate::api,
+            module = "cerium::fft",
             check(plan.planned(Operation::$operation).check(data.len(), data.len())),
             work = plan.planned(Operation::$operation).work(data.len()),
             unsafe(opencl = |launcher: &mut Launcher| {

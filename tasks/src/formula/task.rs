@@ -79,6 +79,7 @@ macro_rules! packed_task {
         /// Fills a formula down a table that holds the columns it reads, one after another.
         #[task(
             crate = crate::api,
+            module = "cerium::formula",
             check(check_packed(formula, table.len(), result.len())),
             work = formula.plan.work(result.len()),
             variant = variant(formula),

@@ -32,6 +32,7 @@ macro_rules! box_task {
         /// Fills `output` with the windows centred from pixel (`left`, `top`) of `input` on.
         #[task(
             crate = crate::api,
+            module = "cerium::morphology",
             check((1..=4).contains(&channels), "a pixel has 1 to 4 channels"),
             check(zero_edge <= 1, "zero_edge is 0 or 1"),
             check(input.width() % channels == 0 && output.width() % channels == 0, "a row must hold whole pixels"),
@@ -73,13 +74,19 @@ macro_rules! samples {
         box_task!($min, $sample, describe_min, Extreme::Min, $blocks, $patches);
         box_task!($max, $sample, describe_max, Extreme::Max, $blocks, $patches);
 
-        #[task(crate = crate::api, over(chunks(extremes, input.width())), grain = 1)]
+        #[task(
+            crate = crate::api,
+            module = "cerium::morphology",
+            over(chunks(extremes, input.width())),
+            grain = 1
+        )]
         fn $blocks(sweep: &Sweep, input: Tile<$sample>, mut extremes: Out<$key>, chunk: Chunk) {
             sweep.reduce_blocks::<$key>(&input, chunk.x().start, &mut extremes);
         }
 
         #[task(
             crate = crate::api,
+            module = "cerium::morphology",
             over(tiles(output, sweep.patch[0] * sweep.window.channels, sweep.patch[1])),
             grain = 1
         )]

@@ -50,7 +50,7 @@ impl Step {
 fn task(pass: Arc<dyn Pass>, apart: bool) -> Task {
     let [from, to] = pass.cuts().map(|cut| Split::tiles(cut.piece[0], cut.piece[1]));
     let mut builder = Task::builder(pass.name())
-        .module(module_path!())
+        .module("cerium::fft")
         .parameter(Parameter::scratch::<f32>("scratch"))
         .parameter(Parameter::tile::<f32>("output", if apart { Mode::Overwrite } else { Mode::Write }))
         .split(1, move |_| to);
