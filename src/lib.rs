@@ -43,5 +43,13 @@ pub use cerium_tasks::morphology;
 pub use cerium_tasks::polynomial;
 #[cfg(feature = "stream")]
 pub use cerium_tasks::stream;
-#[cfg(feature = "opencl")]
-pub use cerium_workers::opencl;
+
+/// OpenCL devices as workers, and the kernels that tasks run on them.
+///
+/// The OpenCL library is loaded when a device is first wanted, so a program builds and runs without it.
+/// `docs/kernels.md` gives the calling convention.
+pub mod opencl {
+    pub use cerium_kernel::opencl::*;
+    #[cfg(feature = "opencl")]
+    pub use cerium_workers::opencl::*;
+}

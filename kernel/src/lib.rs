@@ -1,5 +1,41 @@
-//! What Cerium's devices share about code.
+//! What Cerium's devices share about code: sources and helpers, the launches that a task describes, and the programs
+//! that a device has built.
 //!
 //! Programs use it through the `cerium` library, which re-exports it.
 
 #![warn(missing_debug_implementations, clippy::print_stdout, clippy::print_stderr)]
+#![deny(unsafe_code)]
+
+mod launch;
+mod program;
+mod source;
+
+/// What a task needs to carry a kernel in OpenCL C.
+pub mod opencl {
+    pub use crate::launch::{Enqueue, Kernel, Launcher, Limits, Location, Memory};
+    pub use crate::program::{Entry, Program};
+    #[doc(inline)]
+    pub use crate::register_helper;
+    pub use crate::source::{Define, Helper, Source};
+}
+
+/// What a worker needs to run kernels.
+///
+/// It gives a [`ProgramCache`](worker::ProgramCache) its driver's [`Compiler`](worker::Compiler), has
+/// [`describe`](worker::describe) turn each task into a [`Description`](worker::Description), and passes the calls in
+/// that to its driver.
+pub mod worker {
+    pub use crate::launch::{
+        AddressSpace, Argument, Description, KernelCall, KernelCalls, KernelParameter, OPENCL, Signature,
+        describe,
+    };
+    pub use crate::program::{BuildError, Compiler, Function, ProgramCache};
+}
+
+/// What the macros expand to. It is outside the promise that programs keep working.
+#[doc(hidden)]
+pub mod __private {
+    pub use inventory;
+
+    pub use crate::source::RegisteredHelper;
+}

@@ -29,7 +29,7 @@ impl Context {
     pub(super) fn open(device: &Found) -> Result<Self, Fault> {
         let open = || {
             let raw = opencl3::context::context::create_context(
-                &[device.id.0],
+                &[device.id.raw()],
                 ptr::null(),
                 None,
                 ptr::null_mut(),
@@ -115,7 +115,7 @@ impl Context {
 fn queue(context: &ContextHandle, device: &Found, timed: bool) -> Result<QueueHandle, Code> {
     let properties = if timed { CL_QUEUE_PROFILING_ENABLE } else { 0 };
     // SAFETY: the context is this device's, and the new queue has no other owner.
-    unsafe { Ok(QueueHandle::own(create_command_queue(context.raw(), device.id.0, properties)?)) }
+    unsafe { Ok(QueueHandle::own(create_command_queue(context.raw(), device.id.raw(), properties)?)) }
 }
 
 fn buffer(context: &ContextHandle, flags: cl_mem_flags, bytes: usize) -> Result<BufferHandle, Code> {

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::LazyLock;
 
+use cerium_kernel::opencl::Limits;
 use cerium_scheduler::__private::Span;
 use cerium_scheduler::WorkerId;
 use cerium_scheduler::device::{Class, DeviceInfo};
@@ -19,34 +20,13 @@ const DRIVERS: &str = "install your GPU's OpenCL driver (on Debian and Ubuntu nv
     intel-opencl-icd or mesa-opencl-icd), or pocl-opencl-icd to run kernels on the CPU";
 
 const NVIDIA: &str = "NVIDIA CUDA";
+const OCLGRIND: &str = "Oclgrind";
 const POCL: &str = "Portable Computing Language";
 /// Drivers for any maker's GPUs. Where the maker's own is installed too, that is used.
 const GENERIC_DRIVERS: [&str; 5] = ["rusticl", "Clover", POCL, "clvk", "OpenCLOn12"];
 /// A device that shares the host's memory uses no more than one of this many parts of it. All that it holds has a
 /// copy on the host, so half is then left.
 const HOST_PARTS: usize = 4;
-
-/// What a device allows a kernel.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct Limits {
-    /// The most work-items in a work-group. It can be as low as 1.
-    pub max_work_group: usize,
-    /// The most work-items along each axis of a work-group.
-    pub max_work_items: [usize; 3],
-    /// Bytes of local memory for a work-group.
-    pub local_memory: usize,
-    /// The number of compute units.
-    pub compute_units: usize,
-    /// Bytes in the largest single allocation.
-    pub max_allocation: usize,
-    /// Whether kernels can compute with `double`.
-    pub fp64: bool,
-    /// Whether kernels can compute with `half`. Loading and storing it works everywhere.
-    pub fp16: bool,
-    /// Whether the device is a GPU.
-    pub is_gpu: bool,
-}
 
 /// Every OpenCL device of this machine, and what kept others from being found.
 #[derive(Clone, Debug)]
@@ -89,13 +69,15 @@ pub(super) struct Found {
     rank: (u8, bool, Reverse<usize>),
 }
 
-/// Where a driver is known to allow more than the specification does.
+/// Where a driver is known to differ from the specification.
 #[derive(Clone, Copy)]
 pub(super) struct Quirks {
     /// One queue may write part of a buffer while another uses another part.
     pub(super) shares_buffers: bool,
     /// It gives all kernels one cautious `CL_KERNEL_WORK_GROUP_SIZE`, and launches larger groups.
     pub(super) understates_groups: bool,
+    /// Several threads may call it at once. The specification demands that, and Oclgrind crashes.
+    pub(super) is_thread_safe: bool,
 }
 
 #[derive(Default)]
@@ -193,16 +175,15 @@ fn examine(device: Device, platform: &str, index: usize) -> Result<Result<Found,
     let identity = Identity::of(&device, &name, has);
     let bytes = |count: u64| usize::try_from(count).unwrap_or(usize::MAX);
     let items = device.max_work_item_sizes()?;
-    let limits = Limits {
-        max_work_group: device.max_work_group_size()?.max(1),
-        max_work_items: std::array::from_fn(|axis| items.get(axis).map_or(1, |&count| count.max(1))),
-        local_memory: bytes(device.local_mem_size()?),
-        compute_units: device.max_compute_units()?.max(1) as usize,
-        max_allocation: bytes(device.max_mem_alloc_size()?),
-        fp64: has("cl_khr_fp64"),
-        fp16: has("cl_khr_fp16"),
-        is_gpu: class == Class::Gpu,
-    };
+    let mut limits = Limits::default();
+    limits.max_work_group = device.max_work_group_size()?.max(1);
+    limits.max_work_items = std::array::from_fn(|axis| items.get(axis).map_or(1, |&count| count.max(1)));
+    limits.local_memory = bytes(device.local_mem_size()?);
+    limits.compute_units = device.max_compute_units()?.max(1) as usize;
+    limits.max_allocation = bytes(device.max_mem_alloc_size()?);
+    limits.fp64 = has("cl_khr_fp64");
+    limits.fp16 = has("cl_khr_fp16");
+    limits.is_gpu = class == Class::Gpu;
     let mut info = DeviceInfo::new(WorkerId::new(KIND, 0), name, class, bytes(device.global_mem_size()?));
     info.driver = format!("{platform} {}", device.driver_version()?.trim());
     info.max_allocation = limits.max_allocation;
@@ -214,13 +195,14 @@ fn examine(device: Device, platform: &str, index: usize) -> Result<Result<Found,
         info.max_default_budget = host_memory::limit().unwrap_or(info.memory) / HOST_PARTS;
     }
     Ok(Ok(Found {
-        id: DeviceId(device.id()),
+        id: DeviceId::of(&device),
         rank: (class_rank, shares_host_memory, Reverse(limits.compute_units)),
         info,
         limits,
         quirks: Quirks {
             shares_buffers: platform == NVIDIA || platform == POCL && class == Class::Cpu,
             understates_groups: platform == NVIDIA,
+            is_thread_safe: platform != OCLGRIND,
         },
         shares_host_memory,
         identity,

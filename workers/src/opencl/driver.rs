@@ -61,7 +61,17 @@ handles! {
 
 /// A device, which lives as long as the process and is never released.
 #[derive(Clone, Copy)]
-pub(super) struct DeviceId(pub(super) *mut c_void);
+pub(super) struct DeviceId(*mut c_void);
+
+impl DeviceId {
+    pub(super) fn of(device: &opencl3::device::Device) -> Self {
+        Self(device.id())
+    }
+
+    pub(super) fn raw(self) -> *mut c_void {
+        self.0
+    }
+}
 
 // SAFETY: an OpenCL object belongs to no thread.
 unsafe impl Send for DeviceId {}

@@ -1,83 +1,158 @@
-//! A task's OpenCL implementation.
+//! Sets a kernel's arguments, and queues its launch.
 
-use cerium_scheduler::{Implementation, ParameterKind, Result};
+use std::ptr;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::{KIND, Launcher, Source};
+use cerium_kernel::worker::{Argument, KernelCall};
+use cerium_scheduler::device::Fault;
+use opencl3::error_codes::{
+    CL_INVALID_ARG_SIZE, CL_SUCCESS, DLOPEN_FUNCTION_NOT_AVAILABLE, DLOPEN_RUNTIME_LOAD_FAILED,
+};
+use opencl3::kernel::set_kernel_arg;
+use opencl3::types::{cl_event, cl_mem};
+use parking_lot::Mutex;
 
-type Describe = dyn Fn(&mut Launcher<'_>) -> Result<()> + Send + Sync;
+use super::context::Context;
+use super::driver::{Code, Event, KernelHandle, QueueHandle, wait_list};
+use super::operation::buffer_of;
 
-/// How a task runs on an OpenCL device.
-pub struct Kernel {
-    form: Form,
-    local_size: Option<[usize; 3]>,
+/// The driver's object for a kernel, and what is known of its state.
+pub(super) struct NativeKernel {
+    /// It keeps its program alive.
+    handle: KernelHandle,
+    /// The most work-items in a group that the driver has launched it with.
+    largest_accepted: AtomicUsize,
+    /// Held from setting the arguments until the launch is queued.
+    bound: Mutex<BoundArguments>,
 }
 
-enum Form {
-    Simple { source: Source, name: String },
-    Described(Box<Describe>),
+/// The arguments that the driver holds for a kernel, so that only those that differ are set again.
+#[derive(Default)]
+struct BoundArguments {
+    arguments: Vec<Option<Argument>>,
+    /// How many blocks had been released. After another, an equal handle may be a different block.
+    releases: u64,
 }
 
-impl Kernel {
-    /// The kernel function `name`, launched once over the task's range with all the task's arguments.
-    /// The range is rounded up to whole work-groups.
-    ///
-    /// # Safety
-    /// For every argument list that the task's check accepts, the kernel stays within its arguments, writes only
-    /// the mutable ones, and has no data race.
-    pub unsafe fn from_source(source: impl Into<Source>, name: &str) -> Self {
-        Self { form: Form::Simple { source: source.into(), name: name.into() }, local_size: None }
+impl NativeKernel {
+    pub(super) fn new(handle: KernelHandle) -> Self {
+        Self { handle, largest_accepted: AtomicUsize::new(0), bound: Mutex::default() }
     }
 
-    /// The launches that `describe` asks for. It is called for each task, on the device's thread, so it should be
-    /// quick. It may be called more than once for a task, or for a task that then runs elsewhere.
-    ///
-    /// # Safety
-    /// For every argument list that the task's check accepts, each kernel stays within the memory passed to it,
-    /// writes only mutable arguments and temporaries, and has no data race. That holds whatever the memory contains,
-    /// tables included, since a kernel may be queued behind a load that then fails.
-    pub unsafe fn described(
-        describe: impl Fn(&mut Launcher<'_>) -> Result<()> + Send + Sync + 'static,
-    ) -> Self {
-        Self { form: Form::Described(Box::new(describe)), local_size: None }
+    fn of(call: &KernelCall) -> Option<&Self> {
+        call.function.native.downcast_ref()
     }
 
-    /// Fixes the size of the work-group, wherever the worker would otherwise choose it.
-    /// A device that does not allow this size refuses the task.
-    ///
-    /// # Safety
-    /// The promise made for the kernel holds for its range rounded up to groups of this size.
-    #[must_use]
-    pub unsafe fn local_size(mut self, size: [usize; 3]) -> Self {
-        self.local_size = Some(size);
-        self
+    fn has_accepted(&self, local: [usize; 3]) -> bool {
+        local.iter().product::<usize>() <= self.largest_accepted.load(Relaxed)
     }
+}
 
-    pub(super) fn describe(&self, launcher: &mut Launcher<'_>) -> Result<()> {
-        launcher.local_size = self.local_size;
-        match &self.form {
-            Form::Described(describe) => describe(launcher),
-            Form::Simple { source, name } => {
-                let entry = launcher.entry(&launcher.program((), || source.clone())?, name)?;
-                let mut enqueue = launcher.enqueue(&entry);
-                for (index, parameter) in launcher.shapes().parameters().iter().enumerate() {
-                    if !matches!(parameter.kind(), ParameterKind::Value) {
-                        enqueue.push_argument(index);
-                    }
-                }
-                enqueue.run(launcher.range(), None)
-            }
+/// Whether the call's work-group is larger than any that the driver has accepted for its kernel.
+pub(super) fn is_untried(call: &KernelCall) -> bool {
+    !NativeKernel::of(call).is_some_and(|kernel| kernel.has_accepted(call.local))
+}
+
+/// Queues the call behind the events `after`. It gets an event of its own only if `wants_event`.
+///
+/// # Safety
+/// The call's blocks live until it has finished, and the kernel stays within them. `releases` is how many blocks had
+/// been released when the call was resolved.
+pub(super) unsafe fn enqueue(
+    call: &KernelCall,
+    context: &Context,
+    queue: &QueueHandle,
+    after: &[cl_event],
+    wants_event: bool,
+    releases: u64,
+) -> Result<Option<Event>, Fault> {
+    let name = &call.function.name;
+    let Some(kernel) = NativeKernel::of(call) else {
+        return Err(Fault::Failed(format!("kernel `{name}` was built for another kind of device")));
+    };
+    let mut bound = kernel.bound.lock();
+    if bound.releases != releases {
+        bound.arguments.clear();
+        bound.releases = releases;
+    }
+    bound.arguments.resize(call.arguments.len(), None);
+    for (index, (argument, held)) in call.arguments.iter().zip(&mut bound.arguments).enumerate() {
+        if held.as_ref() != Some(argument) {
+            *held = None;
+            // SAFETY: the lock is held, and the caller vouches for the blocks.
+            unsafe { set_argument(&kernel.handle, index, argument) }
+                .map_err(|code| argument_fault(call, context, index, code))?;
+            *held = Some(argument.clone());
         }
     }
+    // SAFETY: every argument is set, and the caller vouches for the kernel.
+    let event = unsafe { launch(call, &kernel.handle, queue, after, wants_event) }.map_err(|code| {
+        context.fault(&format!("launching kernel `{name}` in work-groups of {:?}", call.local), code)
+    })?;
+    if !kernel.has_accepted(call.local) {
+        kernel.largest_accepted.store(call.local.iter().product(), Relaxed);
+    }
+    Ok(event)
 }
 
-impl Implementation for Kernel {
-    fn kind(&self) -> &'static str {
-        KIND
+/// Calls the library directly, because opencl3 always asks for an event.
+///
+/// # Safety
+/// The kernel may run with the arguments that it has.
+unsafe fn launch(
+    call: &KernelCall,
+    kernel: &KernelHandle,
+    queue: &QueueHandle,
+    after: &[cl_event],
+    wants_event: bool,
+) -> Result<Option<Event>, Code> {
+    let library = cl3::load_library().as_ref().map_err(|_| DLOPEN_RUNTIME_LOAD_FAILED)?;
+    let (count, list) = wait_list(after);
+    let mut event = ptr::null_mut();
+    let code = library.clEnqueueNDRangeKernel(
+        queue.raw(),
+        kernel.raw(),
+        3,
+        ptr::null(),
+        call.global.as_ptr(),
+        call.local.as_ptr(),
+        count,
+        list,
+        if wants_event { &raw mut event } else { ptr::null_mut() },
+    );
+    match code {
+        // SAFETY: the launch has just made the event.
+        Some(CL_SUCCESS) => Ok(wants_event.then(|| unsafe { Event::own(event) })),
+        code => Err(code.unwrap_or(DLOPEN_FUNCTION_NOT_AVAILABLE)),
     }
 }
 
-impl std::fmt::Debug for Kernel {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Kernel").field("local_size", &self.local_size).finish_non_exhaustive()
+#[cold]
+fn argument_fault(call: &KernelCall, context: &Context, index: usize, code: Code) -> Fault {
+    let parameter = call.function.signature.locate(&call.function.name, index);
+    match call.arguments[index].bytes() {
+        Some(bytes) if code == CL_INVALID_ARG_SIZE => {
+            Fault::Failed(format!("{parameter} is not {} bytes long, as the value passed is", bytes.len()))
+        }
+        _ => context.fault(&format!("setting {parameter}"), code),
     }
+}
+
+/// # Safety
+/// No other thread is using the kernel, and a block is live.
+unsafe fn set_argument(kernel: &KernelHandle, index: usize, argument: &Argument) -> Result<(), Code> {
+    let buffer: cl_mem;
+    let (size, start) = match argument {
+        Argument::Word(word, len) => (usize::from(*len), word.as_ptr().cast()),
+        Argument::Bytes(bytes) => (bytes.len(), bytes.as_ptr().cast()),
+        Argument::Local(bytes) => (*bytes, ptr::null()),
+        Argument::Block(block) => {
+            buffer = block.map_or(ptr::null_mut(), buffer_of);
+            (size_of::<cl_mem>(), ptr::from_ref(&buffer).cast())
+        }
+        Argument::Temporary(_) | Argument::Table(_) => unreachable!("a call is resolved before it is queued"),
+    };
+    // SAFETY: `start` points to `size` bytes or is null, and the driver copies them.
+    unsafe { set_kernel_arg(kernel.raw(), index as u32, size, start) }
 }

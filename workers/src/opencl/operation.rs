@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 use std::ptr;
 
+use cerium_kernel::worker::{KernelCall, KernelCalls};
 use cerium_scheduler::device::{Area, Block, Fault, HostArea};
 use opencl3::command_queue::{self as cl, CL_NON_BLOCKING};
 use opencl3::types::{cl_event, cl_mem};
@@ -10,7 +11,7 @@ use opencl3::types::{cl_event, cl_mem};
 use super::brevity::Load;
 use super::context::Context;
 use super::driver::{Code, Event, QueueHandle, wait_list};
-use super::step::{Step, Steps};
+use super::kernel;
 
 /// A block's number is its buffer's handle.
 pub(super) fn buffer_of(block: Block) -> cl_mem {
@@ -111,7 +112,7 @@ pub(super) enum Operation {
     /// A task's kernels, and how many blocks had been released when their arguments were resolved.
     Launch {
         task: u64,
-        steps: Steps,
+        calls: KernelCalls,
         releases: u64,
     },
 }
@@ -143,13 +144,13 @@ impl Operation {
 
     /// Whether it begins with a launch of a kind that the driver has not yet accepted.
     pub(super) fn is_untried(&self) -> bool {
-        matches!(self, Self::Launch { steps, .. } if steps.first().is_some_and(Step::is_untried))
+        matches!(self, Self::Launch { calls, .. } if calls.first().is_some_and(kernel::is_untried))
     }
 
     /// The size of a launch.
     pub(super) fn load(&self) -> Option<Load> {
-        let Self::Launch { task, steps, .. } = self else { return None };
-        let items = steps.iter().map(|step| step.global.into_iter().fold(1, usize::saturating_mul));
+        let Self::Launch { task, calls, .. } = self else { return None };
+        let items = calls.iter().map(|call| call.global.into_iter().fold(1, usize::saturating_mul));
         Some(Load { task: *task, work_items: items.fold(0, usize::saturating_add) })
     }
 
@@ -170,30 +171,9 @@ impl Operation {
                 Self::Transfer(transfer) => transfer.enqueue(queue, after),
                 Self::Copy { from, to } => copy(queue, *from, *to, after),
                 Self::Clear(area) => zero(queue, buffer_of(area.block), area.offset, area.width, after),
-                Self::Launch { steps, .. } if steps.is_empty() => queue.barrier(after),
-                Self::Launch { steps, releases, .. } => {
-                    let mut events = Events::default();
-                    for (index, step) in steps.iter().enumerate() {
-                        let (after, event) = (
-                            if index == 0 { after } else { &[] },
-                            match watch {
-                                Watch::End | Watch::StartAndEnd if index + 1 == steps.len() => {
-                                    Some(&mut events.last)
-                                }
-                                Watch::StartAndEnd if index == 0 => Some(&mut events.first),
-                                _ => None,
-                            },
-                        );
-                        step.enqueue(context, queue, after, event, *releases).map_err(
-                            |fault| match fault {
-                                Fault::Failed(_) | Fault::OutOfMemory(_) if index == 0 => {
-                                    Fault::Refused(fault.to_string())
-                                }
-                                _ => context.halt(queue, fault),
-                            },
-                        )?;
-                    }
-                    return Ok(events);
+                Self::Launch { calls, .. } if calls.is_empty() => queue.barrier(after),
+                Self::Launch { calls, releases, .. } => {
+                    return launch(calls, context, queue, after, watch, *releases);
                 }
             }
         };
@@ -201,6 +181,42 @@ impl Operation {
             .map(|last| Events { first: None, last: Some(last) })
             .map_err(|code| context.fault(self.action(), code))
     }
+}
+
+/// Queues a task's calls in order. If the driver rejects the first, nothing has run, so the task is only refused.
+///
+/// # Safety
+/// As for [`kernel::enqueue`].
+unsafe fn launch(
+    calls: &[KernelCall],
+    context: &Context,
+    queue: &QueueHandle,
+    after: &[cl_event],
+    watch: Watch,
+    releases: u64,
+) -> Result<Events, Fault> {
+    let mut events = Events::default();
+    for (index, call) in calls.iter().enumerate() {
+        let is_first = index == 0;
+        let is_last = index + 1 == calls.len();
+        let wants_event = match watch {
+            Watch::Nothing => false,
+            Watch::End => is_last,
+            Watch::StartAndEnd => is_first || is_last,
+        };
+        let after = if is_first { after } else { &[] };
+        // SAFETY: the caller's promise is the one needed.
+        match unsafe { kernel::enqueue(call, context, queue, after, wants_event, releases) } {
+            Ok(event) if is_last => events.last = event,
+            Ok(event) if is_first => events.first = event,
+            Ok(_) => {}
+            Err(fault @ (Fault::Failed(_) | Fault::OutOfMemory(_))) if is_first => {
+                return Err(Fault::Refused(fault.to_string()));
+            }
+            Err(fault) => return Err(context.halt(queue, fault)),
+        }
+    }
+    Ok(events)
 }
 
 fn is_contiguous(area: Area) -> bool {

@@ -2,8 +2,10 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
+use std::task::{Poll, Wake, Waker};
 use std::time::Instant;
 
+use cerium_kernel::worker::{Description, KernelCalls, ProgramCache, describe};
 use cerium_scheduler::__private::{DiskCache, Pace};
 use cerium_scheduler::Mode;
 use cerium_scheduler::ParameterKind::{Slice, Tile};
@@ -12,20 +14,17 @@ use cerium_scheduler::device::{
     Progress, Tag,
 };
 
-use super::Kernel;
 use super::clock::Clock;
+use super::compiler::DriverCompiler;
 use super::context::Context;
 use super::discovery::Found;
 use super::driver::BufferHandle;
 use super::hazards::{After, COMPUTE, Hazards, LOADS, STORES};
-use super::launcher::Launcher;
 use super::operation::{Direction, Operation, Transfer};
 use super::pinned::Allocator;
-use super::programs::Programs;
 use super::queue::{Command, Queue};
 use super::signals::DivisionTrap;
 use super::staging::{Bounce, Staging};
-use super::step::Steps;
 
 fn tag(queue: usize, number: u64) -> Tag {
     Tag(number << 2 | queue as u64)
@@ -55,9 +54,9 @@ pub(super) struct Worker {
     blocks: HashMap<Block, BufferHandle>,
     /// How many blocks have been released. A new block can have the handle of one of those.
     releases: u64,
-    programs: Programs,
+    programs: ProgramCache,
     /// The kernels of the task that was prepared last, and its number of temporaries.
-    prepared: Option<(Steps, usize)>,
+    prepared: Option<(KernelCalls, usize)>,
     timed: bool,
     clock: Clock,
     context: Arc<Context>,
@@ -74,7 +73,10 @@ impl Worker {
             hazards: (!device.quirks.shares_buffers).then(Hazards::default),
             blocks: HashMap::new(),
             releases: 0,
-            programs: Programs::new(Arc::clone(&context), cache),
+            programs: ProgramCache::new(
+                DriverCompiler::new(Arc::clone(&context), cache),
+                device.limits.clone(),
+            ),
             prepared: None,
             timed: false,
             clock: Clock::default(),
@@ -289,13 +291,26 @@ unsafe impl device::Worker for Worker {
 
     fn prepare(&mut self, launch: &Launch<'_>) -> Result<ExtraMemory, Fault> {
         self.prepared = None;
-        let Some(kernel) = launch.shapes().task().implementation::<Kernel>() else {
-            return Err(Fault::Failed("the task has no OpenCL kernel".into()));
+        struct Unpark(std::thread::Thread);
+
+        impl Wake for Unpark {
+            fn wake(self: Arc<Self>) {
+                self.0.unpark();
+            }
+        }
+
+        let mut described = describe(launch, &mut self.programs, Waker::noop());
+        let Description { calls, extra } = loop {
+            if let Poll::Ready(outcome) = described {
+                break outcome.map_err(|error| Fault::Failed(error.to_string()))?;
+            }
+            described =
+                describe(launch, &mut self.programs, &Arc::new(Unpark(std::thread::current())).into());
+            if described.is_pending() {
+                std::thread::park();
+            }
         };
-        let mut launcher = Launcher::new(launch, &self.programs);
-        kernel.describe(&mut launcher).map_err(|error| Fault::Failed(error.to_string()))?;
-        let (steps, extra) = launcher.finish();
-        self.prepared = Some((steps, extra.temporaries.len()));
+        self.prepared = Some((calls, extra.temporaries.len()));
         Ok(extra)
     }
 
@@ -305,13 +320,15 @@ unsafe impl device::Worker for Worker {
         extra: &[Block],
         after: Option<Tag>,
     ) -> Result<Tag, Fault> {
-        let Some((mut steps, temporaries)) = self.prepared.take() else {
+        let Some((mut calls, temporaries)) = self.prepared.take() else {
             return Err(Fault::Failed("no task was prepared".into()));
         };
         let (temporaries, tables) = extra.split_at(temporaries);
-        steps.iter_mut().for_each(|step| step.resolve(temporaries, tables));
+        for call in &mut calls {
+            call.resolve(temporaries, tables);
+        }
         let operation =
-            Operation::Launch { task: launch.shapes().task().id(), steps, releases: self.releases };
+            Operation::Launch { task: launch.shapes().task().id(), calls, releases: self.releases };
         // Only this queue uses a temporary, and a table is loaded once, before any kernel gets it.
         let uses = launch.shapes().parameters().iter().enumerate().filter_map(|(index, parameter)| {
             let is_read_only = matches!(parameter.kind(), Slice(Mode::Read) | Tile(Mode::Read));

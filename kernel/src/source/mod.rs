@@ -1,16 +1,18 @@
 //! The text of a program, and what is put before it.
 
+mod helper;
+
 use std::borrow::Cow;
 
 use cerium_scheduler::{Error, ErrorKind, Result};
 
-use super::helper::{self, Helper};
+pub use helper::{Helper, RegisteredHelper};
 
 const PRELUDE: &str = include_str!("prelude.cl");
 
 /// OpenCL C text, with the macros and the [`Helper`]s that go before it.
 ///
-/// A line `#pragma cerium use first, second` in the text names [registered](super::register_helper) helpers.
+/// A line `#pragma cerium use first, second` in the text names [registered](crate::opencl::register_helper) helpers.
 #[derive(Clone, Debug)]
 pub struct Source {
     text: Cow<'static, str>,
@@ -45,14 +47,14 @@ impl Source {
     /// A `#pragma cerium` line is wrong, or two different helpers have one name.
     pub fn expand(&self) -> Result<String> {
         let invalid = |message: String| Error::new(ErrorKind::InvalidArgument, message);
-        let (mut named, mut body) = (self.helpers.clone(), String::new());
+        let mut named = self.helpers.clone();
+        let mut body = String::new();
         // A byte-order mark is allowed only at the very start, which this no longer is.
         for (index, line) in self.text.trim_start_matches('\u{feff}').lines().enumerate() {
             match pragma(line) {
                 Some(words) => {
-                    named.extend(
-                        uses(&words).map_err(|cause| invalid(format!("source:{}: {cause}", index + 1)))?,
-                    );
+                    let at_line = |cause| invalid(format!("source:{}: {cause}", index + 1));
+                    named.extend(requested_helpers(&words).map_err(at_line)?);
                 }
                 None => body += line,
             }
@@ -79,22 +81,6 @@ impl From<String> for Source {
     }
 }
 
-/// Puts the places that `#line` gives into the log of a compiler that ignores it, as NVIDIA's does.
-pub(super) fn relocate(log: &str, expanded: &str) -> String {
-    let place = |line: usize| {
-        let before: Vec<_> = expanded.lines().take(line.checked_sub(1)?).collect();
-        before.iter().rev().enumerate().find_map(|(distance, text)| {
-            let name = text.strip_prefix("#line 1 \"")?.strip_suffix('"')?;
-            Some(format!("{name}:{}", distance + 1))
-        })
-    };
-    let relocate = |message: &str| {
-        let (line, rest) = message.strip_prefix("<kernel>:")?.split_once(':')?;
-        Some(format!("{}:{rest}", place(line.parse().ok()?)?))
-    };
-    log.split_inclusive('\n').map(|message| relocate(message).unwrap_or_else(|| message.into())).collect()
-}
-
 /// The words after `#pragma cerium`, if the line is one.
 fn pragma(line: &str) -> Option<Vec<&str>> {
     let directive = line.trim_start().strip_prefix('#')?;
@@ -103,15 +89,17 @@ fn pragma(line: &str) -> Option<Vec<&str>> {
     (words.next()? == "pragma" && words.next()? == "cerium").then(|| words.collect())
 }
 
-fn uses(words: &[&str]) -> std::result::Result<Vec<&'static Helper>, String> {
-    match words {
-        ["use", names @ ..] if !names.is_empty() => Ok(names
-            .iter()
-            .map(|name| helper::registered(name))
-            .collect::<std::result::Result<Vec<_>, _>>()?
-            .concat()),
-        _ => Err("expected `#pragma cerium use` and the names of helpers".into()),
+/// The helpers that the words of a pragma ask for.
+fn requested_helpers(words: &[&str]) -> std::result::Result<Vec<&'static Helper>, String> {
+    let names = match words {
+        ["use", names @ ..] if !names.is_empty() => names,
+        _ => return Err("expected `#pragma cerium use` and the names of helpers".into()),
+    };
+    let mut helpers = Vec::new();
+    for name in names {
+        helpers.extend(helper::registered(name)?);
     }
+    Ok(helpers)
 }
 
 /// Part of a helper, under its own name in the compiler's log.
@@ -172,20 +160,5 @@ fn float(value: f64, literal: String) -> String {
         f64::NEG_INFINITY => "(-INFINITY)".into(),
         _ if value.is_nan() => "NAN".into(),
         _ => format!("({literal})"),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_log_in_lines_of_the_whole_text_is_given_the_users_lines() {
-        static HELPER: Helper = Helper::new("h", "", "\nwrong helper").fp64();
-        let expanded = Source::new("\n\nwrong kernel").define("N", 1).helper(&HELPER).expand().unwrap();
-        let [helper, kernel] = ["wrong helper", "wrong kernel"]
-            .map(|text| 1 + expanded.lines().position(|line| line == text).unwrap());
-        let log = format!("<kernel>:{helper}:1: error: a\n<kernel>:{kernel}:7: error: b\n ^");
-        assert_eq!(relocate(&log, &expanded), "helper h:2:1: error: a\nsource:3:7: error: b\n ^");
     }
 }

@@ -62,22 +62,22 @@ impl std::fmt::Debug for Helper {
 
 /// A helper that kernels can ask for by name.
 #[derive(Debug)]
-pub struct Registered(pub &'static Helper);
+pub struct RegisteredHelper(pub &'static Helper);
 
-inventory::collect!(Registered);
+inventory::collect!(RegisteredHelper);
 
 /// Registers `static` [`Helper`](crate::opencl::Helper)s, from any crate, so that a kernel can ask for one with
 /// the line `#pragma cerium use name`.
 #[macro_export]
 macro_rules! register_helper {
     ($($helper:expr),+ $(,)?) => {$(
-        $crate::opencl::__private::inventory::submit! { $crate::opencl::__private::Registered(&$helper) }
+        $crate::__private::inventory::submit! { $crate::__private::RegisteredHelper(&$helper) }
     )+};
 }
 
 /// The registered helpers of this name: one, unless it is ambiguous.
 pub(super) fn registered(name: &str) -> Result<Vec<&'static Helper>, String> {
-    let all = || inventory::iter::<Registered>.into_iter().map(|registered| registered.0);
+    let all = || inventory::iter::<RegisteredHelper>.into_iter().map(|registered| registered.0);
     let found: Vec<_> = all().filter(|helper| helper.name == name).collect();
     if found.is_empty() {
         let mut names: Vec<_> = all().map(Helper::name).collect();
@@ -87,17 +87,23 @@ pub(super) fn registered(name: &str) -> Result<Vec<&'static Helper>, String> {
     Ok(found)
 }
 
-/// The helpers and all that they use, each once and after those.
+/// The helpers and all that they use, each once and after those that it uses.
 pub(super) fn in_order(mut named: Vec<&'static Helper>) -> Result<Vec<&'static Helper>, String> {
     fn visit(helper: &'static Helper, seen: &mut HashSet<[&str; 3]>, order: &mut Vec<&'static Helper>) {
         if seen.insert(helper.identity()) {
-            helper.uses.iter().for_each(|used| visit(used, seen, order));
+            for used in helper.uses {
+                visit(used, seen, order);
+            }
             order.push(helper);
         }
     }
     named.sort_by_key(|helper| helper.name);
-    let (mut seen, mut order, mut names) = (HashSet::new(), Vec::new(), HashSet::new());
-    named.into_iter().for_each(|helper| visit(helper, &mut seen, &mut order));
+    let mut seen = HashSet::new();
+    let mut order = Vec::new();
+    for helper in named {
+        visit(helper, &mut seen, &mut order);
+    }
+    let mut names = HashSet::new();
     match order.iter().find(|helper| !names.insert(helper.name)) {
         Some(twin) => Err(format!("two different helpers are called `{}`", twin.name)),
         None => Ok(order),

@@ -2,9 +2,10 @@
 
 use super::Limits;
 
-/// Enough to hide a GPU's latency, and few enough to leave each work-item its registers.
+/// The size that GPU makers advise: enough to hide a GPU's latency,
+/// and few enough to leave each work-item its registers.
 const USUAL: usize = 256;
-/// Work-items that a GPU runs in step. They should be neighbours in memory.
+/// Work-items that a GPU runs in step: the warp of NVIDIA's. They should be neighbours in memory.
 const LANES: usize = 32;
 
 /// A work-group of at most `most` items for the range. Its sides are powers of two, and 1 where the range's is.
@@ -21,14 +22,17 @@ pub(super) fn choose(range: [usize; 3], most: usize, limits: &Limits) -> [usize;
     }
     // From here on, sides are counted in doublings.
     let mut spare = budget.max(1).ilog2();
-    let room =
-        |axis: usize| wanted[axis].min(USUAL).next_power_of_two().min(limits.max_work_items[axis]).ilog2();
-    let (room, mut local) = ([room(0), room(1), room(2)], [0; 3]);
+    let room = [0, 1, 2].map(|axis| {
+        let side = wanted[axis].min(USUAL).next_power_of_two();
+        side.min(limits.max_work_items[axis]).ilog2()
+    });
+    let mut local = [0; 3];
     let mut grow = |axis: usize, most: u32| {
         let doublings = most.min(spare).min(room[axis] - local[axis]);
         local[axis] += doublings;
         spare -= doublings;
     };
+    // One row of lanes comes first, then a few rows and planes, and then whichever axis has room.
     grow(0, LANES.ilog2());
     for (axis, most) in [(1, 2), (2, 1), (1, u32::MAX), (2, u32::MAX), (0, u32::MAX)] {
         grow(axis, most);
@@ -50,12 +54,9 @@ mod tests {
         Limits {
             max_work_group: most,
             max_work_items: [most, most, most.min(64)],
-            local_memory: 0,
             compute_units: 100,
-            max_allocation: 0,
-            fp64: false,
-            fp16: false,
             is_gpu,
+            ..Limits::default()
         }
     }
 

@@ -1,0 +1,202 @@
+//! Gives one launch its arguments and its work-group, and checks both.
+
+use std::fmt;
+use std::sync::Arc;
+
+use cerium_scheduler::{Data, Error, ErrorKind, Mode, ParameterKind, Result};
+
+use super::call::{Argument, Arguments, KernelCall};
+use super::signature::Passed;
+use super::types::RustType;
+use super::{Launcher, Location, Memory, work_group};
+use crate::program::Function;
+
+/// Drivers count some local memory of their own in a kernel's, without taking it from the device's limit. NVIDIA's
+/// counts 1 KiB, and a few bytes for alignment.
+const DRIVER_LOCAL_MEMORY: usize = 1024 + 64;
+
+fn invalid(message: String) -> Error {
+    Error::new(ErrorKind::InvalidArgument, message)
+}
+
+/// A launch that is being given its arguments. Each is compared with the kernel's parameter.
+#[must_use = "nothing is launched without `run`"]
+pub struct Enqueue<'l> {
+    launcher: &'l Launcher<'l>,
+    /// The kernel, which a dry run lacks; or else the first thing that was wrong, kept for `run`.
+    function: Result<Option<Arc<Function>>>,
+    arguments: Arguments,
+}
+
+impl<'l> Enqueue<'l> {
+    pub(super) fn new(launcher: &'l Launcher<'l>, function: Result<Option<Arc<Function>>>) -> Self {
+        Self { launcher, function, arguments: Arguments::new() }
+    }
+
+    /// Passes the task's argument at `index`: a scalar as it is, a tile as a `TILE`, another buffer as a `SLICE`.
+    pub fn argument(mut self, index: usize) -> Self {
+        self.push_argument(index);
+        self
+    }
+
+    /// Passes a temporary or a table as a `SLICE`.
+    pub fn memory(mut self, Memory { index, len, element }: Memory) -> Self {
+        let (pointer, origin) = match element {
+            Some(_) => (index.map(Argument::Temporary), "temporary"),
+            None => (index.map(Argument::Table), "table"),
+        };
+        let passed = Passed::Pointer { element, read_only: element.is_none() };
+        self.push(pointer.unwrap_or(Argument::Block(None)), passed, origin);
+        self.push_numbers([0, len as u64], origin);
+        self
+    }
+
+    /// Passes a value.
+    pub fn scalar<T: Data>(mut self, value: T) -> Self {
+        self.push_numbers([value], "scalar");
+        self
+    }
+
+    /// Passes this much local memory to a `local` pointer.
+    pub fn local_memory(mut self, bytes: usize) -> Self {
+        // OpenCL refuses a size of 0.
+        self.push(Argument::Local(bytes.max(1)), Passed::Local, "local_memory");
+        self
+    }
+
+    /// Launches `global` work-items, rounded up to whole work-groups of `local`; nothing if a side of `global` is 0.
+    ///
+    /// Without `local`, the kernel's `reqd_work_group_size` holds, or else the worker chooses: it never pads
+    /// an axis of 1.
+    ///
+    /// # Errors
+    /// The arguments do not match the kernel's parameters, or the work-group is more than the device allows.
+    pub fn run(self, global: [usize; 3], local: Option<[usize; 3]>) -> Result<()> {
+        let Some(function) = self.function? else { return Ok(()) };
+        function.signature.check_count(&function.name, self.arguments.len()).map_err(invalid)?;
+        if global.contains(&0) {
+            return Ok(());
+        }
+        let refuse = |cause| invalid(format!("kernel `{}` cannot be launched: {cause}", function.name));
+        let local = work_group_of(self.launcher, &function, global, local).map_err(refuse)?;
+        check_local_memory(self.launcher, &function, &self.arguments).map_err(refuse)?;
+        let mut rounded = global;
+        for (side, group) in rounded.iter_mut().zip(local) {
+            let too_large = || refuse(format!("the range {global:?} is too large"));
+            *side = side.checked_next_multiple_of(group).ok_or_else(too_large)?;
+        }
+        let call = KernelCall { function, arguments: self.arguments, global: rounded, local };
+        self.launcher.description.borrow_mut().calls.push(call);
+        Ok(())
+    }
+
+    pub(super) fn push_argument(&mut self, index: usize) {
+        let shapes = self.launcher.shapes();
+        let Some(parameter) = shapes.parameters().get(index) else {
+            return self.refuse(format!("the task has no argument with index {index}"));
+        };
+        let (name, kind, element) = (parameter.name(), parameter.kind(), parameter.element());
+        let element = RustType { id: element.id, name: element.name, size: element.size };
+        match kind {
+            ParameterKind::Value => {
+                return self.refuse(format!("`{name}` is a host value, which no kernel can take"));
+            }
+            ParameterKind::Scalar => {
+                return self.push(Argument::of(shapes.scalar_bytes(index)), Passed::Value(element), name);
+            }
+            _ => {}
+        }
+        let read_only = matches!(kind, ParameterKind::Slice(Mode::Read) | ParameterKind::Tile(Mode::Read));
+        let block = self.launcher.launch.area(index).map(|area| area.block);
+        self.push(Argument::Block(block), Passed::Pointer { element: Some(element), read_only }, name);
+        let shape = shapes.shape(index);
+        let Location { offset, stride } = self.launcher.location(index);
+        if !matches!(kind, ParameterKind::Tile(_)) {
+            return self.push_numbers([offset as u64, shape.len() as u64], name);
+        }
+        self.push_numbers([offset as u64, stride as u64], name);
+        match [shape.width(), shape.height(), shape.origin()[0], shape.origin()[1]].map(u32::try_from) {
+            [Ok(width), Ok(height), Ok(x), Ok(y)] => self.push_numbers([width, height, x, y], name),
+            _ => self.refuse(format!(
+                "the sides and the origin of the tile `{name}` must be below 2³² for a kernel"
+            )),
+        }
+    }
+
+    fn push_numbers<T: Data, const N: usize>(&mut self, numbers: [T; N], origin: &str) {
+        for number in &numbers {
+            self.push(Argument::of(bytemuck::bytes_of(number)), Passed::Value(RustType::of::<T>()), origin);
+        }
+    }
+
+    #[inline]
+    fn push(&mut self, argument: Argument, passed: Passed, origin: &str) {
+        if let Ok(Some(function)) = &self.function
+            && let Err(mistake) =
+                function.signature.check(&function.name, self.arguments.len(), passed, origin)
+        {
+            self.refuse(mistake);
+        }
+        self.arguments.push(argument);
+    }
+
+    fn refuse(&mut self, mistake: String) {
+        if self.function.is_ok() {
+            self.function = Err(invalid(mistake));
+        }
+    }
+}
+
+/// The work-group that the launch, the kernel's source or the task asks for, if it is allowed; or else a good one.
+fn work_group_of(
+    launcher: &Launcher<'_>,
+    function: &Function,
+    global: [usize; 3],
+    asked: Option<[usize; 3]>,
+) -> std::result::Result<[usize; 3], String> {
+    let limits = launcher.limits();
+    let most = function.max_work_group;
+    let Some(local) = asked.or(function.required_group).or(launcher.local_size) else {
+        return Ok(work_group::choose(global, most, limits));
+    };
+    if let Some(required) = function.required_group
+        && required != local
+    {
+        return Err(format!("it requires work-groups of {required:?}, not {local:?}"));
+    }
+    if !work_group::fits(local, limits) {
+        return Err(format!(
+            "this device allows work-groups of 1 to {} items, with sides up to {:?}, not {local:?}",
+            limits.max_work_group, limits.max_work_items
+        ));
+    }
+    if local.iter().product::<usize>() > most && !function.may_exceed_max_work_group {
+        return Err(format!("the driver allows it work-groups of up to {most} items, not {local:?}"));
+    }
+    Ok(local)
+}
+
+fn check_local_memory(
+    launcher: &Launcher<'_>,
+    function: &Function,
+    arguments: &[Argument],
+) -> std::result::Result<(), String> {
+    let mut passed = 0usize;
+    for argument in arguments {
+        if let Argument::Local(bytes) = argument {
+            passed = passed.saturating_add(*bytes);
+        }
+    }
+    let all = passed.saturating_add(function.local_memory);
+    let limit = launcher.limits().local_memory;
+    if passed > limit || all.saturating_sub(DRIVER_LOCAL_MEMORY) > limit {
+        return Err(format!("it needs {all} bytes of local memory, and this device has {limit}"));
+    }
+    Ok(())
+}
+
+impl fmt::Debug for Enqueue<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Enqueue").field("arguments", &self.arguments).finish_non_exhaustive()
+    }
+}

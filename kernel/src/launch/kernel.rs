@@ -1,0 +1,118 @@
+//! A task's OpenCL implementation.
+
+use std::task::{Poll, Waker};
+
+use cerium_scheduler::device::Launch;
+use cerium_scheduler::{Error, ErrorKind, Implementation, ParameterKind, Result};
+
+use super::{Description, Launcher};
+use crate::program::ProgramCache;
+use crate::source::Source;
+
+/// The kind of implementation that a [`Kernel`] is, and of the workers that run it.
+pub const OPENCL: &str = "opencl";
+
+type Describe = dyn Fn(&mut Launcher<'_>) -> Result<()> + Send + Sync;
+
+/// How a task runs on an OpenCL device.
+pub struct Kernel {
+    form: Form,
+    local_size: Option<[usize; 3]>,
+}
+
+enum Form {
+    Simple { source: Source, name: String },
+    Described(Box<Describe>),
+}
+
+impl Kernel {
+    /// The kernel function `name`, launched once over the task's range with all the task's arguments.
+    /// The range is rounded up to whole work-groups.
+    ///
+    /// # Safety
+    /// For every argument list that the task's check accepts, the kernel stays within its arguments, writes only
+    /// the mutable ones, and has no data race.
+    pub unsafe fn from_source(source: impl Into<Source>, name: &str) -> Self {
+        Self { form: Form::Simple { source: source.into(), name: name.into() }, local_size: None }
+    }
+
+    /// The launches that `describe` asks for. It is called for each task, on the device's thread, so it should be
+    /// quick. It may be called more than once for a task, or for a task that then runs elsewhere. A call that asks for
+    /// a program which is still being built is discarded, and repeated once that is built.
+    ///
+    /// # Safety
+    /// For every argument list that the task's check accepts, each kernel stays within the memory passed to it,
+    /// writes only mutable arguments and temporaries, and has no data race. That holds whatever the memory contains,
+    /// tables included, since a kernel may be queued behind a load that then fails.
+    pub unsafe fn described(
+        describe: impl Fn(&mut Launcher<'_>) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self { form: Form::Described(Box::new(describe)), local_size: None }
+    }
+
+    /// Fixes the size of the work-group, wherever the worker would otherwise choose it.
+    /// A device that does not allow this size refuses the task.
+    ///
+    /// # Safety
+    /// The promise made for the kernel holds for its range rounded up to groups of this size.
+    #[must_use]
+    pub unsafe fn local_size(mut self, size: [usize; 3]) -> Self {
+        self.local_size = Some(size);
+        self
+    }
+
+    fn describe(&self, launcher: &mut Launcher<'_>) -> Result<()> {
+        match &self.form {
+            Form::Described(describe) => describe(launcher),
+            Form::Simple { source, name } => {
+                let program = launcher.program((), || source.clone())?;
+                let mut enqueue = launcher.enqueue(&launcher.entry(&program, name)?);
+                for (index, parameter) in launcher.shapes().parameters().iter().enumerate() {
+                    if !matches!(parameter.kind(), ParameterKind::Value) {
+                        enqueue.push_argument(index);
+                    }
+                }
+                enqueue.run(launcher.range(), None)
+            }
+        }
+    }
+}
+
+/// Has a task's [`Kernel`] describe its launches. If they need a program that is still being built, `waker` is woken
+/// when that build ends, well or badly, and the task should then be described again.
+///
+/// # Errors
+/// The task has no kernel, its program could not be built, or its launches do not suit the kernels or the device.
+pub fn describe(
+    launch: &Launch<'_>,
+    programs: &mut ProgramCache,
+    waker: &Waker,
+) -> Poll<Result<Description>> {
+    let task = launch.shapes().task();
+    let Some(kernel) = task.implementation::<Kernel>() else {
+        return Poll::Ready(Err(Error::new(ErrorKind::InvalidArgument, "the task has no OpenCL kernel")));
+    };
+    loop {
+        let mut launcher = Launcher::new(launch, programs, kernel.local_size);
+        let outcome = kernel.describe(&mut launcher);
+        let (description, awaited) = launcher.finish();
+        programs.set_awaited(task.id(), awaited.as_ref());
+        match awaited {
+            None => return Poll::Ready(outcome.map(|()| description)),
+            Some(build) if build.wake_when_finished(waker) => return Poll::Pending,
+            Some(_finished_meanwhile) => {}
+        }
+    }
+}
+
+impl Implementation for Kernel {
+    fn kind(&self) -> &'static str {
+        OPENCL
+    }
+}
+
+impl std::fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Kernel").field("local_size", &self.local_size).finish_non_exhaustive()
+    }
+}

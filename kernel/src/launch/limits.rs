@@ -1,0 +1,39 @@
+//! What a device allows a kernel.
+
+/// What a device allows a kernel.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The most work-items in a work-group. It can be as low as 1.
+    pub max_work_group: usize,
+    /// The most work-items along each axis of a work-group.
+    pub max_work_items: [usize; 3],
+    /// Bytes of local memory for a work-group.
+    pub local_memory: usize,
+    /// The number of compute units.
+    pub compute_units: usize,
+    /// Bytes in the largest single allocation.
+    pub max_allocation: usize,
+    /// Whether kernels can compute with `double`.
+    pub fp64: bool,
+    /// Whether kernels can compute with `half`. Loading and storing it works everywhere.
+    pub fp16: bool,
+    /// Whether the device is a GPU.
+    pub is_gpu: bool,
+}
+
+impl Default for Limits {
+    /// The least that a device can allow.
+    fn default() -> Self {
+        Self {
+            max_work_group: 1,
+            max_work_items: [1; 3],
+            local_memory: 0,
+            compute_units: 1,
+            max_allocation: 0,
+            fp64: false,
+            fp16: false,
+            is_gpu: false,
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! How a task describes its launches, and the checked form in which a worker gets them.
+
+mod call;
+mod enqueue;
+#[allow(unsafe_code, reason = "whoever attaches a kernel promises that it stays in bounds")]
+mod kernel;
+mod launcher;
+mod limits;
+mod signature;
+mod types;
+mod work_group;
+
+pub use call::{Argument, Description, KernelCall, KernelCalls};
+pub use enqueue::Enqueue;
+pub use kernel::{Kernel, OPENCL, describe};
+pub use launcher::{Launcher, Location, Memory};
+pub use limits::Limits;
+pub use signature::{AddressSpace, KernelParameter, Signature};
