@@ -19,14 +19,14 @@
 //! }
 //! ```
 //!
-//! Start with [`task`](macro@task), [`Scheduler`] and [`Buffer`]. The guide is in the package's `docs` folder,
-//! where `limits.md` says what later versions keep.
+//! Start with [`task`](macro@task), [`Scheduler`] and [`Buffer`]. The [`manual`] teaches each topic, and
+//! [`manual::limits`] says what later versions keep.
 
 #![warn(missing_debug_implementations, clippy::print_stdout, clippy::print_stderr)]
 
 mod builder;
-#[cfg(all(doctest, feature = "opencl"))]
-mod manual;
+#[cfg(any(doc, doctest))]
+pub mod manual;
 
 pub use builder::{Builder, builder, start};
 pub use cerium_macros::{register_task, task};

@@ -1,27 +1,41 @@
-//! Has the tests compile and run the code in the manual.
+//! The manual. Start with [`tasks`], [`data`] and [`kernels`].
+//!
+//! These are the pages in the package's `docs` folder. The examples that they name are in its `examples` folder.
 
+/// Declares a module for each page. The tests read the page itself, so that a failure names its line, and rustdoc
+/// reads the copy that `build.rs` made.
 macro_rules! pages {
-    ($($name:ident: $path:literal $(needs $($feature:literal)+)?,)*) => {$(
-        $(#[cfg(all($(feature = $feature),+))])?
-        #[doc = include_str!($path)]
-        mod $name {}
+    ($($name:ident: $file:literal $(tested if $condition:meta)?,)*) => {$(
+        #[cfg_attr(all(doctest, feature = "opencl" $(, $condition)?), doc = include_str!(concat!("../docs/", $file)))]
+        #[cfg_attr(not(doctest), doc = include_str!(concat!(env!("OUT_DIR"), "/", $file)))]
+        pub mod $name {}
     )*};
 }
 
 pages! {
-    readme: "../README.md" needs "formula",
-    tracing: "../docs/tracing.md",
-    data: "../docs/data.md",
-    embedding: "../docs/embedding.md",
-    failure: "../docs/failure.md",
-    graphs: "../docs/graphs.md",
-    tasks: "../docs/tasks.md",
-    kernels: "../docs/kernels.md",
-    opencl_troubleshooting: "../docs/opencl-troubleshooting.md",
-    dot: "../docs/dot.md" needs "dot",
-    fft: "../docs/fft.md" needs "fft",
-    morphology: "../docs/morphology.md" needs "morphology",
-    formulas: "../docs/formulas.md" needs "formula",
-    placement: "../docs/placement.md" needs "polynomial",
-    streaming: "../docs/streaming.md" needs "polynomial" "stream",
+    architecture: "architecture.md",
+    // The cluster's own crate tests this page, since it needs MPI.
+    cluster: "cluster.md" tested if any(),
+    coming_from: "coming-from.md",
+    command: "command.md",
+    data: "data.md",
+    dot: "dot.md" tested if feature = "dot",
+    embedding: "embedding.md",
+    failure: "failure.md",
+    fft: "fft.md" tested if feature = "fft",
+    formulas: "formulas.md" tested if feature = "formula",
+    graphs: "graphs.md",
+    kernels: "kernels.md",
+    limits: "limits.md",
+    morphology: "morphology.md" tested if feature = "morphology",
+    opencl_troubleshooting: "opencl-troubleshooting.md",
+    performance: "performance.md",
+    placement: "placement.md" tested if feature = "polynomial",
+    streaming: "streaming.md" tested if all(feature = "polynomial", feature = "stream"),
+    tasks: "tasks.md",
+    tracing: "tracing.md",
 }
+
+#[cfg(all(doctest, feature = "formula"))]
+#[doc = include_str!("../README.md")]
+mod readme {}
