@@ -1,4 +1,4 @@
-//! The manual. Start with [`tasks`], [`data`] and [`kernels`].
+//! The manual. Start with [`tasks`] and [`data`].
 //!
 //! These are the pages in the package's `docs` folder. The examples that they name are in its `examples` folder.
 
@@ -25,9 +25,9 @@ pages! {
     fft: "fft.md" tested if feature = "fft",
     formulas: "formulas.md" tested if feature = "formula",
     graphs: "graphs.md",
-    kernels: "kernels.md",
     limits: "limits.md",
     morphology: "morphology.md" tested if feature = "morphology",
+    opencl_c: "opencl-c.md",
     opencl_troubleshooting: "opencl-troubleshooting.md",
     performance: "performance.md",
     placement: "placement.md" tested if feature = "polynomial",
