@@ -10,7 +10,7 @@ pub(crate) struct Budget {
     max_allocation: usize,
 }
 
-/// Room for a device to round each allocation up.
+/// Room for a device to round each allocation up, in bytes: the alignment of a GPU's allocations.
 const ROUNDING: usize = 256;
 
 impl Budget {

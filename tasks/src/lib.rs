@@ -1,6 +1,7 @@
 //! The built-in tasks of Cerium. Programs use them through the `cerium` library.
 
 #![warn(missing_debug_implementations, clippy::print_stdout, clippy::print_stderr)]
+#![deny(unsafe_code)]
 
 #[cfg(any(feature = "dot", feature = "morphology"))]
 mod budget;

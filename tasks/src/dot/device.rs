@@ -10,7 +10,7 @@ use crate::api::{Data, Result};
 const WORK_GROUP: usize = 256;
 
 /// A type whose kernels are `dot_rows`, `dot_blocks` and `sum_blocks`.
-pub(super) trait Kernels {
+pub(super) trait DotKernels {
     type Sum: Data;
 
     fn source() -> Source;
@@ -18,7 +18,7 @@ pub(super) trait Kernels {
 
 macro_rules! float_kernels {
     ($($float:ty => $sum:ty, $element:literal, $c_sum:literal, $helper:ident;)*) => {$(
-        impl Kernels for $float {
+        impl DotKernels for $float {
             type Sum = $sum;
 
             fn source() -> Source {
@@ -37,7 +37,7 @@ float_kernels! {
 
 macro_rules! exact_kernels {
     ($($integer:ty),*) => {$(
-        impl Kernels for $integer {
+        impl DotKernels for $integer {
             type Sum = I192;
 
             fn source() -> Source {
@@ -49,7 +49,7 @@ macro_rules! exact_kernels {
 
 exact_kernels!(i64, I192);
 
-fn entry<T: Kernels>(launcher: &Launcher, name: &str) -> Result<Entry> {
+fn entry<T: DotKernels>(launcher: &Launcher, name: &str) -> Result<Entry> {
     launcher.entry(&launcher.program((), || T::source().define("BLOCK", BLOCK))?, name)
 }
 
@@ -59,12 +59,12 @@ fn run_blocks(launcher: &Launcher, entry: &Entry, launch: Enqueue, blocks: usize
     launch.run([blocks * group, 1, 1], Some([group, 1, 1]))
 }
 
-pub(super) fn rows<T: Kernels>(launcher: &mut Launcher) -> Result<()> {
+pub(super) fn rows<T: DotKernels>(launcher: &mut Launcher) -> Result<()> {
     let launch = launcher.enqueue(&entry::<T>(launcher, "dot_rows")?);
     (0..4).fold(launch, Enqueue::argument).run(launcher.range(), None)
 }
 
-pub(super) fn blocks<T: Kernels>(launcher: &mut Launcher) -> Result<()> {
+pub(super) fn blocks<T: DotKernels>(launcher: &mut Launcher) -> Result<()> {
     let entry = entry::<T>(launcher, "dot_blocks")?;
     run_blocks(
         launcher,
@@ -74,17 +74,17 @@ pub(super) fn blocks<T: Kernels>(launcher: &mut Launcher) -> Result<()> {
     )
 }
 
-pub(super) fn product<T: Kernels>(launcher: &mut Launcher) -> Result<()> {
+pub(super) fn product<T: DotKernels>(launcher: &mut Launcher) -> Result<()> {
     reduce::<T>(launcher, "dot_blocks", 2)
 }
 
-pub(super) fn total<T: Kernels>(launcher: &mut Launcher) -> Result<()> {
+pub(super) fn total<T: DotKernels>(launcher: &mut Launcher) -> Result<()> {
     reduce::<T>(launcher, "sum_blocks", 1)
 }
 
 /// Runs the kernel `first` on the task's `inputs` arguments, then sums blocks until one value is left for the
 /// argument after them.
-fn reduce<T: Kernels>(launcher: &Launcher, first: &str, inputs: usize) -> Result<()> {
+fn reduce<T: DotKernels>(launcher: &Launcher, first: &str, inputs: usize) -> Result<()> {
     let (mut len, mut level) = (launcher.shapes().shape(0).len(), None::<Memory>);
     loop {
         let entry = entry::<T>(launcher, if level.is_none() { first } else { "sum_blocks" })?;

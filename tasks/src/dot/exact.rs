@@ -7,7 +7,7 @@ use std::ops::Add;
 use bytemuck::{Pod, Zeroable};
 
 use super::pieces;
-use super::task::Tasks;
+use super::task::DotTasks;
 use crate::api::{Call, Handle, On, Result, Scheduler, View};
 
 /// A signed integer that holds any sum of products of `i64` that fit in memory.
@@ -37,7 +37,7 @@ impl From<i128> for I192 {
     }
 }
 
-/// It wraps at 192 bits.
+/// The sum wraps at 192 bits.
 impl Add for I192 {
     type Output = Self;
 
@@ -66,7 +66,7 @@ pub fn product<'a>(
     b: impl Into<View<'a, i64>>,
     out: impl Into<View<'a, I192>>,
 ) -> Call<'a> {
-    Tasks::product(a.into(), b.into(), out.into())
+    DotTasks::product(a.into(), b.into(), out.into())
 }
 
 /// Spawns [`rows`] on `on`, in pieces if that names a device too small for the data.

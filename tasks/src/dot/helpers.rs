@@ -1,6 +1,7 @@
 //! The short dot products as kernel helpers.
 //!
-//! They add from left to right and never fuse operations, so they round as [`rows`](super::rows) does on the CPU.
+//! The helpers add from left to right and never fuse operations, so they round as [`rows`](super::rows) does on the
+//! CPU.
 
 use crate::api::opencl::{Helper, register_helper};
 
@@ -30,7 +31,7 @@ macro_rules! vector_helper {
 
 /// `dot_f16`: `float dot1_f16(global const half *a, global const half *b)` to `dot4_f16`.
 ///
-/// They load 1 to 4 values and compute in `float`, so they work on devices without `fp16`.
+/// These helpers load 1 to 4 values and compute in `float`, so they work on devices without `fp16`.
 pub static F16: Helper = helper!(
     "dot_f16",
     ["float dot1_f16(global const half *a, global const half *b)"] => "dot1_f32(vload_half(0, a), vload_half(0, b))",

@@ -16,7 +16,7 @@ pub use half::f16;
 use crate::api::{Call, Data, Handle, On, Result, Scheduler, View};
 
 /// A type that has dot products: [`f16`](struct@f16), `f32` or `f64`.
-pub trait Float: Data + task::Tasks<<Self as Float>::Sum> {
+pub trait Float: Data + task::DotTasks<<Self as Float>::Sum> {
     /// The type that products are computed in, and of a long product: `f64` for `f64`, otherwise `f32`.
     type Sum: Data;
 }

@@ -1,11 +1,11 @@
 //! Cuts a product that is larger than a device into pieces.
 
 use super::sum::BLOCK;
-use super::task::Tasks;
+use super::task::DotTasks;
 use crate::api::{Call, Data, Handle, On, Result, Scheduler, View};
 use crate::budget::{Budget, check_whole};
 
-pub(super) fn rows<'a, T: Tasks<S, R>, S: Data, R: Data>(
+pub(super) fn rows<'a, T: DotTasks<S, R>, S: Data, R: Data>(
     scheduler: &Scheduler,
     width: usize,
     a: View<'a, T>,
@@ -25,7 +25,7 @@ pub(super) fn rows<'a, T: Tasks<S, R>, S: Data, R: Data>(
     scheduler.spawn_all(pieces.map(|((a, b), out)| T::rows(width, a, b, out).on(on)))
 }
 
-pub(super) fn product<'a, T: Tasks<S, R>, S: Data, R: Data>(
+pub(super) fn product<'a, T: DotTasks<S, R>, S: Data, R: Data>(
     scheduler: &Scheduler,
     a: View<'a, T>,
     b: View<'a, T>,

@@ -1,5 +1,7 @@
 //! The registered tasks, and their CPU bodies.
 
+#![allow(unsafe_code, reason = "the tasks' checks keep their kernels in bounds")]
+
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
@@ -10,7 +12,7 @@ use crate::api::{Call, Data, Out, Result, Scheduler, View, task};
 
 /// The tasks of one element type, whose long products are `S` and whose rows give `R`. It seals
 /// [`Float`](super::Float).
-pub trait Tasks<S: Data, R: Data = Self>: Data {
+pub trait DotTasks<S: Data, R: Data = Self>: Data {
     #[doc(hidden)]
     fn rows<'a>(width: usize, a: View<'a, Self>, b: View<'a, Self>, out: View<'a, R>) -> Call<'a>;
     #[doc(hidden)]
@@ -100,7 +102,7 @@ macro_rules! dot_tasks {
             Ok(())
         }
 
-        impl Tasks<$sum, $row> for $element {
+        impl DotTasks<$sum, $row> for $element {
             fn rows<'a>(width: usize, a: View<'a, Self>, b: View<'a, Self>, out: View<'a, $row>) -> Call<'a> {
                 $rows(width, a, b, out)
             }

@@ -18,7 +18,7 @@ const MAX_FRAME: usize = 1 << 30;
 pub(super) struct Plan {
     width: usize,
     height: usize,
-    cpu: cpu::Plan,
+    cpu: cpu::CpuPlan,
     tables: device::Tables,
 }
 
@@ -27,7 +27,7 @@ impl Plan {
         let problem = match width.saturating_mul(height) {
             0 => "is empty",
             1..=MAX_FRAME => {
-                let (cpu, tables) = (cpu::Plan::new(width, height), device::Tables::default());
+                let (cpu, tables) = (cpu::CpuPlan::new(width, height), device::Tables::default());
                 return Ok(Arc::new(Self { width, height, cpu, tables }));
             }
             _ => "is too large: a frame holds at most 2³⁰ values",

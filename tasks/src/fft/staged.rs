@@ -1,8 +1,10 @@
 //! The FFT filter as six small tasks, one pass through memory each.
 //!
-//! They show how a graph is written, and any mix of placements gives the same picture.
+//! These tasks show how a graph is written, and any mix of placements gives the same picture.
 //! [`Filter`](super::Filter) does the same work many times faster, at any size.
 //! Each task takes n × n complex values, row by row, where n is a power of two.
+
+#![allow(unsafe_code, reason = "the tasks' checks keep their kernels in bounds")]
 
 use num_complex::Complex32;
 

@@ -1,5 +1,7 @@
 //! The registered task behind each method of a plan. It takes the plan and then the buffers.
 
+#![allow(unsafe_code, reason = "the tasks' checks keep their kernels in bounds")]
+
 use bytemuck::{cast_slice, cast_slice_mut};
 use num_complex::Complex32;
 

@@ -43,7 +43,9 @@ macro_rules! decimal {
         impl Decimal for $type {
             #[inline(always)]
             fn is_near(self, other: Self) -> bool {
-                let (gap, a, b) = ((self - other).abs(), self.abs(), other.abs());
+                let gap = (self - other).abs();
+                let a = self.abs();
+                let b = other.abs();
                 let is_small = gap < TOLERANCE as Self * if a < b { a } else { b };
                 (self == other) | ($is_double & is_small & ((gap < 1.0) | (a > 2.0 / Self::EPSILON)))
             }

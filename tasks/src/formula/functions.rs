@@ -24,11 +24,11 @@ pub(super) struct Function {
 /// How a function comes to give an error.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Errors {
-    /// It gives the first error among its one or two operands, or else `#NUM!` if its result is not finite.
+    /// The function gives the first error among its one or two operands, or else `#NUM!` if its result is not finite.
     Checked,
     /// Likewise, but `#DIV/0!` if its second operand is 0.
     Dividing,
-    /// It looks at its operands' errors itself.
+    /// The function looks at its operands' errors itself.
     Handled,
 }
 
@@ -59,7 +59,7 @@ impl Hash for Function {
 
 /// What a name in a formula stands for.
 #[derive(Clone, Copy)]
-pub(super) enum Form {
+pub(super) enum Definition {
     Plain(&'static Function),
     Constant(f64),
     /// A constant that needs no parentheses.
@@ -69,7 +69,7 @@ pub(super) enum Form {
     SumOfProducts,
 }
 
-impl Form {
+impl Definition {
     /// The fewest and the most arguments.
     pub fn arity(self) -> (usize, usize) {
         match self {
@@ -82,19 +82,19 @@ impl Form {
     }
 }
 
-pub(super) fn named() -> impl Iterator<Item = (&'static str, Form)> {
-    PLAIN.iter().map(|&function| (function.name, Form::Plain(function))).chain([
-        ("AND", Form::Total(Fold::All)),
-        ("OR", Form::Total(Fold::Any)),
-        ("PI", Form::Constant(std::f64::consts::PI)),
-        ("TRUE", Form::Truth(true)),
-        ("FALSE", Form::Truth(false)),
-        ("SUM", Form::Total(Fold::Sum)),
-        ("AVERAGE", Form::Average),
-        ("MIN", Form::Total(Fold::Min)),
-        ("MAX", Form::Total(Fold::Max)),
-        ("COUNT", Form::Total(Fold::Count)),
-        ("SUMPRODUCT", Form::SumOfProducts),
+pub(super) fn named() -> impl Iterator<Item = (&'static str, Definition)> {
+    PLAIN.iter().map(|&function| (function.name, Definition::Plain(function))).chain([
+        ("AND", Definition::Total(Fold::All)),
+        ("OR", Definition::Total(Fold::Any)),
+        ("PI", Definition::Constant(std::f64::consts::PI)),
+        ("TRUE", Definition::Truth(true)),
+        ("FALSE", Definition::Truth(false)),
+        ("SUM", Definition::Total(Fold::Sum)),
+        ("AVERAGE", Definition::Average),
+        ("MIN", Definition::Total(Fold::Min)),
+        ("MAX", Definition::Total(Fold::Max)),
+        ("COUNT", Definition::Total(Fold::Count)),
+        ("SUMPRODUCT", Definition::SumOfProducts),
     ])
 }
 

@@ -23,7 +23,7 @@ pub use column::Column;
 pub use syntax::ParseError;
 
 use crate::api::{Call, Task, View};
-use plan::Plan;
+use plan::FormulaPlan;
 
 /// One spreadsheet formula, to be filled down a table whose columns are buffers of `f64` or `f32`.
 ///
@@ -35,8 +35,8 @@ pub struct Formula {
     text: Arc<str>,
     /// The rows that its columns lack, which make another program of the same text.
     omitted: Arc<[i64]>,
-    plan: Arc<Plan>,
-    /// For `f32` and for `f64`.
+    plan: Arc<FormulaPlan>,
+    /// The tasks for `f32` and for `f64`.
     tasks: Arc<[OnceLock<Task>; 2]>,
 }
 
@@ -46,7 +46,7 @@ impl Formula {
     /// # Errors
     /// The formula is wrong or past a limit. The error points at the place, and converts to the scheduler's.
     pub fn parse(text: &str) -> Result<Self, ParseError> {
-        let plan = Arc::new(Plan::new(syntax::parse(text, &[])?));
+        let plan = Arc::new(FormulaPlan::new(syntax::parse(text, &[])?));
         Ok(Self { text: text.into(), omitted: Arc::default(), plan, tasks: Arc::default() })
     }
 
@@ -54,7 +54,8 @@ impl Formula {
     /// Otherwise that row is text.
     #[must_use]
     pub fn with_header_cells(&self) -> Self {
-        let plan = Arc::new(Plan::new(program::Program { header_cells: true, ..self.plan.program.clone() }));
+        let plan =
+            Arc::new(FormulaPlan::new(program::Program { header_cells: true, ..self.plan.program.clone() }));
         Self { plan, tasks: Arc::default(), ..self.clone() }
     }
 
@@ -71,7 +72,7 @@ impl Formula {
         omitted.dedup();
         let mut program = syntax::parse(&self.text, &omitted)?;
         program.header_cells = self.plan.program.header_cells;
-        let plan = Arc::new(Plan::new(program));
+        let plan = Arc::new(FormulaPlan::new(program));
         Ok(Self { text: self.text.clone(), omitted: omitted.into(), plan, tasks: Arc::default() })
     }
 

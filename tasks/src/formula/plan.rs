@@ -10,7 +10,7 @@ use crate::api::{Result, Scheduler};
 /// The fewest blocks of rows that are worth a task.
 pub(super) const GRAIN: usize = 16;
 
-pub(super) struct Plan {
+pub(super) struct FormulaPlan {
     pub program: Program,
     pub evaluator: Evaluator,
     pub kernels: Kernels,
@@ -19,7 +19,7 @@ pub(super) struct Plan {
     cost: f64,
 }
 
-impl Plan {
+impl FormulaPlan {
     pub fn new(program: Program) -> Self {
         Self {
             evaluator: Evaluator::new(&program),

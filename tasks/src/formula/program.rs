@@ -87,7 +87,9 @@ impl Program {
             }
         }
         let factors = self.ranges().filter(|range| !range.is_fixed()).flat_map(|range| &range.terms.factors);
-        factors.for_each(|factor| moving[factor.column] |= !factor.pinned);
+        for factor in factors {
+            moving[factor.column] |= !factor.pinned;
+        }
         moving
     }
 
@@ -108,12 +110,12 @@ impl Program {
 
 /// Collects operations: each only once, and none whose operands are all known.
 #[derive(Default)]
-pub(super) struct Builder {
+pub(super) struct ProgramBuilder {
     nodes: Vec<Node>,
     known: HashMap<Node, NodeId>,
 }
 
-impl Builder {
+impl ProgramBuilder {
     pub fn add(&mut self, node: Node) -> NodeId {
         *self.known.entry(node).or_insert_with_key(|node| {
             self.nodes.push(node.clone());
@@ -145,7 +147,9 @@ impl Builder {
         needed[result] = true;
         for node in (0..=result).rev() {
             if needed[node] {
-                self.nodes[node].operands().into_iter().for_each(|operand| needed[operand] = true);
+                for operand in self.nodes[node].operands() {
+                    needed[operand] = true;
+                }
             }
         }
         let steps = self.nodes.into_iter().enumerate().filter(|&(node, _)| needed[node]).collect();

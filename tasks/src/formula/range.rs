@@ -35,7 +35,7 @@ pub(super) struct Factor {
     pub column: usize,
     /// Term `t` takes the cell in row `t + shift`.
     pub shift: i64,
-    /// It stays in place while the range slides, so the row being computed is subtracted from `shift`.
+    /// Whether the column stays in place while the range slides, so the row being computed is subtracted from `shift`.
     pub pinned: bool,
 }
 
@@ -87,7 +87,7 @@ impl Range {
 
 /// The terms of which totals are prepared before any row is computed.
 ///
-/// They form a pyramid: its lowest level has the total of each whole group of terms, and each further level that
+/// The totals form a pyramid: its lowest level has the total of each whole group of terms, and each further level that
 /// of [`FAN`] neighbours below. Any range is then a few entries of each level, and nothing is ever subtracted.
 pub(super) struct Pyramids {
     pub terms: Vec<Terms>,
@@ -95,10 +95,11 @@ pub(super) struct Pyramids {
     reach: i64,
 }
 
+/// The entries of a pyramid's level that one entry of the next level totals.
 pub(super) const FAN: usize = 8;
 
 impl Pyramids {
-    /// For those of `ranges` that grow, or are higher than `highest_without`.
+    /// The pyramids for those `ranges` that grow, or are higher than `highest_without`.
     pub fn new<'a>(ranges: impl Iterator<Item = &'a Range>, highest_without: i64) -> Self {
         let mut pyramids = Self { terms: Vec::new(), reach: 0 };
         for range in ranges.filter(|range| Self::is_needed(range, highest_without)) {

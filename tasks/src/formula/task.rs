@@ -1,5 +1,7 @@
 //! The task of one formula, and the registered tasks that take any.
 
+#![allow(unsafe_code, reason = "the tasks' checks keep their kernels in bounds")]
+
 use std::sync::Arc;
 
 use super::Formula;
@@ -9,7 +11,7 @@ use super::plan::GRAIN;
 use crate::api::opencl::{Kernel, Launcher};
 use crate::api::{Args, Mode, Out, Parameter, Result, Scheduler, Shapes, Split, Task, task};
 
-/// It is not generic, so that the loops are compiled once, here, and not again in every crate that calls it.
+/// The function is not generic, so that the loops are compiled once, here, and not again in every crate that calls it.
 pub(super) fn build(is_double: bool, name: &str, formula: &Formula) -> Task {
     if is_double { build_in::<f64>(name, formula) } else { build_in::<f32>(name, formula) }
 }
@@ -23,20 +25,28 @@ fn build_in<T: Real>(name: &str, formula: &Formula) -> Task {
     let (plan, key) = (&formula.plan, variant(formula));
     let result = plan.program.columns.len();
     let rows = move |shapes: &Shapes| shapes.shape(result).len();
-    let columns =
-        plan.program.columns.iter().map(|column| Parameter::slice::<T>(column.to_string(), Mode::Read));
-    let mut task = columns.fold(Task::builder(name), |task, column| task.parameter(column));
+    let mut task = Task::builder(name);
+    for column in &plan.program.columns {
+        task = task.parameter(Parameter::slice::<T>(column.to_string(), Mode::Read));
+    }
     task = task.parameter(Parameter::slice::<T>("result", Mode::Overwrite));
     if T::IS_DOUBLE {
         task = task.needs("fp64");
     }
 
-    let [checked, weighed, launched, plan] = std::array::from_fn(|_| plan.clone());
-    task = task.check(move |shapes| checked.check(|index| shapes.shape(index).len(), rows(shapes)));
-    task = task.work(move |shapes| weighed.work(rows(shapes)));
+    task = task.check({
+        let plan = plan.clone();
+        move |shapes| plan.check(|index| shapes.shape(index).len(), rows(shapes))
+    });
+    task = task.work({
+        let plan = plan.clone();
+        move |shapes| plan.work(rows(shapes))
+    });
     task = task.variant(move |_| (key.clone(), T::IS_DOUBLE));
-    let describe =
-        move |launcher: &mut Launcher| launched.kernels.describe::<T>(&launched.program, (), launcher);
+    let describe = {
+        let plan = plan.clone();
+        move |launcher: &mut Launcher| plan.kernels.describe::<T>(&plan.program, (), launcher)
+    };
     // SAFETY: each work-item guards its index and writes only its own element. It reads its own row unguarded,
     // which the check above has shown to exist, and every other cell and total within the lengths it is given.
     task = task.implementation(unsafe { Kernel::described(describe) });
@@ -46,9 +56,10 @@ fn build_in<T: Real>(name: &str, formula: &Formula) -> Task {
     if is_split {
         task = task.split(result, |_| Split::chunks(BLOCK)).grain(|_| GRAIN);
     }
+    let plan = plan.clone();
     let body = move |args: &Args| {
-        let (sheet, results) =
-            (plan.sheet((0..result).map(|index| args.slice::<T>(index))), args.slice_mut(result));
+        let sheet = plan.sheet((0..result).map(|index| args.slice::<T>(index)));
+        let results = args.slice_mut(result);
         if is_split {
             let start = args.chunk().x().start * BLOCK;
             plan.evaluator.run(&plan.program, &sheet, &Summary { entries: &[], extent: 0 }, start, results);
@@ -62,10 +73,10 @@ fn build_in<T: Real>(name: &str, formula: &Formula) -> Task {
 
 fn check_packed(formula: &Formula, cells: usize, rows: usize) -> Result<(), String> {
     let (columns, height) = (formula.columns().len(), formula.plan.height(rows));
-    match columns.checked_mul(height) == Some(cells) {
-        true => Ok(()),
-        false => Err(format!("the table has {cells} cells, not {columns} columns of {height}")),
+    if columns.checked_mul(height) != Some(cells) {
+        return Err(format!("the table has {cells} cells, not {columns} columns of {height}"));
     }
+    Ok(())
 }
 
 fn describe_packed<T: Real>(launcher: &mut Launcher) -> Result<()> {

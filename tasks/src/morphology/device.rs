@@ -1,6 +1,6 @@
 //! Launches the kernels: one for a narrow window, else a pass down the columns and the same on its transposed result.
 
-use super::key::Order;
+use super::key::KeyMapping;
 use super::window::Window;
 use crate::api::Result;
 use crate::api::opencl::{Enqueue, Launcher, Memory, Program, Source};
@@ -9,6 +9,7 @@ use crate::api::opencl::{Enqueue, Launcher, Memory, Program, Source};
 const GPU_ROWS: usize = 32;
 /// Other drivers take many seconds to compile that much unrolled code.
 const OTHER_ROWS: usize = 8;
+/// The size that GPU makers advise.
 const WORK_GROUP: usize = 256;
 /// The largest horizontal radius for which reading each neighbour is quicker than a second pass.
 const FUSED_RADIUS: usize = 7;
@@ -16,18 +17,18 @@ const FUSED_RADIUS: usize = 7;
 const SHORTEST_SCAN: usize = 4;
 
 /// One of the two passes. The first fields are those of `PASS_PARAMETERS`.
-struct Pass {
+struct AxisPass {
     columns: usize,
     length: usize,
     first: usize,
     count: usize,
     radius: usize,
-    order: Order<i64>,
+    order: KeyMapping<i64>,
     bytes: usize,
     rows: usize,
 }
 
-impl Pass {
+impl AxisPass {
     fn both(window: &Window, rows: usize) -> [Self; 2] {
         [(1, window.input[0]), (0, window.output[1])].map(|(axis, pixels)| Self {
             columns: pixels * window.channels,
@@ -115,7 +116,7 @@ fn numbers<'l>(launch: Enqueue<'l>, numbers: &[usize]) -> Enqueue<'l> {
 }
 
 /// The keys in the transposed picture and in the scans.
-fn temporaries(passes: &[Pass; 2]) -> [usize; 2] {
+fn temporaries(passes: &[AxisPass; 2]) -> [usize; 2] {
     let [down, across] = passes.each_ref().map(|pass| 2 * pass.blocks() * pass.columns);
     [passes[0].columns * passes[0].count, down.max(across).max(1)]
 }
@@ -125,7 +126,7 @@ pub(super) fn allocations(window: &Window) -> [usize; 4] {
     let [input, output] =
         [window.input, window.output].map(|[width, height]| width * height * window.channels);
     let [[turned, few], [_, many]] =
-        [GPU_ROWS, OTHER_ROWS].map(|rows| temporaries(&Pass::both(window, rows)));
+        [GPU_ROWS, OTHER_ROWS].map(|rows| temporaries(&AxisPass::both(window, rows)));
     [input, output, turned, few.max(many)].map(|values| values * window.bytes)
 }
 
@@ -134,7 +135,7 @@ pub(super) fn describe(launcher: &Launcher, window: &Window, pictures: [usize; 2
     if window.is_empty() {
         return Ok(());
     }
-    let passes = Pass::both(window, if launcher.limits().is_gpu { GPU_ROWS } else { OTHER_ROWS });
+    let passes = AxisPass::both(window, if launcher.limits().is_gpu { GPU_ROWS } else { OTHER_ROWS });
     let [turned, scans] = temporaries(&passes);
     let scans = keys(launcher, window, scans);
     if window.radius[0] <= FUSED_RADIUS && fuse(launcher, window, &passes[0], pictures, scans)? {
@@ -157,7 +158,7 @@ fn keys(launcher: &Launcher, window: &Window, len: usize) -> Memory {
 fn fuse(
     launcher: &Launcher,
     window: &Window,
-    down: &Pass,
+    down: &AxisPass,
     [input, output]: [usize; 2],
     scans: Memory,
 ) -> Result<bool> {
@@ -180,7 +181,7 @@ fn fuse(
 fn transpose_twice(
     launcher: &Launcher,
     window: &Window,
-    passes: &[Pass; 2],
+    passes: &[AxisPass; 2],
     [input, output]: [usize; 2],
     [turned, scans]: [Memory; 2],
 ) -> Result<()> {
@@ -192,7 +193,8 @@ fn transpose_twice(
         })?;
 
         let entry = launcher.entry(&program, filter)?;
-        let (most, run) = (pass.group(launcher).min(entry.max_work_group()), pass.rows * window.channels);
+        let most = pass.group(launcher).min(entry.max_work_group());
+        let run = pass.rows * window.channels;
         let group = if most < run { most } else { most / run * run };
         let launch = launcher.enqueue(&entry);
         let launch = if is_first {

@@ -22,7 +22,7 @@ pub enum Extreme {
 
 /// How the bits of a type stand for numbers.
 #[derive(Clone, Copy, Debug)]
-pub enum Encoding {
+pub enum Representation {
     Signed,
     Unsigned,
     Float { fraction_bits: u32 },
@@ -78,7 +78,7 @@ keys!(i8: i8x16 of 16, i16: i16x16 of 16, i32: i32x16 of 16, i64: i64x8 of 8);
 
 /// The mapping between the samples of one type and their keys.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Order<K> {
+pub(super) struct KeyMapping<K> {
     /// The bits that a negative sample has inverted, to turn sign and magnitude into two's complement.
     pub magnitude: K,
     /// The bits that every key has inverted.
@@ -87,25 +87,25 @@ pub(super) struct Order<K> {
     pub nans: K,
 }
 
-impl Order<i64> {
-    pub fn new(encoding: Encoding, bytes: usize, extreme: Extreme) -> Self {
+impl KeyMapping<i64> {
+    pub fn new(encoding: Representation, bytes: usize, extreme: Extreme) -> Self {
         let (sign, flip) = (-1 << (8 * bytes - 1), -i64::from(extreme == Extreme::Min));
         match encoding {
-            Encoding::Signed => Self { magnitude: 0, flip, nans: 0 },
-            Encoding::Unsigned => Self { magnitude: 0, flip: flip ^ sign, nans: 0 },
-            Encoding::Float { fraction_bits } => {
+            Representation::Signed => Self { magnitude: 0, flip, nans: 0 },
+            Representation::Unsigned => Self { magnitude: 0, flip: flip ^ sign, nans: 0 },
+            Representation::Float { fraction_bits } => {
                 Self { magnitude: !sign, flip, nans: (1 << fraction_bits) - 1 }
             }
         }
     }
 
-    pub fn narrow<K: Key>(self) -> Order<K> {
+    pub fn narrow<K: Key>(self) -> KeyMapping<K> {
         let [magnitude, flip, nans] = [self.magnitude, self.flip, self.nans].map(K::truncate);
-        Order { magnitude, flip, nans }
+        KeyMapping { magnitude, flip, nans }
     }
 }
 
-impl<K: Key> Order<K> {
+impl<K: Key> KeyMapping<K> {
     #[inline(always)]
     pub fn key(self, bits: K) -> K {
         (self.fold(bits) ^ self.flip).wrapping_add(self.nans)
@@ -116,7 +116,7 @@ impl<K: Key> Order<K> {
         self.fold(key.wrapping_sub(self.nans) ^ self.flip)
     }
 
-    /// Its own inverse.
+    /// This mapping is its own inverse.
     #[inline(always)]
     fn fold(self, bits: K) -> K {
         bits ^ ((bits >> (8 * size_of::<K>() - 1)) & self.magnitude)
@@ -134,7 +134,8 @@ mod tests {
         let (nans, mut rising): (Vec<f16>, _) = (0..=u16::MAX).map(f16::from_bits).partition(|x| x.is_nan());
         rising.sort_by(f16::total_cmp);
         for extreme in [Extreme::Min, Extreme::Max] {
-            let order = Order::new(Encoding::Float { fraction_bits: 10 }, 2, extreme).narrow::<i16>();
+            let order =
+                KeyMapping::new(Representation::Float { fraction_bits: 10 }, 2, extreme).narrow::<i16>();
             let key = |value: &f16| order.key(value.to_bits() as i16);
             assert!(
                 rising.windows(2).all(|pair| (key(&pair[0]) < key(&pair[1])) == (extreme == Extreme::Max))

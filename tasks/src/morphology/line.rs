@@ -5,7 +5,7 @@
 
 use fearless_simd::Simd;
 
-use super::key::{Key, LANES, Order};
+use super::key::{Key, KeyMapping, LANES};
 use super::prefetch::overlap;
 
 /// The longest window for which widening alone takes no more passes than the scans do.
@@ -22,7 +22,7 @@ pub(super) fn slide<S: Simd, K: Key>(
     [mut line, mut spare]: [&mut [K]; 2],
     window: usize,
     channels: usize,
-    order: Order<K>,
+    order: KeyMapping<K>,
     output: &mut [K],
     ahead: [*const K; 2],
 ) {
@@ -53,7 +53,10 @@ fn widen<K: Key>(line: &[K], taps: [usize; 4], output: &mut [K], ahead: *const K
         #[inline(always)]
         |piece| {
             let tap = |tap: usize| &line[taps[tap]..][piece.clone()];
-            let (a, b, c, d) = (tap(0), tap(1), tap(2), tap(3));
+            let a = tap(0);
+            let b = tap(1);
+            let c = tap(2);
+            let d = tap(3);
             raise(&mut output[piece], a, b, c, d, &finish);
         },
     );

@@ -18,7 +18,7 @@ use crate::budget::{Budget, check_whole};
 use key::Extreme;
 
 /// A type that box filters keep exactly: an integer of 8 to 64 bits, [`f16`](struct@half::f16), `f32` or `f64`.
-pub trait Sample: task::Tasks {}
+pub trait Sample: task::FilterTasks {}
 
 /// What a window sees outside the picture.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -68,7 +68,7 @@ impl BoxFilter {
 
     /// One task that filters `input` into `output`.
     ///
-    /// They have the same size, with widths counted in values, and do not overlap. `input` is the whole
+    /// Both have the same size, with widths counted in values, and do not overlap. `input` is the whole
     /// picture, even if it is part of a larger matrix. A device needs room for a little over three pictures.
     pub fn call<'a, T: Sample>(self, input: TileView<'a, T>, output: TileView<'a, T>) -> Call<'a> {
         let call = self.part([self.radius; 2], [0, 0], input, output);

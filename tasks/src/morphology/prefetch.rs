@@ -22,6 +22,7 @@ pub(super) fn overlap<K>(len: usize, ahead: *const K, mut pass: impl FnMut(Range
 }
 
 #[inline(always)]
+#[allow(unsafe_code, reason = "a prefetch has no safe form")]
 fn prefetch(address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch is a hint that never faults, whatever the address, and every x86-64 has it.

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use fearless_simd::{Level, Simd, dispatch};
 
-use super::key::{Key, Order};
+use super::key::{Key, KeyMapping};
 use super::line;
 use super::prefetch::{CACHE_LINE, overlap};
 use super::rows::{Rows, RowsOut};
@@ -18,6 +18,7 @@ use super::window::Window;
 const SPAN: usize = 24;
 /// The fewest values across a patch: long enough for the prefetcher, and a span of them stays in cache.
 const PATCH_WIDTH: usize = 2048;
+/// The rows of a patch: four spans.
 const PATCH_HEIGHT: usize = 96;
 
 /// How a window's work is cut up on the CPU.
@@ -91,15 +92,16 @@ impl Sweep {
         let unaligned = scratch.as_ptr().align_offset(CACHE_LINE).min(CACHE_LINE / size_of::<K>());
         let scratch = &mut scratch[unaligned..];
         for left in (0..width).step_by(self.patch[0]) {
-            let strip = Strip::new(self, input, extremes, corner[0] + left, self.patch[0].min(width - left));
+            let strip =
+                PatchInput::new(self, input, extremes, corner[0] + left, self.patch[0].min(width - left));
             dispatch!(Level::new(), simd => strip.filter(simd, corner[1], output, left, scratch));
         }
     }
 }
 
 /// The columns of the input that one patch reads.
-struct Strip<'a, K> {
-    order: Order<K>,
+struct PatchInput<'a, K> {
+    order: KeyMapping<K>,
     /// Rows of the input.
     height: usize,
     sweep: &'a Sweep,
@@ -113,7 +115,7 @@ struct Strip<'a, K> {
     width: usize,
 }
 
-impl<'a, K: Key> Strip<'a, K> {
+impl<'a, K: Key> PatchInput<'a, K> {
     fn new(sweep: &'a Sweep, input: &'a dyn Rows<K>, extremes: &'a [K], left: usize, pixels: usize) -> Self {
         let [left, width, halo] = [left, pixels, sweep.window.radius[0]].map(|n| n * sweep.window.channels);
         let [input_width, height] = sweep.input_size();
@@ -160,7 +162,9 @@ impl<'a, K: Key> Strip<'a, K> {
         scratch: &mut [K],
     ) {
         let Window { zero_edge, channels, radius: [radius_x, radius_y], .. } = self.sweep.window;
-        let (pitch, len, [before, after]) = (self.sweep.pitch(), self.columns.len(), self.padding);
+        let pitch = self.sweep.pitch();
+        let len = self.columns.len();
+        let [before, after] = self.padding;
         let (order, height) = (self.order, output.size()[1]);
         let outside = if zero_edge { order.key(K::zeroed()) } else { K::LOWEST };
         let (line, scratch) = scratch.split_at_mut(pitch);
@@ -175,7 +179,8 @@ impl<'a, K: Key> Strip<'a, K> {
             self.absorb_rows(prefix, (centre + span).saturating_sub(radius_y)..centre + radius_y);
             let mut below: &[K] = prefix;
             for (i, suffix) in suffixes[..span * pitch].chunks_exact_mut(pitch).enumerate().rev() {
-                let (suffix, row) = (&mut suffix[..len], self.row((centre + i).saturating_sub(radius_y)));
+                let suffix = &mut suffix[..len];
+                let row = self.row((centre + i).saturating_sub(radius_y));
                 for ((suffix, &below), &value) in suffix.iter_mut().zip(below).zip(row) {
                     *suffix = below.max(order.key(value));
                 }
@@ -213,7 +218,7 @@ impl<'a, K: Key> Strip<'a, K> {
 }
 
 #[inline(always)]
-fn absorb<K: Key>(keys: &mut [K], values: &[K], order: Order<K>) {
+fn absorb<K: Key>(keys: &mut [K], values: &[K], order: KeyMapping<K>) {
     for (key, &value) in keys.iter_mut().zip(values) {
         *key = order.key(value).max(*key);
     }
@@ -221,7 +226,7 @@ fn absorb<K: Key>(keys: &mut [K], values: &[K], order: Order<K>) {
 
 /// Extends `prefix` by `row`, and joins it to `suffix` to give the keys of whole windows.
 #[inline(always)]
-fn join<K: Key>(keys: &mut [K], prefix: &mut [K], suffix: &[K], row: &[K], floor: K, order: Order<K>) {
+fn join<K: Key>(keys: &mut [K], prefix: &mut [K], suffix: &[K], row: &[K], floor: K, order: KeyMapping<K>) {
     for x in 0..keys.len() {
         prefix[x] = prefix[x].max(order.key(row[x]));
         keys[x] = prefix[x].max(suffix[x]).max(floor);

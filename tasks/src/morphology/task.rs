@@ -1,9 +1,11 @@
 //! The registered tasks, four for each type of sample. Their checks are what keeps the kernels in bounds.
 
+#![allow(unsafe_code, reason = "the tasks' checks keep their kernels in bounds")]
+
 use half::f16;
 
 use super::cpu::Children;
-use super::key::{Encoding, Extreme};
+use super::key::{Extreme, Representation};
 use super::sweep::Sweep;
 use super::window::Window;
 use super::{Sample, device};
@@ -18,9 +20,9 @@ type BoxTask<T> =
     for<'a> fn(usize, usize, usize, u32, usize, usize, TileView<'a, T>, TileView<'a, T>) -> Call<'a>;
 
 /// The tasks of one type. It seals [`Sample`].
-pub trait Tasks: Data {
+pub trait FilterTasks: Data {
     #[doc(hidden)]
-    const ENCODING: Encoding;
+    const ENCODING: Representation;
     #[doc(hidden)]
     const BOX_MIN: BoxTask<Self>;
     #[doc(hidden)]
@@ -101,8 +103,8 @@ macro_rules! samples {
             sweep.filter::<$key>(&input, extremes, [chunk.x().start, chunk.y().start], &mut output, &mut scratch);
         }
 
-        impl Tasks for $sample {
-            const ENCODING: Encoding = $encoding;
+        impl FilterTasks for $sample {
+            const ENCODING: Representation = $encoding;
             const BOX_MIN: BoxTask<Self> = |a, b, c, d, e, f, input, output| $min(a, b, c, d, e, f, input, output);
             const BOX_MAX: BoxTask<Self> = |a, b, c, d, e, f, input, output| $max(a, b, c, d, e, f, input, output);
         }
@@ -112,17 +114,20 @@ macro_rules! samples {
 }
 
 samples! {
-    u8 as i8, Encoding::Unsigned => box_min_u8, box_max_u8, box_blocks_u8, box_patches_u8;
-    u16 as i16, Encoding::Unsigned => box_min_u16, box_max_u16, box_blocks_u16, box_patches_u16;
-    u32 as i32, Encoding::Unsigned => box_min_u32, box_max_u32, box_blocks_u32, box_patches_u32;
-    u64 as i64, Encoding::Unsigned => box_min_u64, box_max_u64, box_blocks_u64, box_patches_u64;
-    i8 as i8, Encoding::Signed => box_min_i8, box_max_i8, box_blocks_i8, box_patches_i8;
-    i16 as i16, Encoding::Signed => box_min_i16, box_max_i16, box_blocks_i16, box_patches_i16;
-    i32 as i32, Encoding::Signed => box_min_i32, box_max_i32, box_blocks_i32, box_patches_i32;
-    i64 as i64, Encoding::Signed => box_min_i64, box_max_i64, box_blocks_i64, box_patches_i64;
-    f16 as i16, Encoding::Float { fraction_bits: 10 } => box_min_f16, box_max_f16, box_blocks_f16, box_patches_f16;
-    f32 as i32, Encoding::Float { fraction_bits: 23 } => box_min, box_max, box_blocks, box_patches;
-    f64 as i64, Encoding::Float { fraction_bits: 52 } => box_min_f64, box_max_f64, box_blocks_f64, box_patches_f64;
+    u8 as i8, Representation::Unsigned => box_min_u8, box_max_u8, box_blocks_u8, box_patches_u8;
+    u16 as i16, Representation::Unsigned => box_min_u16, box_max_u16, box_blocks_u16, box_patches_u16;
+    u32 as i32, Representation::Unsigned => box_min_u32, box_max_u32, box_blocks_u32, box_patches_u32;
+    u64 as i64, Representation::Unsigned => box_min_u64, box_max_u64, box_blocks_u64, box_patches_u64;
+    i8 as i8, Representation::Signed => box_min_i8, box_max_i8, box_blocks_i8, box_patches_i8;
+    i16 as i16, Representation::Signed => box_min_i16, box_max_i16, box_blocks_i16, box_patches_i16;
+    i32 as i32, Representation::Signed => box_min_i32, box_max_i32, box_blocks_i32, box_patches_i32;
+    i64 as i64, Representation::Signed => box_min_i64, box_max_i64, box_blocks_i64, box_patches_i64;
+    f16 as i16, Representation::Float { fraction_bits: 10 } =>
+        box_min_f16, box_max_f16, box_blocks_f16, box_patches_f16;
+    f32 as i32, Representation::Float { fraction_bits: 23 } =>
+        box_min, box_max, box_blocks, box_patches;
+    f64 as i64, Representation::Float { fraction_bits: 52 } =>
+        box_min_f64, box_max_f64, box_blocks_f64, box_patches_f64;
 }
 
 fn describe_min<T: Sample>(launcher: &mut Launcher) -> Result<()> {

@@ -10,7 +10,7 @@ use crate::budget::Budget;
 
 /// One trip of the whole picture through the device. Pairs are `[x, y]`, in pixels.
 #[derive(Clone, Copy)]
-pub(super) struct Pass {
+pub(super) struct Trip {
     radius: [usize; 2],
     tile: [usize; 2],
 }
@@ -28,11 +28,11 @@ pub(super) fn oversized<T: Sample>(
 }
 
 /// The passes that take `whole` through `budget`.
-pub(super) fn plan(whole: Window, budget: Budget) -> Result<Vec<Pass>> {
+pub(super) fn plan(whole: Window, budget: Budget) -> Result<Vec<Trip>> {
     let (mut passes, mut radii) = (Vec::new(), vec![whole.radius]);
     while let Some(radius) = radii.pop() {
         match (largest_tile(Window { radius, ..whole }, budget.for_pieces()), radius) {
-            (Some(tile), _) => passes.push(Pass { radius, tile }),
+            (Some(tile), _) => passes.push(Trip { radius, tile }),
             (None, [x, y]) if x > 0 && y > 0 => radii.extend([[0, y], [x, 0]]),
             (None, [x, y]) if x + y > 1 => radii.extend([[x / 2, y / 2], [x - x / 2, y - y / 2]]),
             (None, _) => return Err(budget.too_small("a box filter")),
@@ -62,7 +62,7 @@ fn largest_tile(whole: Window, budget: Budget) -> Option<[usize; 2]> {
 
 pub(super) fn spawn<T: Sample>(
     filter: BoxFilter,
-    passes: &[Pass],
+    passes: &[Trip],
     scheduler: &Scheduler,
     input: TileView<T>,
     output: TileView<T>,
@@ -70,11 +70,11 @@ pub(super) fn spawn<T: Sample>(
 ) -> Result<Handle> {
     let channels = filter.channels;
     let size = [input.width() / channels, input.height()];
-    // It takes no memory unless there is a second pass.
+    // This buffer takes no memory unless there is a second pass.
     let spare = scheduler.zeros::<T>(input.width() * input.height())?;
     let targets = [output, spare.matrix(input.width())?];
     let (mut source, mut calls) = (input, Vec::new());
-    for (index, &Pass { radius, tile }) in passes.iter().enumerate() {
+    for (index, &Trip { radius, tile }) in passes.iter().enumerate() {
         let target = targets[(passes.len() - 1 - index) % 2];
         for top in (0..size[1]).step_by(tile[1]) {
             for left in (0..size[0]).step_by(tile[0]) {

@@ -1,12 +1,12 @@
 //! What one task computes, apart from its buffers.
 
 use super::Sample;
-use super::key::{Extreme, Order};
+use super::key::{Extreme, KeyMapping};
 
 /// A window that slides over a picture. Pairs are `[x, y]`, in pixels.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Window {
-    pub order: Order<i64>,
+    pub order: KeyMapping<i64>,
     /// The size of a sample, and of its key.
     pub bytes: usize,
     pub zero_edge: bool,
@@ -35,7 +35,7 @@ impl Window {
         let radius = [0, 1].map(|axis| radius[axis].min(input[axis]));
         let bytes = size_of::<T>();
         Self {
-            order: Order::new(T::ENCODING, bytes, extreme),
+            order: KeyMapping::new(T::ENCODING, bytes, extreme),
             bytes,
             zero_edge,
             channels,

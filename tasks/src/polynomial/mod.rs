@@ -1,5 +1,7 @@
 //! Cerium's test of streaming: out = (in + 2)² + 1.
 
+#![allow(unsafe_code, reason = "the tasks' checks keep their kernels in bounds")]
+
 use crate::api::{Out, task};
 
 /// Sets each value of `output` to (x + 2)² + 1, for the value x of `input` at the same place.

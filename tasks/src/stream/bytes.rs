@@ -6,7 +6,7 @@ use crate::api::{BoxError, Data};
 
 /// A source that reads values as they lie in memory. Every block but the last is full.
 ///
-/// It fails if the input ends in the middle of a value.
+/// The source fails if the input ends in the middle of a value.
 pub fn reader<T: Data>(
     mut input: impl Read + Send,
 ) -> impl FnMut(&mut [T]) -> Result<usize, BoxError> + Send {

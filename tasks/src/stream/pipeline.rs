@@ -144,7 +144,9 @@ impl<I: Data, O: Data> Pipeline<'_, I, O> {
     ///
     /// Every failure is looked at, so that none is reported again by a later wait for all tasks.
     fn finish(&mut self, outcome: Result<()>) -> Result<()> {
-        self.reading.iter().for_each(|(_, filled)| filled.cancel());
+        for (_, filled) in &self.reading {
+            filled.cancel();
+        }
         let mut first = Ok(());
         for (slot, written) in self.writing.drain(..) {
             let written = written.wait();

@@ -146,8 +146,8 @@ impl Bands {
         &self,
         cells: &'a mut [Cell<L>],
     ) -> impl Iterator<Item = (&'a mut [Cell<L>], Range<usize>)> {
-        let (len, width) =
-            (if L::COUNT > 1 { PANEL / size_of::<Cell<L>>() } else { cells.len() }, self.along.len);
+        let len = if L::COUNT > 1 { PANEL / size_of::<Cell<L>>() } else { cells.len() };
+        let width = self.along.len;
         let floats = move |panel: usize| width.min(panel * len) * 2 / PARTS;
         cells.chunks_mut(len).enumerate().map(move |(index, panel)| (panel, floats(index)..floats(index + 1)))
     }

@@ -14,6 +14,7 @@ use super::pass::{Cut, Pass, Pieces, split_cells};
 const STRIP: usize = 256 << 10;
 /// The most `f32` in a row of a strip. Memory delivers wider ones no faster.
 const STRIP_WIDTH: usize = 512;
+/// Bytes in a cache line.
 const CACHE_LINE: usize = 64;
 
 /// Transforms the columns of matrices of `axis.len` rows.
@@ -108,7 +109,9 @@ impl Columns {
         Pieces { input, mut output }: Pieces,
         scratch: &mut [f32],
     ) {
-        let (len, width, height) = (self.axis.len, output.width(), output.height());
+        let len = self.axis.len;
+        let width = output.width();
+        let height = output.height();
         let (mut rows, mut targets) = (output.rows_mut(), Vec::with_capacity(len));
         for top in (0..height).step_by(len) {
             targets.clear();
@@ -205,7 +208,8 @@ impl Pass for ColumnPass {
     }
 
     fn lead(&self, output: &[f32]) -> usize {
-        let (Columns { width, strip, .. }, lead) = (&*self.columns, output.as_ptr().align_offset(CACHE_LINE));
+        let Columns { width, strip, .. } = &*self.columns;
+        let lead = output.as_ptr().align_offset(CACHE_LINE);
         let helps = width > strip && (width * size_of::<f32>()).is_multiple_of(CACHE_LINE);
         if helps && lead < *strip && lead.is_multiple_of(2) { lead } else { 0 }
     }

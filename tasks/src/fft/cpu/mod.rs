@@ -24,7 +24,7 @@ use rustfft::FftDirection;
 
 pub(super) use self::butterfly::root;
 use self::planner::Planner;
-use self::step::{Step, run_steps};
+use self::step::{PassTasks, run_steps};
 use super::job::Operation;
 use super::mask::Gains;
 use crate::api::{Error, ErrorKind, Result, Scheduler};
@@ -33,12 +33,12 @@ use crate::api::{Error, ErrorKind, Result, Scheduler};
 const MAX_SIDE_PLANNED_AHEAD: usize = 1 << 15;
 
 /// The steps of each operation on one size of frame, planned on first use. It serves one mask only.
-pub(super) struct Plan {
+pub(super) struct CpuPlan {
     planner: Planner,
-    steps: [OnceLock<Vec<Step>>; 6],
+    steps: [OnceLock<Vec<PassTasks>>; 6],
 }
 
-impl Plan {
+impl CpuPlan {
     pub fn new(width: usize, height: usize) -> Self {
         Self { planner: Planner { width, height }, steps: Default::default() }
     }
@@ -51,7 +51,7 @@ impl Plan {
         }
     }
 
-    fn steps(&self, operation: Operation) -> &[Step] {
+    fn steps(&self, operation: Operation) -> &[PassTasks] {
         let Self { planner, steps } = self;
         let (index, plan): (_, &dyn Fn() -> _) = match operation {
             Operation::Forward => (0, &|| planner.complex(FftDirection::Forward)),
@@ -61,7 +61,7 @@ impl Plan {
             Operation::Filter(gains) => (4, &|| planner.filter(gains, false)),
             Operation::RealFilter(gains) => (5, &|| planner.filter(gains, true)),
         };
-        steps[index].get_or_init(|| plan().into_iter().map(Step::new).collect())
+        steps[index].get_or_init(|| plan().into_iter().map(PassTasks::new).collect())
     }
 
     /// Runs on whole frames, in place if there is no input.

@@ -86,10 +86,12 @@ impl<const R: usize> Panel<R> {
                     }
                 });
                 for c in 0..count {
-                    let (column, [first, second]) = (&mut cells[c * pitch..][..pitch], halves::<PARTS>(c));
+                    let column = &mut cells[c * pitch..][..pitch];
+                    let [first, second] = halves::<PARTS>(c);
                     let mut x = [Values::splat(lanes, Complex32::ZERO); R];
                     for_each_leg!(k in R {
-                        let (a, b) = (legs[k][0][first].as_ref(), legs[k][PARTS - 1][second].as_ref());
+                        let a = legs[k][0][first].as_ref();
+                        let b = legs[k][PARTS - 1][second].as_ref();
                         let (a, b) = (lanes.load(a), lanes.load(b));
                         (x[k].re, x[k].im) = if PARTS == 1 { L::deinterleave(a, b) } else { (a, b) };
                     });
@@ -123,7 +125,8 @@ impl<const R: usize> Panel<R> {
                     }
                 });
                 for c in 0..count {
-                    let (column, [first, second]) = (&cells[c * pitch..][..pitch], halves::<PARTS>(c));
+                    let column = &cells[c * pitch..][..pitch];
+                    let [first, second] = halves::<PARTS>(c);
                     let mut x = [Values::splat(lanes, Complex32::ZERO); R];
                     for_each_leg!(k in R { x[k] = Values::load(lanes, &column[positions[k]]) });
                     step(lanes, &mut x);

@@ -63,7 +63,9 @@ impl Stage {
     /// Follows the definition, but outputs k and `radix` − k share their cosine and their sine terms.
     #[inline(never)]
     fn any_odd<L: Lanes>(&self, lanes: L, inverse: bool, cells: &mut [Cell<L>]) {
-        let (radix, count, zero) = (self.radix, self.len / self.radix, Complex32::ZERO);
+        let radix = self.radix;
+        let count = self.len / self.radix;
+        let zero = Complex32::ZERO;
         lanes.run(
             #[inline(always)]
             move || {
@@ -81,7 +83,9 @@ impl Stage {
                         }
                         legs.store(0, sum);
                         for k in 1..=radix / 2 {
-                            let (mut cosines, mut sines, mut turn) = (first, Values::splat(lanes, zero), 0);
+                            let mut cosines = first;
+                            let mut sines = Values::splat(lanes, zero);
+                            let mut turn = 0;
                             for [even, odd] in &*folded {
                                 turn = if turn + k < radix { turn + k } else { turn + k - radix };
                                 cosines = even.scaled_add(lanes.splat(self.roots[turn].re), cosines);

@@ -10,13 +10,13 @@ use crate::api::{Call, Mode, Parameter, Result, Scheduler, Split, Task, Tile, Ti
 const SMALL: usize = 32 << 10;
 
 /// A pass with its tasks.
-pub struct Step {
+pub struct PassTasks {
     pass: Arc<dyn Pass>,
     in_place: Task,
     apart: Task,
 }
 
-impl Step {
+impl PassTasks {
     pub fn new(pass: Arc<dyn Pass>) -> Self {
         Self { in_place: task(pass.clone(), false), apart: task(pass.clone(), true), pass }
     }
@@ -46,7 +46,7 @@ impl Step {
     }
 }
 
-/// Its parameters are the scratch, the output and, if `apart`, the input.
+/// The task that runs a pass. Its parameters are the scratch, the output and, if `apart`, the input.
 fn task(pass: Arc<dyn Pass>, apart: bool) -> Task {
     let [from, to] = pass.cuts().map(|cut| Split::tiles(cut.piece[0], cut.piece[1]));
     let mut builder = Task::builder(pass.name())
@@ -68,7 +68,7 @@ fn task(pass: Arc<dyn Pass>, apart: bool) -> Task {
 /// The first step reads `input`, if there is one. The others work on `output` in place.
 pub fn run_steps(
     scheduler: &Scheduler,
-    steps: &[Step],
+    steps: &[PassTasks],
     mut input: Option<&[f32]>,
     output: &mut [f32],
 ) -> Result<()> {
@@ -77,7 +77,8 @@ pub fn run_steps(
     }
     let leads = Vec::from_iter(steps.iter().map(|step| step.pass.lead(output)));
     scheduler.scope(|scope| {
-        let (mut input, output) = (input.map(|input| scope.borrow(input)), scope.borrow_mut(output));
+        let mut input = input.map(|input| scope.borrow(input));
+        let output = scope.borrow_mut(output);
         for (step, lead) in steps.iter().zip(leads) {
             let [from, to] = step.pass.cuts();
             let input = input.take().map(|input| input.matrix(from.width)).transpose()?;

@@ -2,7 +2,7 @@
 
 /// A block of device memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Memory {
+pub(super) enum Storage {
     Input,
     Output,
     /// One of the task's temporaries.
@@ -11,7 +11,7 @@ pub(super) enum Memory {
 
 /// The direction in which a pass's lines run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Direction {
+pub(super) enum Orientation {
     Rows,
     Columns,
 }
@@ -47,11 +47,11 @@ impl Layout {
     }
 
     /// Defines `NAME(across, i, c)`: element `i + c` of line `across` of the frame that starts at `start`.
-    pub fn accessor(&self, name: &str, start: &str, direction: Direction) -> String {
+    pub fn accessor(&self, name: &str, start: &str, direction: Orientation) -> String {
         let Self { tile_width, tile_height, .. } = *self;
         let x = (tile_width, tile_width * tile_height, 1);
         let y = (tile_height, self.band(), tile_width);
-        let (along, across) = if direction == Direction::Rows { (x, y) } else { (y, x) };
+        let (along, across) = if direction == Orientation::Rows { (x, y) } else { (y, x) };
         // Tile sides are powers of two. Shifts, unlike divisions, are as cheap for signed indices.
         // There is no mask, since compilers turn some into 2-bit arithmetic, which Oclgrind gets wrong.
         let offset = |(side, between, within): (usize, usize, usize)| {
@@ -69,7 +69,7 @@ impl Layout {
 
 /// What an array's elements are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Element {
+pub(super) enum ElementType {
     Real,
     Complex,
     /// Two neighbours in a slice of real numbers that starts on an 8-byte boundary.
@@ -79,26 +79,26 @@ pub(super) enum Element {
 /// Frames in device memory, one after another.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Array {
-    pub memory: Memory,
+    pub memory: Storage,
     pub layout: Layout,
-    pub element: Element,
+    pub element: ElementType,
 }
 
 impl Array {
-    pub fn complex(memory: Memory, layout: Layout) -> Self {
-        Self { memory, layout, element: Element::Complex }
+    pub fn complex(memory: Storage, layout: Layout) -> Self {
+        Self { memory, layout, element: ElementType::Complex }
     }
 
     /// The kernel parameter `name`, and the statements that define its accessor, `NAME`.
-    pub fn declare(&self, name: &str, qualifier: &str, direction: Direction) -> (String, String) {
+    pub fn declare(&self, name: &str, qualifier: &str, direction: Orientation) -> (String, String) {
         let (stored, used) = match self.element {
-            Element::Real => ("float", "float"),
-            Element::Complex => ("float2", "float2"),
-            Element::RealPair => ("float", "float2"),
+            ElementType::Real => ("float", "float"),
+            ElementType::Complex => ("float2", "float2"),
+            ElementType::RealPair => ("float", "float2"),
         };
         // Temporaries hold only the frames of the current batch.
         let frame =
-            if matches!(self.memory, Memory::Work(_)) { "(ulong)frame" } else { "(first_frame + frame)" };
+            if matches!(self.memory, Storage::Work(_)) { "(ulong)frame" } else { "(first_frame + frame)" };
         let pointer = format!("global {qualifier} {used} *");
         let start = format!(
             "{pointer}{name}_frame = ({pointer})({name} + {name}_offset) + {frame} * {};\n",

@@ -1,47 +1,47 @@
 //! Turns what is to be done along one axis into passes: one if a line fits a work-group, several if not.
 
-use super::array::{Array, Direction, Layout, Memory};
-use super::geometry::{Budget, Demand, Geometry, MAX_RADIX, prime_factors};
-use super::pass::{Code, Constants, Draft, Lines, Pass};
+use super::array::{Array, Layout, Orientation, Storage};
+use super::geometry::{Demand, Geometry, GroupBudget, MAX_RADIX, prime_factors};
+use super::pass::{Constants, Draft, KernelPass, Lines, Snippet};
 
 /// Something done to a whole line.
 #[derive(Clone)]
-pub(super) enum Step {
+pub(super) enum LineStep {
     /// A forward transform.
     Transform,
-    Map(Code),
+    Map(Snippet),
 }
 
 /// How a line is read or written.
 pub(super) struct End {
     pub array: Array,
-    pub code: Code,
+    pub code: Snippet,
     /// Whether `code` runs on the first half of the line only, and handles value n − k too, as `mirror`.
     pub folded: bool,
 }
 
 impl End {
     pub fn load(array: Array) -> Self {
-        Self { array, code: Code::new("z = FROM(across, i, c);"), folded: false }
+        Self { array, code: Snippet::new("z = FROM(across, i, c);"), folded: false }
     }
 
     pub fn store(array: Array) -> Self {
-        Self { array, code: Code::new("TO(across, i, c) = z;"), folded: false }
+        Self { array, code: Snippet::new("TO(across, i, c) = z;"), folded: false }
     }
 }
 
 /// The rows or the columns of a frame.
 #[derive(Clone, Copy)]
-pub(super) struct Axis {
-    pub direction: Direction,
+pub(super) struct FrameAxis {
+    pub direction: Orientation,
     pub length: usize,
     pub count: usize,
     /// The neighbouring lines that a work-group should take together.
     pub lanes: usize,
-    pub budget: Budget,
+    pub budget: GroupBudget,
 }
 
-impl Axis {
+impl FrameAxis {
     /// The length of the transforms that are really done: Bluestein's convolution, if a prime factor is large.
     pub fn padded_length(length: usize) -> usize {
         if prime_factors(length).iter().all(|&prime| prime <= MAX_RADIX) {
@@ -57,7 +57,7 @@ impl Axis {
         Geometry::choose(Demand { direction, length: Self::padded_length(length), lanes, folds }, budget)
     }
 
-    pub fn passes(&self, load: End, steps: Vec<Step>, store: End) -> Vec<Pass> {
+    pub fn passes(&self, load: End, steps: Vec<LineStep>, store: End) -> Vec<KernelPass> {
         let (n, padded) = (self.length, Self::padded_length(self.length));
         let steps = if padded == n { steps } else { bluestein(steps, n, padded) };
         let Some(geometry) = self.geometry(load.folded || store.folded) else {
@@ -71,8 +71,8 @@ impl Axis {
         }
         for step in steps {
             match step {
-                Step::Transform => draft.transform(1),
-                Step::Map(code) => draft.map(code),
+                LineStep::Transform => draft.transform(1),
+                LineStep::Map(code) => draft.map(code),
             }
         }
         if store.folded {
@@ -85,15 +85,15 @@ impl Axis {
 
     /// Stockham's method again, with whole passes as its stages. As in registers, the last pass of one transform
     /// holds what the first of the next needs, so the two are one.
-    fn long_passes(&self, mut load: End, steps: Vec<Step>, store: End) -> Vec<Pass> {
+    fn long_passes(&self, mut load: End, steps: Vec<LineStep>, store: End) -> Vec<KernelPass> {
         let (n, padded) = (self.length, Self::padded_length(self.length));
         let mut passes = Vec::new();
         let mut turn = 0;
         let mut spare = || {
             turn = 1 - turn;
             let (width, height) =
-                if self.direction == Direction::Rows { (padded, self.count) } else { (self.count, padded) };
-            Array::complex(Memory::Work(3 - turn), Layout::row_major(width, height))
+                if self.direction == Orientation::Rows { (padded, self.count) } else { (self.count, padded) };
+            Array::complex(Storage::Work(3 - turn), Layout::row_major(width, height))
         };
         if load.folded {
             let both =
@@ -108,7 +108,7 @@ impl Axis {
         let mut draft = start(&geometries[0], load.array);
         draft.map(self.guarded(load.code));
         for step in steps {
-            if let Step::Map(code) = step {
+            if let LineStep::Map(code) = step {
                 draft.map(code);
                 continue;
             }
@@ -122,7 +122,7 @@ impl Axis {
                 let twiddled = format!(
                     "if (live) z = times(FROM(across, i, c), ROOTS(piece % {span} * (t + slot) * {step}));"
                 );
-                draft.map(Code::new(twiddled).with_roots("roots", padded));
+                draft.map(Snippet::new(twiddled).with_roots("roots", padded));
                 draft.transform(span);
                 span *= geometry.length;
             }
@@ -144,7 +144,7 @@ impl Axis {
     }
 
     /// A pass that only runs `code`, on indices up to half the length.
-    fn half_line_pass(&self, from: Array, code: Code, to: Array) -> Pass {
+    fn half_line_pass(&self, from: Array, code: Snippet, to: Array) -> KernelPass {
         let single = Geometry::choose_passes(self.direction, 1, self.budget).remove(0);
         let mut draft = self.draft(single, self.length / 2 + 1, from);
         draft.map(self.guarded(code));
@@ -156,7 +156,7 @@ impl Axis {
     }
 
     /// `code`, for the values that exist.
-    fn guarded(&self, code: Code) -> Code {
+    fn guarded(&self, code: Snippet) -> Snippet {
         let n = self.length;
         let inside = if Self::padded_length(n) == n { String::new() } else { format!(" && i + c < {n}") };
         code.within(&format!("if (live{inside}) {{\n@\n}}"))
@@ -164,17 +164,23 @@ impl Axis {
 }
 
 /// Replaces each transform of length `n` by a convolution with a chirp, of length `padded`.
-fn bluestein(steps: Vec<Step>, n: usize, padded: usize) -> Vec<Step> {
+fn bluestein(steps: Vec<LineStep>, n: usize, padded: usize) -> Vec<LineStep> {
     let chirp = |value: &str| {
         let statement = format!("if (i + c < {n}) z = times({value}, chirp[i + c]);\nelse z = 0;");
-        Step::Map(Code::new(statement).reading("chirp", Constants::Chirp(n)))
+        LineStep::Map(Snippet::new(statement).reading("chirp", Constants::Chirp(n)))
     };
-    let convolve = Code::new("z = times(z, chirp_spectrum[i + c]).yx;")
+    let convolve = Snippet::new("z = times(z, chirp_spectrum[i + c]).yx;")
         .reading("chirp_spectrum", Constants::ChirpSpectrum { n, padded });
     let expand = |step| match step {
-        Step::Map(code) => vec![Step::Map(code.within(&format!("if (i + c < {n}) {{\n@\n}}")))],
-        Step::Transform => {
-            vec![chirp("z"), Step::Transform, Step::Map(convolve.clone()), Step::Transform, chirp("z.yx")]
+        LineStep::Map(code) => vec![LineStep::Map(code.within(&format!("if (i + c < {n}) {{\n@\n}}")))],
+        LineStep::Transform => {
+            vec![
+                chirp("z"),
+                LineStep::Transform,
+                LineStep::Map(convolve.clone()),
+                LineStep::Transform,
+                chirp("z.yx"),
+            ]
         }
     };
     steps.into_iter().flat_map(expand).collect()

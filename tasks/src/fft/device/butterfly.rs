@@ -6,7 +6,7 @@ use super::geometry::prime_factors;
 
 /// The OpenCL function `dft<radix>`, a forward transform of `radix` values in place.
 pub(super) fn function(radix: usize) -> String {
-    let mut body = Body::default();
+    let mut body = Statements::default();
     let inputs: Vec<_> = (0..radix).map(|k| body.bind(format!("v[{k}]"))).collect();
     let outputs = body.transform(&inputs);
     let stores: String =
@@ -15,11 +15,11 @@ pub(super) fn function(radix: usize) -> String {
 }
 
 #[derive(Default)]
-struct Body {
+struct Statements {
     statements: Vec<String>,
 }
 
-impl Body {
+impl Statements {
     fn bind(&mut self, expression: String) -> String {
         let name = format!("a{}", self.statements.len());
         self.statements.push(format!("const float2 {name} = {expression};\n"));

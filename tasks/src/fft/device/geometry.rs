@@ -1,6 +1,6 @@
 //! Chooses how a line is shared among work-items, within the limits of a device.
 
-use super::array::Direction;
+use super::array::Orientation;
 
 /// The largest transform done in registers. Lengths with a larger prime factor take Bluestein's method.
 pub(super) const MAX_RADIX: usize = 32;
@@ -9,7 +9,7 @@ const GROUP_VALUES: usize = 8192;
 
 /// What a work-group may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Budget {
+pub(super) struct GroupBudget {
     pub work_items: usize,
     pub local_bytes: usize,
 }
@@ -17,7 +17,7 @@ pub(super) struct Budget {
 /// What a pass asks of its work-groups.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Demand {
-    pub direction: Direction,
+    pub direction: Orientation,
     pub length: usize,
     /// How many neighbouring lines must be handled together to use whole sectors of memory.
     pub lanes: usize,
@@ -41,16 +41,16 @@ pub(super) struct Geometry {
 
 impl Geometry {
     /// The best shape that meets `demand`, if there is one.
-    pub fn choose(demand: Demand, budget: Budget) -> Option<Self> {
+    pub fn choose(demand: Demand, budget: GroupBudget) -> Option<Self> {
         let Demand { direction, length, lanes, folds } = demand;
         if length * lanes > 2 * GROUP_VALUES {
             return None;
         }
         let (radices, threads) = best_stages(demand, budget.work_items / lanes)?;
-        let interleaved = lanes > 1 || direction == Direction::Columns;
+        let interleaved = lanes > 1 || direction == Orientation::Columns;
         // With more rows interleaved, 32 neighbouring work-items would hold under a sector of each.
         let most_lanes =
-            if interleaved && direction == Direction::Rows && threads >= 4 { 8 } else { usize::MAX };
+            if interleaved && direction == Orientation::Rows && threads >= 4 { 8 } else { usize::MAX };
         let mut widest = lanes;
         while 2 * widest * threads <= budget.work_items.min(128) && widest < most_lanes {
             widest *= 2;
@@ -67,7 +67,7 @@ impl Geometry {
     }
 
     /// Shapes for the fewest passes whose lengths multiply to `length`.
-    pub fn choose_passes(direction: Direction, length: usize, budget: Budget) -> Vec<Self> {
+    pub fn choose_passes(direction: Orientation, length: usize, budget: GroupBudget) -> Vec<Self> {
         let lanes = 1 << budget.work_items.min(8).ilog2();
         let primes = prime_factors(length);
         let attempt = |count: usize| {
@@ -164,9 +164,9 @@ fn best_stages(demand: Demand, max_threads: usize) -> Option<(Vec<usize>, usize)
             };
             let handicap = match direction {
                 // They would write parts of sectors.
-                Direction::Rows if threads < 4 => 2.0,
+                Orientation::Rows if threads < 4 => 2.0,
                 // Compilers give a filter's two transforms so many registers that one such group fills a compute unit.
-                Direction::Columns if threads * lanes > 256 => 1.25,
+                Orientation::Columns if threads * lanes > 256 => 1.25,
                 _ => 1.0,
             };
             let cost =

@@ -26,9 +26,9 @@ use std::sync::{Arc, OnceLock};
 use num_complex::Complex32;
 use parking_lot::Mutex;
 
-use self::array::Memory;
-use self::geometry::Budget;
-use self::pass::{Constants, Pass};
+use self::array::Storage;
+use self::geometry::GroupBudget;
+use self::pass::{Constants, KernelPass};
 use self::plan::{Action, Request};
 use super::job::{Job, Operation};
 use super::mask::Gains;
@@ -42,7 +42,7 @@ const BATCH_VALUES: usize = 1 << 25;
 /// What a plan keeps for devices. It is filled on first use.
 #[derive(Default)]
 pub(super) struct Tables {
-    passes: Memo<Request, Arc<[Pass]>>,
+    passes: Memo<Request, Arc<[KernelPass]>>,
     constants: Memo<Constants, Table>,
 }
 
@@ -83,9 +83,9 @@ pub(super) fn describe(launcher: &Launcher, job: &Job, tables: &Tables) -> Resul
             let mut launch = launcher.enqueue(entry);
             for array in [pass.from, pass.to] {
                 launch = match array.memory {
-                    Memory::Input => launch.argument(job.input),
-                    Memory::Output => launch.argument(job.output),
-                    Memory::Work(index) => launch.memory(work[index]),
+                    Storage::Input => launch.argument(job.input),
+                    Storage::Output => launch.argument(job.output),
+                    Storage::Work(index) => launch.memory(work[index]),
                 };
             }
             let launch = constants.iter().fold(launch, |launch, &table| launch.memory(table));
@@ -99,7 +99,11 @@ pub(super) fn describe(launcher: &Launcher, job: &Job, tables: &Tables) -> Resul
 
 /// Plans and builds the passes. A driver tells only of a built kernel how large a work-group it allows it, so where
 /// that is too small, the request's budget is lowered and all is planned again.
-fn build(launcher: &Launcher, request: &mut Request, tables: &Tables) -> Result<(Arc<[Pass]>, Vec<Entry>)> {
+fn build(
+    launcher: &Launcher,
+    request: &mut Request,
+    tables: &Tables,
+) -> Result<(Arc<[KernelPass]>, Vec<Entry>)> {
     'plan: loop {
         let passes = tables.passes.get(request, || request.passes().into());
         // What is too large is refused before anything is built for it.
@@ -119,10 +123,10 @@ fn build(launcher: &Launcher, request: &mut Request, tables: &Tables) -> Result<
 }
 
 /// The values that one frame takes in each work array, and the most that it takes anywhere.
-fn frame_sizes(request: &Request, passes: &[Pass]) -> Result<([usize; 4], usize)> {
+fn frame_sizes(request: &Request, passes: &[KernelPass]) -> Result<([usize; 4], usize)> {
     let mut sizes = [0; 4];
     for pass in passes {
-        if let Memory::Work(index) = pass.to.memory {
+        if let Storage::Work(index) = pass.to.memory {
             sizes[index] = pass.to.layout.size().max(sizes[index]);
         }
     }
@@ -144,8 +148,8 @@ fn filtering(gains: &Gains) -> Action {
 }
 
 /// More than a typical GPU has would gain nothing, so a device with more runs the same kernels.
-fn budget(limits: &Limits) -> Budget {
-    Budget {
+fn budget(limits: &Limits) -> GroupBudget {
+    GroupBudget {
         work_items: limits.max_work_group.min(limits.max_work_items[0]).min(1024),
         // Drivers keep a little for themselves.
         local_bytes: limits.local_memory.min(48 << 10).saturating_sub(64),

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::array::{Array, Direction, Layout};
+use super::array::{Array, Layout, Orientation};
 use super::butterfly;
 use super::geometry::Geometry;
 
@@ -26,13 +26,13 @@ pub(super) enum Constants {
 
 /// Statements that run on each value, with the tables and macros that they use.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Code {
+pub(super) struct Snippet {
     pub statements: String,
     pub tables: Vec<(&'static str, Constants)>,
     pub macros: String,
 }
 
-impl Code {
+impl Snippet {
     pub fn new(statements: impl Into<String>) -> Self {
         Self { statements: statements.into(), ..Self::default() }
     }
@@ -61,7 +61,7 @@ impl Code {
 /// The lines that a pass works on.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Lines {
-    pub direction: Direction,
+    pub direction: Orientation,
     /// Rows or columns in a frame.
     pub count: usize,
     /// The pieces into which each is cut. A kernel knows its piece as `piece`.
@@ -70,7 +70,7 @@ pub(super) struct Lines {
 
 /// A finished kernel, named `pass`. Its parameters are `from`, `to`, the tables, then [`SCALARS`].
 #[derive(Debug)]
-pub(super) struct Pass {
+pub(super) struct KernelPass {
     pub source: String,
     pub from: Array,
     pub to: Array,
@@ -82,7 +82,7 @@ pub(super) struct Pass {
 
 const SCALARS: &str = "ulong first_frame, uint frames, ulong ring_start, ulong ring_width";
 
-impl Pass {
+impl KernelPass {
     pub fn global_size(&self, frames: usize) -> usize {
         (frames * self.lines_per_frame).div_ceil(self.lanes) * self.work_items
     }
@@ -93,7 +93,7 @@ pub(super) struct Draft {
     geometry: Geometry,
     lines: Lines,
     from: Array,
-    code: Code,
+    code: Snippet,
     twiddles: Vec<(usize, usize)>,
     /// The distance in the line between neighbouring values of a piece.
     spacing: usize,
@@ -102,7 +102,7 @@ pub(super) struct Draft {
 
 impl Draft {
     pub fn new(geometry: Geometry, lines: Lines, from: Array) -> Self {
-        let code = Code::new("int i = piece + t * PIECES;\n");
+        let code = Snippet::new("int i = piece + t * PIECES;\n");
         Self {
             geometry,
             lines,
@@ -120,7 +120,7 @@ impl Draft {
     }
 
     /// Runs `code` on every value. It also sees the value's index in its piece, `t + slot`.
-    pub fn map(&mut self, code: Code) {
+    pub fn map(&mut self, code: Snippet) {
         let (radix, spacing) = (self.geometry.radices[0], self.spacing);
         self.push(&format!(
             "EACH({radix}) {{\nconst int slot = SLOT({radix}), c = slot * {spacing};\n\
@@ -175,9 +175,9 @@ impl Draft {
     }
 
     /// Runs `store` on the first half of a line of `n` values, with value n − (i + c) as `mirror`.
-    pub fn fold(&mut self, n: usize, store: Code) {
+    pub fn fold(&mut self, n: usize, store: Snippet) {
         self.claim_shared();
-        self.map(Code::new(format!("if (i + c > {n} / 2 && i + c < {n}) MIRROR({n} - i - c) = z;")));
+        self.map(Snippet::new(format!("if (i + c > {n} / 2 && i + c < {n}) MIRROR({n} - i - c) = z;")));
         self.push("SYNC;");
         self.map(store.within(&format!(
             "if (live && i + c <= {n} / 2) {{\n\
@@ -186,16 +186,16 @@ impl Draft {
     }
 
     /// The reverse of [`Self::fold`]: `load` sets both `z` and `mirror`.
-    pub fn unfold(&mut self, n: usize, load: Code) {
+    pub fn unfold(&mut self, n: usize, load: Snippet) {
         self.claim_shared();
         self.map(load.within(&format!(
             "if (i + c <= {n} / 2) {{\nfloat2 mirror = 0;\nif (live) {{\n@\n}}\nMIRROR(i + c) = mirror;\n}}"
         )));
         self.push("SYNC;");
-        self.map(Code::new(format!("if (i + c > {n} / 2 && i + c < {n}) z = MIRROR({n} - i - c);")));
+        self.map(Snippet::new(format!("if (i + c > {n} / 2 && i + c < {n}) z = MIRROR({n} - i - c);")));
     }
 
-    pub fn finish(mut self, to: Array) -> Pass {
+    pub fn finish(mut self, to: Array) -> KernelPass {
         let Geometry { length, threads, lanes, interleaved, turns, .. } = self.geometry;
         let Lines { direction, count, pieces } = self.lines;
         if !self.twiddles.is_empty() {
@@ -205,8 +205,8 @@ impl Draft {
         let padded = if count >= 8 * lanes { count.next_multiple_of(lanes) } else { count };
         let lines_per_frame = padded * pieces;
         let (across, piece) = match direction {
-            Direction::Rows => (format!("line / PIECES % {padded}"), "line % PIECES".to_owned()),
-            Direction::Columns => (format!("line % {padded}"), format!("line / {padded} % PIECES")),
+            Orientation::Rows => (format!("line / PIECES % {padded}"), "line % PIECES".to_owned()),
+            Orientation::Columns => (format!("line % {padded}"), format!("line / {padded} % PIECES")),
         };
         let live = match (lines_per_frame.is_multiple_of(lanes), padded == count) {
             (true, true) => "true".to_owned(),
@@ -225,8 +225,9 @@ impl Draft {
             .map(|&r| butterfly::function(r))
             .collect();
         let (work_items, values) = (self.geometry.work_items(), self.geometry.values());
-        let (cells, interleaved) = (self.geometry.local_bytes().div_ceil(8).max(1), u8::from(interleaved));
-        let Code { statements, macros, tables } = self.code;
+        let cells = self.geometry.local_bytes().div_ceil(8).max(1);
+        let interleaved = u8::from(interleaved);
+        let Snippet { statements, macros, tables } = self.code;
         let source = format!(
             "#define LENGTH {length}
 #define THREADS {threads}
@@ -251,7 +252,7 @@ UNROLL for (int k = 0; k < {values}; k++) v[k] = 0;
 "
         );
         let tables = tables.into_iter().map(|(_, table)| table).collect();
-        Pass { source, from: self.from, to, tables, work_items, lanes, lines_per_frame }
+        KernelPass { source, from: self.from, to, tables, work_items, lanes, lines_per_frame }
     }
 }
 

@@ -4,20 +4,20 @@
 //! imaginary. Rows of odd width go in pairs, one as the real part and one as the imaginary. Either way, values k and
 //! n − k of the transform hold value k of both parts' spectra.
 
-use super::array::{Array, Element, Layout, Memory};
+use super::array::{Array, ElementType, Layout, Storage};
 use super::axis::End;
-use super::pass::Code;
+use super::pass::Snippet;
 
 /// The real frames on one side of an operation.
 #[derive(Clone, Copy)]
-pub(super) struct RealRows {
+pub(super) struct RealFrames {
     pub width: usize,
     pub height: usize,
     /// Whether the slice starts on an 8-byte boundary.
     pub aligned: bool,
 }
 
-impl RealRows {
+impl RealFrames {
     fn paired(&self) -> bool {
         self.width % 2 == 1
     }
@@ -28,18 +28,18 @@ impl RealRows {
     }
 
     /// The array, and the places of a value's real and imaginary parts unless one access reaches both.
-    fn samples(&self, memory: Memory, name: &str) -> (Array, Option<[String; 2]>) {
+    fn samples(&self, memory: Storage, name: &str) -> (Array, Option<[String; 2]>) {
         let array = |width, element| Array { memory, layout: Layout::row_major(width, self.height), element };
         if self.paired() {
             (
-                array(self.width, Element::Real),
+                array(self.width, ElementType::Real),
                 Some([0, 1].map(|k| format!("{name}(2 * across + {k}, i, c)"))),
             )
         } else if self.aligned {
-            (array(self.width / 2, Element::RealPair), None)
+            (array(self.width / 2, ElementType::RealPair), None)
         } else {
             (
-                array(self.width, Element::Real),
+                array(self.width, ElementType::Real),
                 Some([0, 1].map(|k| format!("{name}(across, 2 * i, 2 * c + {k})"))),
             )
         }
@@ -51,20 +51,20 @@ impl RealRows {
     }
 
     pub fn load_samples(&self) -> End {
-        match self.samples(Memory::Input, "FROM") {
+        match self.samples(Storage::Input, "FROM") {
             (array, None) => End::load(array),
             (array, Some([x, y])) => {
-                let code = Code::new(format!("z = (float2)({x}, {} ? {y} : 0.0f);", self.has_second()));
+                let code = Snippet::new(format!("z = (float2)({x}, {} ? {y} : 0.0f);", self.has_second()));
                 End { array, code, folded: false }
             }
         }
     }
 
     pub fn store_samples(&self) -> End {
-        match self.samples(Memory::Output, "TO") {
+        match self.samples(Storage::Output, "TO") {
             (array, None) => End::store(array),
             (array, Some([x, y])) => {
-                let code = Code::new(format!("{x} = z.x;\nif ({}) {y} = z.y;", self.has_second()));
+                let code = Snippet::new(format!("{x} = z.x;\nif ({}) {y} = z.y;", self.has_second()));
                 End { array, code, folded: false }
             }
         }
@@ -76,12 +76,12 @@ impl RealRows {
             "const float2 a = 0.5f * (z + conjugate(mirror)), d = -0.5f * times_i(z - conjugate(mirror));\n@";
         let n = self.width / 2;
         let code = if self.paired() {
-            Code::new(format!(
+            Snippet::new(format!(
                 "TO(2 * across, i, c) = a;\nif ({}) TO(2 * across + 1, i, c) = d;",
                 self.has_second()
             ))
         } else {
-            Code::new(format!(
+            Snippet::new(format!(
                 "const float2 turned = times(d, ROW_ROOTS(i + c));
 TO(across, i, c) = a + turned;
 if (2 * (i + c) != {n}) TO(across, {n} - i, -c) = conjugate(a - turned);"
@@ -96,14 +96,14 @@ if (2 * (i + c) != {n}) TO(across, {n} - i, -c) = conjugate(a - turned);"
     pub fn load_spectrum(&self, array: Array) -> End {
         let n = self.width / 2;
         let code = if self.paired() {
-            Code::new(format!(
+            Snippet::new(format!(
                 "float2 a = FROM(2 * across, i, c), d = 0;
 if ({}) d = FROM(2 * across + 1, i, c);
 if (i + c == 0) a.y = d.y = 0;",
                 self.has_second()
             ))
         } else {
-            Code::new(format!(
+            Snippet::new(format!(
                 "float2 low = FROM(across, i, c), high = conjugate(FROM(across, {n} - i, -c));
 if (i + c == 0) low.y = high.y = 0;
 const float2 a = low + high, d = times(low - high, conjugate(ROW_ROOTS(i + c)));"

@@ -5,9 +5,10 @@
 //! such that the few lines in a work-group of the pass that writes it fill whole sectors.
 
 use super::array::Layout;
-use super::axis::Axis;
+use super::axis::FrameAxis;
 use super::plan::Action;
 
+/// The complex values in 32 bytes, which is the least that a GPU moves to or from its memory.
 const SECTOR: usize = 4;
 
 /// The lines that a work-group of each pass takes, and the layouts that suit them.
@@ -21,7 +22,7 @@ pub(super) struct Tiling {
 }
 
 impl Tiling {
-    pub fn choose(rows: Axis, columns: Axis, action: Action) -> Self {
+    pub fn choose(rows: FrameAxis, columns: FrameAxis, action: Action) -> Self {
         let plain = Layout::row_major(columns.count, columns.length);
         let tiled = |tile_width, rows: usize| Layout {
             tile_width,
@@ -30,16 +31,16 @@ impl Tiling {
         };
         // Small work-groups share a compute unit, and one computes while another waits for memory. But the caller's
         // arrays have no tiles, so a column pass that reads or writes one needs neighbouring columns.
-        let column_lanes = match (Axis::padded_length(columns.length), action) {
+        let column_lanes = match (FrameAxis::padded_length(columns.length), action) {
             (..=1024, _) | (_, Action::Forward) | (4097.., Action::Inverse) => SECTOR,
             (..=2048, _) | (_, Action::Inverse) => 2,
             _ => 1,
         };
-        if plain.height < SECTOR || (Axis { lanes: column_lanes, ..columns }).geometry(false).is_none() {
+        if plain.height < SECTOR || (FrameAxis { lanes: column_lanes, ..columns }).geometry(false).is_none() {
             return Self { row_lanes: 1, column_lanes: SECTOR, for_columns: plain, for_rows: plain };
         }
-        let two_rows_fit =
-            Axis::padded_length(rows.length) <= 4096 && Axis { lanes: 2, ..rows }.geometry(true).is_some();
+        let two_rows_fit = FrameAxis::padded_length(rows.length) <= 4096
+            && FrameAxis { lanes: 2, ..rows }.geometry(true).is_some();
         let row_lanes = if column_lanes < SECTOR && two_rows_fit { 2 } else { 1 };
         let for_columns = tiled(SECTOR / row_lanes, 8);
         let for_rows =

@@ -26,7 +26,9 @@ const fn inverse_factorials<const N: usize>(first: usize, step: usize) -> [f64; 
 /// Even and odd powers are summed apart, which halves the chain of dependent operations. `N` is even.
 #[inline(always)]
 fn polynomial<const N: usize>(x: f64, coefficients: [f64; N]) -> f64 {
-    let (square, mut even, mut odd) = (x * x, coefficients[N - 2], coefficients[N - 1]);
+    let square = x * x;
+    let mut even = coefficients[N - 2];
+    let mut odd = coefficients[N - 1];
     for pair in (0..N / 2 - 1).rev() {
         even = even * square + coefficients[2 * pair];
         odd = odd * square + coefficients[2 * pair + 1];
@@ -106,7 +108,7 @@ const fn twice_inverse_odds<const N: usize>() -> [f64; N] {
     values
 }
 
-/// For angles that are not [far](is_far_angle).
+/// This is right only for angles that are not [far](is_far_angle).
 #[inline(always)]
 fn sin_cos(x: f64) -> (f64, f64) {
     let rounded = x * FRAC_2_PI + ROUNDER;

@@ -69,8 +69,9 @@ impl<T: Real> Summary<'_, T> {
         if low >= high {
             return cells(start, end);
         }
-        let (mut upper, mut lower, mut level) =
-            (cells(start, low * GROUP), cells(high * GROUP, end), self.entries);
+        let mut upper = cells(start, low * GROUP);
+        let mut lower = cells(high * GROUP, end);
+        let mut level = self.entries;
         for places in levels(self.extent / GROUP) {
             while low < high && low % FAN != 0 {
                 upper = terms.fold.merge(upper, level[low * count + index]);

@@ -65,7 +65,9 @@ impl<'a, T: Real> Windows<'a, T> {
             self.upper.chunks_mut(height).zip(self.lower.chunks_mut(height)).enumerate()
         {
             let (terms, steps) = (&terms[run * height..], upper.len() - 1);
-            let (above, common, below) = (&terms[..steps], &terms[steps..height], &terms[height..][..steps]);
+            let above = &terms[..steps];
+            let common = &terms[steps..height];
+            let below = &terms[height..][..steps];
             spread(fold, above, fold.total(common), below, upper, lower);
         }
     }

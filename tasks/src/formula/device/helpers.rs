@@ -2,7 +2,7 @@
 
 use crate::api::opencl::Helper;
 
-/// It is a declaration, so that its types and macros come before every function's code.
+/// All of this helper is a declaration, so that its types and macros come before every function's code.
 pub static CELLS: Helper = Helper::new("calc_cells", include_str!("cells.cl"), "");
 
 pub static DECIMAL: Helper = Helper::new("calc_decimal", "", include_str!("decimal.cl")).uses(&[&CELLS]);

@@ -16,7 +16,9 @@ use crate::api::opencl::Launcher;
 const HIGHEST_WITHOUT_PYRAMID: i64 = 32;
 /// A kernel can count on only 1,024 bytes of arguments. More columns than this are first copied into one table.
 const MOST_COLUMN_ARGUMENTS: usize = 32;
-const MOST_STEPS_OF_SHORT: usize = 48;
+/// A longer formula is slow to compile in several copies, one for each row of a work-item.
+const MOST_STEPS_TO_UNROLL: usize = 48;
+/// The work-items of a group: four warps of an NVIDIA GPU.
 const WORK_GROUP: usize = 128;
 
 /// How the columns reach a kernel.
@@ -38,18 +40,18 @@ pub(super) struct Kernels {
     /// Long ranges that are the same for every row.
     fixed: Vec<Range>,
     inputs: Inputs,
-    /// It has no ranges, and so few steps that several copies of them compile quickly.
-    is_short: bool,
+    /// Whether the formula has no ranges, and so few steps that several copies of them compile quickly.
+    is_unrolled: bool,
 }
 
 impl Kernels {
-    /// For a task whose arguments are the program's columns, and then the result.
+    /// The kernels for a task whose arguments are the program's columns, and then the result.
     pub fn new(program: &Program) -> Self {
         let gathers = program.columns.len() > MOST_COLUMN_ARGUMENTS;
         Self::with(program, if gathers { Inputs::Gathered } else { Inputs::Separate })
     }
 
-    /// For a task whose arguments are a host value, all the columns one after another, and the result.
+    /// The kernels for a task whose arguments are a host value, all the columns one after another, and the result.
     pub fn packed(program: &Program) -> Self {
         Self::with(program, Inputs::Packed)
     }
@@ -62,13 +64,13 @@ impl Kernels {
             }
         }
         let pyramids = Pyramids::new(program.ranges(), HIGHEST_WITHOUT_PYRAMID);
-        let is_short = program.steps.len() <= MOST_STEPS_OF_SHORT && program.ranges().next().is_none();
-        Self { pyramids, fixed, inputs, is_short }
+        let is_unrolled = program.steps.len() <= MOST_STEPS_TO_UNROLL && program.ranges().next().is_none();
+        Self { pyramids, fixed, inputs, is_unrolled }
     }
 
     /// A short formula waits for memory, and a second row gives it more loads to wait for at once.
     fn rows_per_item(&self) -> usize {
-        if self.is_short { 2 } else { 1 }
+        if self.is_unrolled { 2 } else { 1 }
     }
 
     /// `key` tells this program from others that the same task runs.

@@ -118,12 +118,13 @@ impl Kernels {
     fn row<T: Real>(&self, program: &Program, turn: usize) -> String {
         let store = format!("    AT(result, row - 1) = v{};\n", program.result());
         let checked = self.values::<T>(program, turn, true) + &store;
-        if !self.is_short {
+        if !self.is_unrolled {
             return checked;
         }
         let sum = Vec::from_iter(witnesses(program).map(|id| format!("v{id}"))).join(" + ");
-        let (unchecked, store, checked) =
-            (self.values::<T>(program, turn, false), indented(&store), indented(&checked));
+        let unchecked = self.values::<T>(program, turn, false);
+        let store = indented(&store);
+        let checked = indented(&checked);
         format!("{unchecked}    if (isfinite({sum})) {{\n{store}    }} else {{\n{checked}    }}\n")
     }
 

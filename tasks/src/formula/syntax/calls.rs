@@ -2,7 +2,7 @@
 
 use super::parser::{Meaning, Operand, Parser};
 use super::{MAX_RANGES, MAX_ROW, MAX_WEIGHTS, Parsed, Span};
-use crate::formula::functions::{self, Form};
+use crate::formula::functions::{self, Definition};
 use crate::formula::program::{Node, NodeId, Part};
 use crate::formula::range::{Factor, Range, Row, Terms};
 use crate::formula::total::Fold;
@@ -22,7 +22,7 @@ impl Parser<'_> {
             return Err(self.error(span, message));
         };
         let mut arguments = match (arguments, form) {
-            (None, Form::Truth(_)) => Vec::new(),
+            (None, Definition::Truth(_)) => Vec::new(),
             (None, _) => return Err(self.error(span, format!("{name} needs parentheses: {name}(…)"))),
             (Some(arguments), _) => arguments,
         };
@@ -38,8 +38,8 @@ impl Parser<'_> {
             return Err(self.error(place, format!("{name} takes {wanted}, not {}", arguments.len())));
         }
         let takes_columns = match form {
-            Form::Total(_) | Form::Average => arguments.len() == 1,
-            _ => matches!(form, Form::SumOfProducts),
+            Definition::Total(_) | Definition::Average => arguments.len() == 1,
+            _ => matches!(form, Definition::SumOfProducts),
         };
         for argument in arguments.iter_mut().filter(|argument| takes_columns && argument.is_bare_name) {
             if let Meaning::Cells(_, rows) = &mut argument.meaning {
@@ -47,19 +47,19 @@ impl Parser<'_> {
             }
         }
         Ok(match form {
-            Form::Truth(truth) => self.program.number(truth.into()),
-            Form::Constant(number) => self.program.number(number),
-            Form::Plain(function) => {
+            Definition::Truth(truth) => self.program.number(truth.into()),
+            Definition::Constant(number) => self.program.number(number),
+            Definition::Plain(function) => {
                 let mut operands = self.values(&arguments)?;
                 operands.resize_with(function.arity, || self.program.number(0.0));
                 self.program.apply(function, &operands)
             }
-            Form::Total(fold) => self.total(fold, &arguments)?,
-            Form::Average => {
+            Definition::Total(fold) => self.total(fold, &arguments)?,
+            Definition::Average => {
                 let operands = [self.total(Fold::Sum, &arguments)?, self.total(Fold::Count, &arguments)?];
                 self.program.apply(&functions::DIVIDE, &operands)
             }
-            Form::SumOfProducts => self.sum_of_products(&arguments)?,
+            Definition::SumOfProducts => self.sum_of_products(&arguments)?,
         })
     }
 
@@ -94,8 +94,8 @@ impl Parser<'_> {
     }
 
     fn sum_of_products(&mut self, arguments: &[Operand]) -> Parsed<NodeId> {
-        let first = Shape::of(&arguments[0]);
-        if let Some(odd) = arguments.iter().find(|argument| Shape::of(argument) != first) {
+        let first = OperandShape::of(&arguments[0]);
+        if let Some(odd) = arguments.iter().find(|argument| OperandShape::of(argument) != first) {
             let hint = match arguments.iter().any(|argument| argument.is_bare_name) {
                 true => "; here [name] is the column below its header, and [@name] this row's cell",
                 false => "",
@@ -139,13 +139,13 @@ impl Parser<'_> {
 
 /// Equal for arguments that have as many rows and columns as each other, whichever row is computed.
 #[derive(PartialEq)]
-struct Shape {
+struct OperandShape {
     columns: usize,
     grows: bool,
     distance: i64,
 }
 
-impl Shape {
+impl OperandShape {
     fn of(argument: &Operand) -> Self {
         match &argument.meaning {
             Meaning::Value(_) => Self { columns: 1, grows: false, distance: 0 },

@@ -13,9 +13,9 @@ const MAX_CHARACTERS: usize = 8192;
 const MAX_NESTING: usize = 64;
 const MAX_COLUMNS: usize = 1024;
 const MAX_ROW: i64 = 1 << 40;
-/// Of ranges, each counted once for every column that it spans.
+/// The most ranges, each counted once for every column that it spans.
 const MAX_RANGES: usize = 2048;
-/// Of the rows in a product of sliding and fixed ranges, which shares no work between rows.
+/// The most rows in a product of sliding and fixed ranges, which shares no work between rows.
 const MAX_WEIGHTS: i64 = 1 << 14;
 
 type Span = std::ops::Range<usize>;

@@ -6,7 +6,7 @@ use super::token::{Token, tokens};
 use super::{MAX_CHARACTERS, MAX_COLUMNS, MAX_NESTING, MAX_ROW, ParseError, Parsed, Span};
 use crate::formula::Column;
 use crate::formula::functions::{self, Function};
-use crate::formula::program::{Builder, Node, NodeId, Program};
+use crate::formula::program::{Node, NodeId, Program, ProgramBuilder};
 use crate::formula::range::Row;
 
 /// From the loosest to the tightest. All group from the left, `^` too.
@@ -28,7 +28,7 @@ static OPERATORS: [&[(&str, &Function)]; 4] = [
 pub(super) struct Operand {
     pub meaning: Meaning,
     pub span: Span,
-    /// It is `[name]` alone, which a total may take for the whole column.
+    /// Whether the operand is `[name]` alone, which a total may take for the whole column.
     pub is_bare_name: bool,
 }
 
@@ -46,7 +46,7 @@ pub(super) enum Meaning {
 
 pub(super) struct Parser<'a> {
     pub text: &'a str,
-    pub program: Builder,
+    pub program: ProgramBuilder,
     pub ranges: usize,
     tokens: Vec<(Token<'a>, Span)>,
     next: usize,
@@ -63,8 +63,16 @@ pub fn parse(text: &str, omitted: &[i64]) -> Parsed<Program> {
     }
     let tokens = tokens(text)?;
     let columns = columns(text, &tokens)?;
-    let mut parser =
-        Parser { text, program: Builder::default(), ranges: 0, tokens, next: 0, columns, depth: 0, omitted };
+    let mut parser = Parser {
+        text,
+        program: ProgramBuilder::default(),
+        ranges: 0,
+        tokens,
+        next: 0,
+        columns,
+        depth: 0,
+        omitted,
+    };
     parser.take("=");
     let whole = parser.binary(0)?;
     match parser.peek() {
@@ -259,7 +267,9 @@ impl<'a> Parser<'a> {
     }
 
     fn arguments(&mut self) -> Parsed<Vec<Operand>> {
-        let (mut arguments, mut decimal_comma, mut semicolons) = (Vec::new(), None, false);
+        let mut arguments = Vec::new();
+        let mut decimal_comma = None;
+        let mut semicolons = false;
         let mut more = self.peek() != Token::Symbol(")");
         while more {
             arguments.push(match self.peek() {
