@@ -23,6 +23,7 @@
 //! [`manual::limits`] says what later versions keep.
 
 #![warn(missing_debug_implementations, clippy::print_stdout, clippy::print_stderr)]
+#![forbid(unsafe_code)]
 
 mod builder;
 #[cfg(any(doc, doctest))]

@@ -28,6 +28,7 @@ fn cgroup_limit(mount: &Path, groups: &str) -> Option<u64> {
 }
 
 #[cfg(unix)]
+#[allow(unsafe_code)]
 fn installed() -> Option<u64> {
     // SAFETY: it only answers a question.
     let ask = |name| u64::try_from(unsafe { libc::sysconf(name) }).ok();
@@ -35,6 +36,7 @@ fn installed() -> Option<u64> {
 }
 
 #[cfg(windows)]
+#[allow(unsafe_code)]
 fn installed() -> Option<u64> {
     #[link(name = "kernel32")]
     // SAFETY: this is its signature, and it writes only that number.

@@ -11,8 +11,8 @@ use super::types::RustType;
 use super::{Launcher, Location, Memory, work_group};
 use crate::program::Function;
 
-/// Drivers count some local memory of their own in a kernel's, without taking it from the device's limit. NVIDIA's
-/// counts 1 KiB, and a few bytes for alignment.
+/// Drivers count some local memory of their own in a kernel's, without taking it from the device's limit.
+/// This allows them 1 KiB, and some padding.
 const DRIVER_LOCAL_MEMORY: usize = 1024 + 64;
 
 fn invalid(message: String) -> Error {

@@ -16,11 +16,11 @@ type Describe = dyn Fn(&mut Launcher<'_>) -> Result<()> + Send + Sync;
 
 /// How a task runs on an OpenCL device.
 pub struct Kernel {
-    form: Form,
+    form: KernelForm,
     local_size: Option<[usize; 3]>,
 }
 
-enum Form {
+enum KernelForm {
     Simple { source: Source, name: String },
     Described(Box<Describe>),
 }
@@ -33,7 +33,7 @@ impl Kernel {
     /// For every argument list that the task's check accepts, the kernel stays within its arguments, writes only
     /// the mutable ones, and has no data race.
     pub unsafe fn from_source(source: impl Into<Source>, name: &str) -> Self {
-        Self { form: Form::Simple { source: source.into(), name: name.into() }, local_size: None }
+        Self { form: KernelForm::Simple { source: source.into(), name: name.into() }, local_size: None }
     }
 
     /// The launches that `describe` asks for. It is called for each task, on the device's thread, so it should be
@@ -47,7 +47,7 @@ impl Kernel {
     pub unsafe fn described(
         describe: impl Fn(&mut Launcher<'_>) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        Self { form: Form::Described(Box::new(describe)), local_size: None }
+        Self { form: KernelForm::Described(Box::new(describe)), local_size: None }
     }
 
     /// Fixes the size of the work-group, wherever the worker would otherwise choose it.
@@ -63,8 +63,8 @@ impl Kernel {
 
     fn describe(&self, launcher: &mut Launcher<'_>) -> Result<()> {
         match &self.form {
-            Form::Described(describe) => describe(launcher),
-            Form::Simple { source, name } => {
+            KernelForm::Described(describe) => describe(launcher),
+            KernelForm::Simple { source, name } => {
                 let program = launcher.program((), || source.clone())?;
                 let mut enqueue = launcher.enqueue(&launcher.entry(&program, name)?);
                 for (index, parameter) in launcher.shapes().parameters().iter().enumerate() {

@@ -26,13 +26,13 @@ pub struct ProgramCache {
     pub(crate) limits: Limits,
     threads: RefCell<BuildThreads>,
     /// By the key's hash and type, so that keys of any type are found without allocating. A collision evicts.
-    slots: RefCell<BTreeMap<(u64, TypeId), Slot>>,
+    slots: RefCell<BTreeMap<(u64, TypeId), CachedProgram>>,
     lookups: Cell<u64>,
     /// The tasks whose latest description waited for a build, by their ids.
     waiting: BTreeMap<u64, Waiting>,
 }
 
-struct Slot {
+struct CachedProgram {
     /// The task's id and its key.
     key: Box<dyn Any + Send>,
     build: Arc<Build>,
@@ -74,7 +74,7 @@ impl ProgramCache {
         let build = self.find_or_start(source().expand()?);
         self.slots
             .borrow_mut()
-            .insert(hash, Slot { key: Box::new(key), build: Arc::clone(&build), last_use });
+            .insert(hash, CachedProgram { key: Box::new(key), build: Arc::clone(&build), last_use });
         self.evict();
         Ok(build)
     }

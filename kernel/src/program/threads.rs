@@ -23,11 +23,11 @@ pub(super) struct BuildThreads {
 
 struct Shared {
     compiler: Box<dyn Compiler>,
-    queue: Mutex<Queue>,
+    backlog: Mutex<Backlog>,
 }
 
 #[derive(Default)]
-struct Queue {
+struct Backlog {
     builds: VecDeque<Arc<Build>>,
     /// The threads that will look at `builds` again before they end.
     threads: usize,
@@ -38,7 +38,7 @@ impl BuildThreads {
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let max_threads = if compiler.is_thread_safe() { cores.clamp(MIN_THREADS, MAX_THREADS) } else { 0 };
         Self {
-            shared: Arc::new(Shared { compiler, queue: Mutex::default() }),
+            shared: Arc::new(Shared { compiler, backlog: Mutex::default() }),
             handles: Vec::new(),
             max_threads,
         }
@@ -47,19 +47,19 @@ impl BuildThreads {
     /// Has a thread run the build. If there can be none, the caller runs it.
     pub(super) fn start(&mut self, build: Arc<Build>) {
         self.handles.retain(|handle| !handle.is_finished());
-        let mut queue = self.shared.queue.lock();
-        if queue.threads < self.max_threads {
+        let mut backlog = self.shared.backlog.lock();
+        if backlog.threads < self.max_threads {
             let shared = Arc::clone(&self.shared);
             let builder = thread::Builder::new().name("cerium-build".into()).stack_size(STACK_BYTES);
             if let Ok(handle) = builder.spawn(move || shared.build_until_empty()) {
                 self.handles.push(handle);
-                queue.threads += 1;
+                backlog.threads += 1;
             }
         }
-        if queue.threads > 0 {
-            queue.builds.push_back(build);
+        if backlog.threads > 0 {
+            backlog.builds.push_back(build);
         } else {
-            drop(queue);
+            drop(backlog);
             build.run(&*self.shared.compiler);
         }
     }
@@ -68,12 +68,12 @@ impl BuildThreads {
 impl Shared {
     fn build_until_empty(&self) {
         loop {
-            let mut queue = self.queue.lock();
-            let Some(build) = queue.builds.pop_front() else {
-                queue.threads -= 1;
+            let mut backlog = self.backlog.lock();
+            let Some(build) = backlog.builds.pop_front() else {
+                backlog.threads -= 1;
                 return;
             };
-            drop(queue);
+            drop(backlog);
             build.run(&*self.compiler);
         }
     }
@@ -82,7 +82,7 @@ impl Shared {
 impl Drop for BuildThreads {
     /// A compiler cannot be interrupted, so the builds that have begun are waited for.
     fn drop(&mut self) {
-        let unstarted = std::mem::take(&mut self.shared.queue.lock().builds);
+        let unstarted = std::mem::take(&mut self.shared.backlog.lock().builds);
         for build in unstarted {
             build.abandon("the device was closed before the kernel was built");
         }

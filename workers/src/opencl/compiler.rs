@@ -12,7 +12,7 @@ use opencl3::program as cl;
 
 use super::build_log::{blames_a_line, relocate};
 use super::context::Context;
-use super::driver::{Code, KernelHandle, ProgramHandle, explain, text};
+use super::driver::{ErrorCode, KernelHandle, ProgramHandle, explain, text};
 use super::kernel::NativeKernel;
 use super::signals;
 
@@ -87,13 +87,13 @@ impl DriverCompiler {
         }
     }
 
-    fn build_program(&self, program: &ProgramHandle) -> Result<(), Code> {
+    fn build_program(&self, program: &ProgramHandle) -> Result<(), ErrorCode> {
         let devices = [self.context.device.id.raw()];
         cl::build_program(program.raw(), &devices, &c_string(&self.options)?, None, ptr::null_mut())
     }
 
     /// The kernels of a program that was built from source.
-    fn functions(&self, program: &ProgramHandle) -> Result<Vec<Function>, Code> {
+    fn functions(&self, program: &ProgramHandle) -> Result<Vec<Function>, ErrorCode> {
         let names = text(&cl::get_program_data(program.raw(), cl::CL_PROGRAM_KERNEL_NAMES)?);
         let mut functions = Vec::new();
         for name in names.split_terminator(';') {
@@ -105,7 +105,12 @@ impl DriverCompiler {
         Ok(functions)
     }
 
-    fn function(&self, kernel: KernelHandle, name: &str, signature: Signature) -> Result<Function, Code> {
+    fn function(
+        &self,
+        kernel: KernelHandle,
+        name: &str,
+        signature: Signature,
+    ) -> Result<Function, ErrorCode> {
         let device = &self.context.device;
         let query = |what| clk::get_kernel_work_group_info(kernel.raw(), device.id.raw(), what);
         let required = Vec::<usize>::from(query(clk::CL_KERNEL_COMPILE_WORK_GROUP_SIZE)?);
@@ -130,7 +135,8 @@ impl DriverCompiler {
     /// Reads what [`encode`] wrote. `None` if the driver no longer accepts the binary.
     fn decode(&self, bytes: &[u8]) -> Option<Vec<Function>> {
         let nul = bytes.iter().position(|&byte| byte == 0)?;
-        let (lines, binary) = (&bytes[..nul], &bytes[nul + 1..]);
+        let lines = &bytes[..nul];
+        let binary = &bytes[nul + 1..];
         let devices = [self.context.device.id.raw()];
         // SAFETY: the cache's checksum has shown that this is what the same driver wrote, and the program is new.
         let program = unsafe {
@@ -160,7 +166,7 @@ fn encode(program: &ProgramHandle, functions: &[Function]) -> Option<Vec<u8>> {
     Some([lines.as_bytes(), &[0], binary].concat())
 }
 
-fn parameter(kernel: &KernelHandle, index: u32) -> Result<KernelParameter, Code> {
+fn parameter(kernel: &KernelHandle, index: u32) -> Result<KernelParameter, ErrorCode> {
     let string = |what| clk::get_kernel_arg_data(kernel.raw(), index, what).map(|bytes| text(&bytes));
     let number = |what| clk::get_kernel_arg_info(kernel.raw(), index, what);
     let space = match u32::from(number(clk::CL_KERNEL_ARG_ADDRESS_QUALIFIER)?) {
@@ -184,15 +190,15 @@ fn includes_a_file(source: &str) -> bool {
     directives.any(|directive| directive.trim_start().starts_with("include"))
 }
 
-fn transient(action: &str, code: Code) -> BuildError {
+fn transient(action: &str, code: ErrorCode) -> BuildError {
     BuildError::Transient(explain(action, code))
 }
 
-fn c_string(text: &str) -> Result<CString, Code> {
+fn c_string(text: &str) -> Result<CString, ErrorCode> {
     CString::new(text).map_err(|_| cl::CL_INVALID_VALUE)
 }
 
-fn create_kernel(program: &ProgramHandle, name: &str) -> Result<KernelHandle, Code> {
+fn create_kernel(program: &ProgramHandle, name: &str) -> Result<KernelHandle, ErrorCode> {
     let raw = clk::create_kernel(program.raw(), &c_string(name)?)?;
     // SAFETY: the kernel was just created.
     Ok(unsafe { KernelHandle::own(raw) })

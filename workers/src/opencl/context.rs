@@ -10,15 +10,15 @@ use opencl3::error_codes as codes;
 use opencl3::memory::{CL_MEM_READ_WRITE, create_buffer};
 use opencl3::types::cl_mem_flags;
 
-use super::discovery::Found;
-use super::driver::{BufferHandle, Code, ContextHandle, QueueHandle, explain};
+use super::discovery::FoundDevice;
+use super::driver::{BufferHandle, ContextHandle, ErrorCode, QueueHandle, explain};
 use super::operation::zero;
 
 /// Each device has a context of its own, so that its memory, its build logs and its loss are its own.
 pub(super) struct Context {
-    pub(super) device: Found,
+    pub(super) device: FoundDevice,
     /// For first touches and mappings, which must not wait behind tasks.
-    pub(super) service: QueueHandle,
+    pub(super) auxiliary: QueueHandle,
     /// Written to after an error, to learn whether the device still works.
     probe: BufferHandle,
     lost: OnceLock<String>,
@@ -26,7 +26,7 @@ pub(super) struct Context {
 }
 
 impl Context {
-    pub(super) fn open(device: &Found) -> Result<Self, Fault> {
+    pub(super) fn open(device: &FoundDevice) -> Result<Self, Fault> {
         let open = || {
             let raw = opencl3::context::context::create_context(
                 &[device.id.raw()],
@@ -36,8 +36,9 @@ impl Context {
             )?;
             // SAFETY: the context was just created.
             let handle = unsafe { ContextHandle::own(raw) };
-            let (service, probe) = (queue(&handle, device, false)?, buffer(&handle, CL_MEM_READ_WRITE, 4)?);
-            let context = Self { device: device.clone(), service, probe, lost: OnceLock::new(), handle };
+            let auxiliary = queue(&handle, device, false)?;
+            let probe = buffer(&handle, CL_MEM_READ_WRITE, 4)?;
+            let context = Self { device: device.clone(), auxiliary, probe, lost: OnceLock::new(), handle };
             // Touched now, so that a later probe needs no memory.
             context.touch(&context.probe, 4)?;
             Ok(context)
@@ -50,7 +51,7 @@ impl Context {
     }
 
     /// A buffer that may have no memory behind it yet.
-    pub(super) fn buffer(&self, flags: cl_mem_flags, bytes: usize) -> Result<BufferHandle, Code> {
+    pub(super) fn buffer(&self, flags: cl_mem_flags, bytes: usize) -> Result<BufferHandle, ErrorCode> {
         buffer(&self.handle, flags, bytes)
     }
 
@@ -62,10 +63,10 @@ impl Context {
     }
 
     /// Zeroes a buffer that nothing else uses, and waits: drivers allocate only at the first use.
-    fn touch(&self, buffer: &BufferHandle, bytes: usize) -> Result<(), Code> {
+    fn touch(&self, buffer: &BufferHandle, bytes: usize) -> Result<(), ErrorCode> {
         // SAFETY: the buffer is live, and the driver refuses a range beyond its end.
-        let event = unsafe { zero(&self.service, buffer.raw(), 0, bytes, &[]) }?;
-        self.service.flush()?;
+        let event = unsafe { zero(&self.auxiliary, buffer.raw(), 0, bytes, &[]) }?;
+        self.auxiliary.flush()?;
         let mut pace = Pace::new();
         while !event.is_complete()? {
             pace.pause();
@@ -75,7 +76,7 @@ impl Context {
 
     /// Classes an error. No code means "lost" on every driver, so the device is asked to do something.
     #[cold]
-    pub(super) fn fault(&self, action: &str, code: Code) -> Fault {
+    pub(super) fn fault(&self, action: &str, code: ErrorCode) -> Fault {
         let cause = explain(action, code);
         if self.lost.get().is_some() || self.touch(&self.probe, 4).is_err() {
             return Fault::Lost(self.lost.get_or_init(|| cause).clone());
@@ -98,8 +99,8 @@ impl Context {
 
     /// Classes the error of an allocation, where more codes mean a lack of memory.
     #[cold]
-    pub(super) fn allocation_fault(&self, action: &str, code: Code) -> Fault {
-        const SHORTAGES: [Code; 4] = [
+    pub(super) fn allocation_fault(&self, action: &str, code: ErrorCode) -> Fault {
+        const SHORTAGES: [ErrorCode; 4] = [
             codes::CL_OUT_OF_RESOURCES,
             codes::CL_OUT_OF_HOST_MEMORY,
             codes::CL_INVALID_BUFFER_SIZE,
@@ -112,13 +113,13 @@ impl Context {
     }
 }
 
-fn queue(context: &ContextHandle, device: &Found, timed: bool) -> Result<QueueHandle, Code> {
+fn queue(context: &ContextHandle, device: &FoundDevice, timed: bool) -> Result<QueueHandle, ErrorCode> {
     let properties = if timed { CL_QUEUE_PROFILING_ENABLE } else { 0 };
     // SAFETY: the context is this device's, and the new queue has no other owner.
     unsafe { Ok(QueueHandle::own(create_command_queue(context.raw(), device.id.raw(), properties)?)) }
 }
 
-fn buffer(context: &ContextHandle, flags: cl_mem_flags, bytes: usize) -> Result<BufferHandle, Code> {
+fn buffer(context: &ContextHandle, flags: cl_mem_flags, bytes: usize) -> Result<BufferHandle, ErrorCode> {
     // SAFETY: no host pointer is given, and the new buffer has no other owner.
     unsafe { Ok(BufferHandle::own(create_buffer(context.raw(), flags, bytes, ptr::null_mut())?)) }
 }

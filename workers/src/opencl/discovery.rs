@@ -55,7 +55,7 @@ pub fn survey() -> Survey {
 
 /// A usable device.
 #[derive(Clone)]
-pub(super) struct Found {
+pub(super) struct FoundDevice {
     pub(super) id: DeviceId,
     pub(super) info: DeviceInfo,
     pub(super) limits: Limits,
@@ -82,7 +82,7 @@ pub(super) struct Quirks {
 
 #[derive(Default)]
 pub(super) struct Machine {
-    pub(super) devices: Vec<Found>,
+    pub(super) devices: Vec<FoundDevice>,
     pub(super) problems: Vec<String>,
 }
 
@@ -112,7 +112,11 @@ impl Machine {
             Err(code) => {
                 self.problems.push(format!("{}: {DRIVERS}", explain("listing OpenCL drivers", code)));
             }
-            Ok(platforms) => platforms.into_iter().enumerate().for_each(|(at, id)| self.search(at, id)),
+            Ok(platforms) => {
+for (index, platform) in platforms.into_iter().enumerate() {
+self.search(index, platform);
+}
+}
         }
     }
 
@@ -120,7 +124,7 @@ impl Machine {
     fn drop_duplicates(&mut self) {
         self.devices.sort_by_key(|found| found.has_generic_driver);
         for found in std::mem::take(&mut self.devices) {
-            let is_twin = |kept: &&Found| {
+            let is_twin = |kept: &&FoundDevice| {
                 [kept.info.class, found.info.class].iter().all(|&class| class != Class::Cpu)
                     && kept.platform != found.platform
                     && kept.identity.is_same(&found.identity)
@@ -155,8 +159,9 @@ impl Machine {
 }
 
 /// Describes a device, or says why it is of no use.
-fn examine(device: Device, platform: &str, index: usize) -> Result<Result<Found, String>, ClError> {
-    let (name, version) = (device.name()?.trim().to_owned(), device.version()?);
+fn examine(device: Device, platform: &str, index: usize) -> Result<Result<FoundDevice, String>, ClError> {
+    let name = device.name()?.trim().to_owned();
+    let version = device.version()?;
     if !device.available()? || !device.compiler_available()? {
         return Ok(Err(format!("{name} is unavailable or has no compiler")));
     }
@@ -194,7 +199,7 @@ fn examine(device: Device, platform: &str, index: usize) -> Result<Result<Found,
     if shares_host_memory {
         info.max_default_budget = host_memory::limit().unwrap_or(info.memory) / HOST_PARTS;
     }
-    Ok(Ok(Found {
+    Ok(Ok(FoundDevice {
         id: DeviceId::of(&device),
         rank: (class_rank, shares_host_memory, Reverse(limits.compute_units)),
         info,

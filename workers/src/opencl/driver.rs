@@ -8,10 +8,10 @@ use std::ffi::c_void;
 use opencl3::error_codes::error_text;
 
 /// The code with which an OpenCL call failed.
-pub(super) type Code = i32;
+pub(super) type ErrorCode = i32;
 
 /// Says which action failed, and with which code.
-pub(super) fn explain(action: &str, code: Code) -> String {
+pub(super) fn explain(action: &str, code: ErrorCode) -> String {
     format!("{action} failed with {} ({code})", error_text(code))
 }
 
@@ -79,12 +79,15 @@ unsafe impl Send for DeviceId {}
 unsafe impl Sync for DeviceId {}
 
 impl QueueHandle {
-    pub(super) fn flush(&self) -> Result<(), Code> {
+    pub(super) fn flush(&self) -> Result<(), ErrorCode> {
         opencl3::command_queue::flush(self.0)
     }
 
     /// An event for the end of all that is queued, and of the events `after`. Later commands wait for it.
-    pub(super) fn barrier(&self, after: &[*mut c_void]) -> Result<Event, Code> {
+    ///
+    /// # Safety
+    /// The events are live.
+    pub(super) unsafe fn barrier(&self, after: &[*mut c_void]) -> Result<Event, ErrorCode> {
         let (count, list) = wait_list(after);
         // SAFETY: the list is that long, and the new event has no other owner.
         unsafe {
@@ -93,14 +96,14 @@ impl QueueHandle {
     }
 
     /// Blocks until the queue is empty. On some drivers it spins meanwhile.
-    pub(super) fn finish(&self) -> Result<(), Code> {
+    pub(super) fn finish(&self) -> Result<(), ErrorCode> {
         opencl3::command_queue::finish(self.0)
     }
 }
 
 impl Event {
     /// Whether the command has finished, and what it wrote can be seen; an error if it ended abnormally.
-    pub(super) fn is_complete(&self) -> Result<bool, Code> {
+    pub(super) fn is_complete(&self) -> Result<bool, ErrorCode> {
         use opencl3::event::{CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS, get_event_info};
         match i32::from(get_event_info(self.0, CL_EVENT_COMMAND_EXECUTION_STATUS)?) {
             code if code < 0 => Err(code),
@@ -111,7 +114,7 @@ impl Event {
     }
 
     /// Blocks until the command has finished. On some drivers it spins, so this is for short commands.
-    pub(super) fn wait(&self) -> Result<(), Code> {
+    pub(super) fn wait(&self) -> Result<(), ErrorCode> {
         opencl3::event::wait_for_events(&[self.0])
     }
 

@@ -14,24 +14,24 @@ use crossbeam_channel::{Receiver, Sender, TryRecvError};
 
 use super::context::Context;
 use super::driver::{Event, QueueHandle};
-use super::operation::{Operation, Watch};
+use super::operation::{Operation, WantedEvents};
 
 /// How long the thread polls for the next launch before it sleeps.
 const LINGER: Duration = Duration::from_micros(100);
 
-struct Order {
+struct Submission {
     number: u64,
     launch: Operation,
-    watch: Watch,
+    wanted: WantedEvents,
 }
 
 /// News comes in order, and only of some launches. Those between fare as the next one that did not fail.
-pub(super) struct News {
+pub(super) struct Update {
     pub(super) number: u64,
-    pub(super) report: Report,
+    pub(super) report: Status,
 }
 
-pub(super) enum Report {
+pub(super) enum Status {
     /// It was seen to have ended this long after it was queued.
     Finished(Duration),
     /// The feeder no longer follows it. This is its event, and the time just before that was asked for.
@@ -40,8 +40,8 @@ pub(super) enum Report {
 }
 
 pub(super) struct Feeder {
-    orders: Option<Sender<Order>>,
-    news: Receiver<News>,
+    orders: Option<Sender<Submission>>,
+    news: Receiver<Update>,
     /// The latest launch, until there is news of it.
     unheard: Option<u64>,
     thread: Option<JoinHandle<()>>,
@@ -50,8 +50,8 @@ pub(super) struct Feeder {
 impl Feeder {
     /// `None` if the system allows no thread.
     pub(super) fn spawn(context: Arc<Context>, queue: Arc<QueueHandle>) -> Option<Self> {
-        let ((orders, inbox), (outbox, news)) =
-            (crossbeam_channel::unbounded(), crossbeam_channel::unbounded());
+        let (orders, inbox) = crossbeam_channel::unbounded();
+        let (outbox, news) = crossbeam_channel::unbounded();
         let feed = move || feed(&context, &queue, &inbox, &outbox);
         let thread = thread::Builder::new().name("cerium-feeder".into()).spawn(feed).ok()?;
         Some(Self { orders: Some(orders), news, unheard: None, thread: Some(thread) })
@@ -61,10 +61,10 @@ impl Feeder {
     ///
     /// # Safety
     /// All its memory is in bounds, and lives until it has failed or the device has finished it.
-    pub(super) unsafe fn give(&mut self, number: u64, launch: Operation, watch: Watch) {
+    pub(super) unsafe fn give(&mut self, number: u64, launch: Operation, wanted: WantedEvents) {
         if let Some(orders) = &self.orders {
             // If the thread is gone, `news` says so.
-            let _ = orders.send(Order { number, launch, watch });
+            let _ = orders.send(Submission { number, launch, wanted });
         }
         self.unheard = Some(number);
     }
@@ -77,7 +77,7 @@ impl Feeder {
     ///
     /// # Panics
     /// If the thread has, so that the scheduler gives the device up.
-    pub(super) fn news(&mut self) -> Option<News> {
+    pub(super) fn news(&mut self) -> Option<Update> {
         let latest = self.unheard?;
         let news = self.news.try_recv();
         assert!(
@@ -95,14 +95,14 @@ impl Drop for Feeder {
     }
 }
 
-fn feed(context: &Context, queue: &QueueHandle, inbox: &Receiver<Order>, outbox: &Sender<News>) {
-    let tell = |number, report| drop(outbox.send(News { number, report }));
+fn feed(context: &Context, queue: &QueueHandle, inbox: &Receiver<Submission>, outbox: &Sender<Update>) {
+    let tell = |number, report| drop(outbox.send(Update { number, report }));
     let mut watched = VecDeque::new();
     let mut next = inbox.recv().ok();
-    while let Some(Order { number, launch, watch }) = next {
-        let asked = (watch != Watch::Nothing).then(Instant::now);
+    while let Some(Submission { number, launch, wanted }) = next {
+        let asked = (wanted != WantedEvents::None).then(Instant::now);
         // SAFETY: the caller of `give` vouched for the memory.
-        let outcome = unsafe { launch.enqueue(context, queue, &[], watch) };
+        let outcome = unsafe { launch.enqueue(context, queue, &[], wanted) };
         next = inbox.try_recv().ok();
         match outcome.map(|events| events.last.zip(asked)) {
             Ok(Some(end)) if next.is_some() => {
@@ -113,19 +113,19 @@ fn feed(context: &Context, queue: &QueueHandle, inbox: &Receiver<Order>, outbox:
             Ok(None) if next.is_some() => {
                 while watched.front().is_some_and(|(_, (event, _))| event.is_complete() == Ok(true)) {
                     let Some((number, (_, asked))) = watched.pop_front() else { break };
-                    tell(number, Report::Finished(asked.elapsed()));
+                    tell(number, Status::Finished(asked.elapsed()));
                 }
             }
             outcome => {
-                watched.drain(..).for_each(|(number, end)| tell(number, Report::Queued(Some(end))));
-                tell(number, outcome.map_or_else(Report::Failed, Report::Queued));
+                watched.drain(..).for_each(|(number, end)| tell(number, Status::Queued(Some(end))));
+                tell(number, outcome.map_or_else(Status::Failed, Status::Queued));
             }
         }
         next = next.or_else(|| await_order(inbox));
     }
 }
 
-fn await_order(inbox: &Receiver<Order>) -> Option<Order> {
+fn await_order(inbox: &Receiver<Submission>) -> Option<Submission> {
     let began = Instant::now();
     while inbox.is_empty() && began.elapsed() < LINGER {
         thread::yield_now();

@@ -11,17 +11,17 @@ pub(super) const COMPUTE: usize = 1;
 pub(super) const STORES: usize = 2;
 
 /// For each queue, the number of the last command that another must come after.
-pub(super) type After = [Option<u64>; 3];
+pub(super) type Predecessors = [Option<u64>; 3];
 
 /// The last commands that used a block, and the last that wrote it.
 #[derive(Default)]
-struct Uses {
-    any: After,
-    writes: After,
+struct LastUses {
+    any: Predecessors,
+    writes: Predecessors,
 }
 
 #[derive(Default)]
-pub(super) struct Hazards(FxHashMap<Block, Uses>);
+pub(super) struct Hazards(FxHashMap<Block, LastUses>);
 
 impl Hazards {
     /// Notes that the command `number` of a queue uses a block, and adds what it must come after.
@@ -30,7 +30,7 @@ impl Hazards {
         (queue, number): (usize, u64),
         block: Block,
         writes: bool,
-        after: &mut After,
+        after: &mut Predecessors,
     ) {
         let uses = self.0.entry(block).or_default();
         let earlier = if writes { uses.any } else { uses.writes };

@@ -41,7 +41,8 @@ impl Identity {
         }
     }
 
-    /// It holds both, since the partitions of one GPU share an address, and some drivers give like GPUs one UUID.
+    /// The id holds both the address and the UUID, since the partitions of one GPU share an address,
+    /// and some drivers give like GPUs one UUID.
     pub(super) fn hardware_id(&self) -> Option<String> {
         let pci = self.pci.map(|(domain, [bus, device, function])| {
             format!("{:04x}:{bus:02x}:{device:02x}.{function:x}", domain.unwrap_or(0))

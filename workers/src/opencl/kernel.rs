@@ -14,7 +14,7 @@ use opencl3::types::{cl_event, cl_mem};
 use parking_lot::Mutex;
 
 use super::context::Context;
-use super::driver::{Code, Event, KernelHandle, QueueHandle, wait_list};
+use super::driver::{ErrorCode, Event, KernelHandle, QueueHandle, wait_list};
 use super::operation::buffer_of;
 
 /// The driver's object for a kernel, and what is known of its state.
@@ -106,7 +106,7 @@ unsafe fn launch(
     queue: &QueueHandle,
     after: &[cl_event],
     wants_event: bool,
-) -> Result<Option<Event>, Code> {
+) -> Result<Option<Event>, ErrorCode> {
     let library = cl3::load_library().as_ref().map_err(|_| DLOPEN_RUNTIME_LOAD_FAILED)?;
     let (count, list) = wait_list(after);
     let mut event = ptr::null_mut();
@@ -129,7 +129,7 @@ unsafe fn launch(
 }
 
 #[cold]
-fn argument_fault(call: &KernelCall, context: &Context, index: usize, code: Code) -> Fault {
+fn argument_fault(call: &KernelCall, context: &Context, index: usize, code: ErrorCode) -> Fault {
     let parameter = call.function.signature.locate(&call.function.name, index);
     match call.arguments[index].bytes() {
         Some(bytes) if code == CL_INVALID_ARG_SIZE => {
@@ -141,7 +141,7 @@ fn argument_fault(call: &KernelCall, context: &Context, index: usize, code: Code
 
 /// # Safety
 /// No other thread is using the kernel, and a block is live.
-unsafe fn set_argument(kernel: &KernelHandle, index: usize, argument: &Argument) -> Result<(), Code> {
+unsafe fn set_argument(kernel: &KernelHandle, index: usize, argument: &Argument) -> Result<(), ErrorCode> {
     let buffer: cl_mem;
     let (size, start) = match argument {
         Argument::Word(word, len) => (usize::from(*len), word.as_ptr().cast()),

@@ -3,22 +3,39 @@
 mod brevity;
 mod build_log;
 mod clock;
-mod compiler;
-mod context;
+mod command;
 mod discovery;
-mod driver;
-mod feeder;
 mod hazards;
 mod identity;
-mod kernel;
-mod operation;
-mod pinned;
 mod platform;
-mod queue;
+
+// These call the driver or the system with raw handles and pointers.
+#[allow(unsafe_code)]
+mod compiler;
+#[allow(unsafe_code)]
+mod context;
+#[allow(unsafe_code)]
+mod driver;
+#[allow(unsafe_code)]
+mod kernel;
+#[allow(unsafe_code)]
+mod operation;
+#[allow(unsafe_code)]
+mod pinned;
+#[allow(unsafe_code)]
 #[cfg_attr(not(unix), path = "no_signals.rs")]
 mod signals;
+
+// These pass on the scheduler's promise that a command's memory lives until the command is reported.
+#[allow(unsafe_code)]
+mod feeder;
+#[allow(unsafe_code)]
+mod queue;
+#[allow(unsafe_code)]
+mod queues;
+#[allow(unsafe_code)]
 mod staging;
-mod streaming;
+#[allow(unsafe_code)]
 mod worker;
 
 use cerium_kernel::worker::OPENCL as KIND;

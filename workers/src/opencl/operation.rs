@@ -10,7 +10,7 @@ use opencl3::types::{cl_event, cl_mem};
 
 use super::brevity::Load;
 use super::context::Context;
-use super::driver::{Code, Event, QueueHandle, wait_list};
+use super::driver::{ErrorCode, Event, QueueHandle, wait_list};
 use super::kernel;
 
 /// A block's number is its buffer's handle.
@@ -60,9 +60,12 @@ impl Transfer {
 
     /// # Safety
     /// Both sides are in bounds, and left alone until the event is complete.
-    pub(super) unsafe fn enqueue(&self, queue: &QueueHandle, after: &[cl_event]) -> Result<Event, Code> {
-        let (queue, (count, list), area) = (queue.raw(), wait_list(after), self.device);
-        let (buffer, host) = (buffer_of(area.block), self.host.cast::<c_void>());
+    pub(super) unsafe fn enqueue(&self, queue: &QueueHandle, after: &[cl_event]) -> Result<Event, ErrorCode> {
+        let queue = queue.raw();
+        let (count, list) = wait_list(after);
+        let area = self.device;
+        let buffer = buffer_of(area.block);
+        let host = self.host.cast::<c_void>();
         let (origin, host_origin, region) = (origin(area), [0; 3], [area.width, area.rows, 1]);
         // Reads and writes take the same arguments.
         macro_rules! enqueue {
@@ -70,8 +73,11 @@ impl Transfer {
                 if self.host_stride == area.width && is_contiguous(area) {
                     $run(queue, buffer, CL_NON_BLOCKING, area.offset, self.bytes(), host, count, list)
                 } else {
-                    let (at, host_at, size) = (origin.as_ptr(), host_origin.as_ptr(), region.as_ptr());
-                    let (pitch, host_pitch) = (area.stride, self.host_stride);
+                    let at = origin.as_ptr();
+                    let host_at = host_origin.as_ptr();
+                    let size = region.as_ptr();
+                    let pitch = area.stride;
+                    let host_pitch = self.host_stride;
                     $rectangle(
                         queue,
                         buffer,
@@ -126,8 +132,8 @@ pub(super) struct Events {
 
 /// Which events a launch is to have. Other operations always get their last.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Watch {
-    Nothing,
+pub(super) enum WantedEvents {
+    None,
     End,
     StartAndEnd,
 }
@@ -163,7 +169,7 @@ impl Operation {
         context: &Context,
         queue: &QueueHandle,
         after: &[cl_event],
-        watch: Watch,
+        wanted: WantedEvents,
     ) -> Result<Events, Fault> {
         // SAFETY: the caller vouches for the memory.
         let event = unsafe {
@@ -173,7 +179,7 @@ impl Operation {
                 Self::Clear(area) => zero(queue, buffer_of(area.block), area.offset, area.width, after),
                 Self::Launch { calls, .. } if calls.is_empty() => queue.barrier(after),
                 Self::Launch { calls, releases, .. } => {
-                    return launch(calls, context, queue, after, watch, *releases);
+                    return launch(calls, context, queue, after, wanted, *releases);
                 }
             }
         };
@@ -192,17 +198,17 @@ unsafe fn launch(
     context: &Context,
     queue: &QueueHandle,
     after: &[cl_event],
-    watch: Watch,
+    wanted: WantedEvents,
     releases: u64,
 ) -> Result<Events, Fault> {
     let mut events = Events::default();
     for (index, call) in calls.iter().enumerate() {
         let is_first = index == 0;
         let is_last = index + 1 == calls.len();
-        let wants_event = match watch {
-            Watch::Nothing => false,
-            Watch::End => is_last,
-            Watch::StartAndEnd => is_first || is_last,
+        let wants_event = match wanted {
+            WantedEvents::None => false,
+            WantedEvents::End => is_last,
+            WantedEvents::StartAndEnd => is_first || is_last,
         };
         let after = if is_first { after } else { &[] };
         // SAFETY: the caller's promise is the one needed.
@@ -229,10 +235,14 @@ fn origin(area: Area) -> [usize; 3] {
 
 /// # Safety
 /// Both blocks are live.
-unsafe fn copy(queue: &QueueHandle, from: Area, to: Area, after: &[cl_event]) -> Result<Event, Code> {
-    let (queue, source, target, (count, list)) =
-        (queue.raw(), buffer_of(from.block), buffer_of(to.block), wait_list(after));
-    let (from_origin, to_origin, region) = (origin(from), origin(to), [from.width, from.rows, 1]);
+unsafe fn copy(queue: &QueueHandle, from: Area, to: Area, after: &[cl_event]) -> Result<Event, ErrorCode> {
+    let queue = queue.raw();
+    let source = buffer_of(from.block);
+    let target = buffer_of(to.block);
+    let (count, list) = wait_list(after);
+    let from_origin = origin(from);
+    let to_origin = origin(to);
+    let region = [from.width, from.rows, 1];
     // SAFETY: the driver checks the bounds of live buffers, and the event has no other owner.
     unsafe {
         Ok(Event::own(if is_contiguous(from) && is_contiguous(to) {
@@ -247,7 +257,9 @@ unsafe fn copy(queue: &QueueHandle, from: Area, to: Area, after: &[cl_event]) ->
                 list,
             )
         } else {
-            let (at, to_at, size) = (from_origin.as_ptr(), to_origin.as_ptr(), region.as_ptr());
+            let at = from_origin.as_ptr();
+            let to_at = to_origin.as_ptr();
+            let size = region.as_ptr();
             cl::enqueue_copy_buffer_rect(
                 queue,
                 source,
@@ -274,9 +286,10 @@ pub(super) unsafe fn zero(
     offset: usize,
     bytes: usize,
     after: &[cl_event],
-) -> Result<Event, Code> {
+) -> Result<Event, ErrorCode> {
     static ZERO: u32 = 0;
-    let (pattern, (count, list)) = (ptr::from_ref(&ZERO).cast(), wait_list(after));
+    let pattern = ptr::from_ref(&ZERO).cast();
+    let (count, list) = wait_list(after);
     let unit = if (offset | bytes).is_multiple_of(4) { 4 } else { 1 };
     // SAFETY: the driver checks the bounds of a live buffer, and the event has no other owner.
     unsafe {

@@ -13,26 +13,27 @@ use super::driver::{BufferHandle, Event};
 
 const ALIGNMENT: usize = 64;
 
-pub(super) struct Pinned {
+pub(super) struct PinnedBuffer {
     mapping: NonNull<u8>,
     buffer: BufferHandle,
     context: Arc<Context>,
 }
 
 // SAFETY: the mapping is plain memory that belongs to no thread.
-unsafe impl Send for Pinned {}
+unsafe impl Send for PinnedBuffer {}
 // SAFETY: a shared reference gives only the address.
-unsafe impl Sync for Pinned {}
+unsafe impl Sync for PinnedBuffer {}
 
-impl Pinned {
+impl PinnedBuffer {
     /// Allocates `bytes` of memory whose contents are not initialised.
     pub(super) fn new(context: &Arc<Context>, bytes: usize) -> Result<Self, Fault> {
         // Not every driver aligns its mappings.
         let size = bytes.saturating_add(ALIGNMENT);
         let map = || {
             let buffer = context.buffer(CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, size)?;
-            let (queue, flags, mut start) =
-                (context.service.raw(), CL_MAP_READ | CL_MAP_WRITE, ptr::null_mut());
+            let queue = context.auxiliary.raw();
+            let flags = CL_MAP_READ | CL_MAP_WRITE;
+            let mut start = ptr::null_mut();
             // SAFETY: the whole of a live buffer is mapped, and the event has no other owner.
             unsafe {
                 let event = enqueue_map_buffer(
@@ -56,16 +57,17 @@ impl Pinned {
 }
 
 // SAFETY: the address is the first aligned one of a mapping that has room for that, and lasts until the drop.
-unsafe impl PinnedMemory for Pinned {
+unsafe impl PinnedMemory for PinnedBuffer {
     fn address(&self) -> NonNull<u8> {
         // SAFETY: the step is less than the `ALIGNMENT` spare bytes.
         unsafe { self.mapping.add(self.mapping.addr().get().wrapping_neg() % ALIGNMENT) }
     }
 }
 
-impl Drop for Pinned {
+impl Drop for PinnedBuffer {
     fn drop(&mut self) {
-        let (queue, start) = (&self.context.service, self.mapping.as_ptr().cast());
+        let queue = &self.context.auxiliary;
+        let start = self.mapping.as_ptr().cast();
         // SAFETY: this is the buffer's one mapping, no longer in use, and the event has no other owner.
         let unmapped = unsafe {
             enqueue_unmap_mem_object(queue.raw(), self.buffer.raw(), start, 0, ptr::null())
@@ -80,7 +82,7 @@ pub(super) struct Allocator(pub(super) Arc<Context>);
 // SAFETY: each allocation is a new buffer of that length, and is zeroed here.
 unsafe impl PinnedAllocator for Allocator {
     fn allocate(&self, bytes: usize) -> Result<Box<dyn PinnedMemory>, Fault> {
-        let pinned = Pinned::new(&self.0, bytes)?;
+        let pinned = PinnedBuffer::new(&self.0, bytes)?;
         // SAFETY: the memory is new, and this long.
         unsafe { pinned.address().write_bytes(0, bytes) };
         Ok(Box::new(pinned))

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use cerium_scheduler::__private::{DiskCache, Span, tell};
 use cerium_scheduler::device::{self, Class};
 
-use super::discovery::{Found, MACHINE};
+use super::discovery::{FoundDevice, MACHINE};
 use super::worker::Worker;
 use super::{KIND, signals};
 
@@ -27,7 +27,7 @@ pub enum Devices {
 }
 
 impl Devices {
-    fn include(self, found: &Found) -> bool {
+    fn include(self, found: &FoundDevice) -> bool {
         match self {
             Self::Gpus => found.info.class != Class::Cpu,
             Self::None => false,
@@ -89,7 +89,8 @@ impl device::Platform for Platform {
         if self.devices == Devices::None {
             return Err("OpenCL is turned off for this scheduler".into());
         }
-        let (mut workers, mut problems) = (Vec::<Box<dyn device::Worker>>::new(), Vec::new());
+        let mut workers = Vec::<Box<dyn device::Worker>>::new();
+        let mut problems = Vec::new();
         let chosen = || MACHINE.devices.iter().filter(|found| self.devices.include(found));
         for found in chosen() {
             let _span = Span::new(|| tracing::debug_span!("open_device", device = %found.info.id)).entered();

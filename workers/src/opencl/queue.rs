@@ -1,58 +1,35 @@
 //! An in-order queue, and the commands on it whose end has not been reported.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
 use cerium_scheduler::device::{Fault, Progress};
-use opencl3::event::{CL_PROFILING_COMMAND_END, CL_PROFILING_COMMAND_QUEUED, CL_PROFILING_COMMAND_START};
+use once_cell::unsync::OnceCell;
 use opencl3::types::cl_event;
 use smallvec::SmallVec;
 
-use super::brevity::{Brevity, Load};
+use super::brevity::Brevity;
 use super::clock::Clock;
+use super::command::{Command, Started};
 use super::context::Context;
-use super::driver::{Code, Event, QueueHandle};
-use super::feeder::{Feeder, News, Report};
-use super::operation::{Operation, Watch};
-use super::staging::{Bounce, Staged, Staging};
+use super::driver::{ErrorCode, QueueHandle};
+use super::feeder::{Feeder, Status, Update};
+use super::operation::{Operation, WantedEvents};
+use super::staging::Staging;
 
 /// The most launches in a row without an event. It is half of what the scheduler queues, so that the device has
 /// one half to work on while the other is replaced.
-const MAX_UNWATCHED: usize = 31;
+const MAX_WITHOUT_EVENT: usize = 31;
 /// Brief launches in a row after which waking the feeder is worth the delay. With fewer, it keeps running dry.
 const FEED_AFTER: usize = 64;
-
-pub(super) enum Command {
-    /// The driver or the feeder has it. The driver may be using a staging slot for it.
-    Started(Started, Option<Box<Bounce>>),
-    /// The staging threads have it.
-    Staged { staged: Arc<Staged>, timed: bool },
-    /// It was accepted, and could not be started when its turn came.
-    Failed(Fault),
-    /// Its end was reported before that of an earlier command.
-    Reported,
-}
-
-pub(super) struct Started {
-    /// The event of its end, and the time just before that was asked for. Without one, a later command's serves.
-    end: Option<(Event, Instant)>,
-    /// The event of the first of several timed launches.
-    start: Option<Event>,
-    timed: bool,
-    /// When a transfer that was held back began.
-    pub(super) released: Option<Instant>,
-    load: Option<Load>,
-    action: &'static str,
-}
 
 /// Profiling makes a launch much dearer and is fixed when a queue is made, so timed commands go to a second
 /// queue of the driver's. The first command after a switch waits for the last one before it.
 pub(super) struct Queue {
     context: Arc<Context>,
     plain: Arc<QueueHandle>,
-    profiling: Option<QueueHandle>,
+    profiling: OnceCell<QueueHandle>,
     /// Whether the latest command went to `profiling`. The other queue has been flushed.
     was_timed: bool,
     /// Whether an event has been queued since the last flush.
@@ -63,12 +40,12 @@ pub(super) struct Queue {
     /// The driver has finished its commands below this number.
     finished: u64,
     /// How many launches have been queued since the last event.
-    unwatched: usize,
+    without_event: usize,
     /// Whether the last thing that happened was a test in vain. A second one means that the caller is waiting.
-    tested_in_vain: bool,
+    was_found_unfinished: bool,
     brevity: Brevity,
     /// How many brief launches have been queued since anything else was, or the caller last had to wait.
-    streak: usize,
+    short_in_a_row: usize,
     feeder: Option<Feeder>,
 }
 
@@ -77,16 +54,16 @@ impl Queue {
         Ok(Self {
             context: Arc::clone(context),
             plain: Arc::new(context.queue(false)?),
-            profiling: None,
+            profiling: OnceCell::new(),
             was_timed: false,
             unflushed: false,
             commands: VecDeque::new(),
             first: 0,
             finished: 0,
-            unwatched: 0,
-            tested_in_vain: false,
+            without_event: 0,
+            was_found_unfinished: false,
             brevity: Brevity::default(),
-            streak: 0,
+            short_in_a_row: 0,
             feeder: None,
         })
     }
@@ -115,20 +92,21 @@ impl Queue {
     }
 
     fn handle(&self, timed: bool) -> &QueueHandle {
-        self.profiling.as_ref().filter(|_| timed).unwrap_or(&self.plain)
+        self.profiling.get().filter(|_| timed).unwrap_or(&self.plain)
     }
 
     /// Gives an operation to the driver, to run after an event. The caller then pushes it.
     ///
     /// # Safety
-    /// All its memory is in bounds, and lives until it is reported.
+    /// All its memory is in bounds, and lives until it is reported. The event is live.
     pub(super) unsafe fn start(
         &mut self,
         operation: Operation,
         after: Option<cl_event>,
         timed: bool,
     ) -> Result<Started, Fault> {
-        let (load, switching) = (operation.load(), timed != self.was_timed);
+        let load = operation.load();
+        let switching = timed != self.was_timed;
         let is_brief = after.is_none()
             && !switching
             && load.is_some_and(|load| self.brevity.is_brief(load))
@@ -136,67 +114,66 @@ impl Queue {
         let mut after: SmallVec<[cl_event; 2]> = after.into_iter().collect();
         // Timing one launch of a run does not end it.
         if !switching {
-            self.streak = if is_brief && !timed { self.streak + 1 } else { 0 };
+            self.short_in_a_row = if is_brief && !timed { self.short_in_a_row + 1 } else { 0 };
         }
-        if self.streak == FEED_AFTER && self.feeder.is_none() {
+        if self.short_in_a_row == FEED_AFTER && self.feeder.is_none() {
             self.feeder = Feeder::spawn(Arc::clone(&self.context), Arc::clone(&self.plain));
         }
-        let is_fed = is_brief && self.streak >= FEED_AFTER;
+        let is_fed = is_brief && self.short_in_a_row >= FEED_AFTER;
         if !is_fed {
             self.await_feeder();
         }
         if !is_brief {
             // The news of what came before must not wait for this.
-            self.watch_latest().map_err(|code| self.context.fault("submitting commands", code))?;
+            self.give_latest_an_event().map_err(|code| self.context.fault("submitting commands", code))?;
         }
         if switching {
-            if self.profiling.is_none() {
-                self.profiling = Some(self.context.queue(true)?);
-            }
+            self.profiling.get_or_try_init(|| self.context.queue(true))?;
             self.flush().map_err(|code| self.context.fault("submitting commands", code))?;
             after.extend(self.last_event(u64::MAX));
         }
-        let watch = match timed {
-            true => Watch::StartAndEnd,
+        let wanted = match timed {
+            true => WantedEvents::StartAndEnd,
             // A launch with nothing before it is likely to be waited for.
-            false if is_brief && !self.commands.is_empty() && self.unwatched < MAX_UNWATCHED => {
-                Watch::Nothing
+            false if is_brief && !self.commands.is_empty() && self.without_event < MAX_WITHOUT_EVENT => {
+                WantedEvents::None
             }
-            false => Watch::End,
+            false => WantedEvents::End,
         };
-        let (number, action) = (self.next(), operation.action());
+        let number = self.next();
+        let action = operation.action();
         let mut started = Started { end: None, start: None, timed, released: None, load, action };
         if let Some(feeder) = self.feeder.as_mut().filter(|_| is_fed) {
             // SAFETY: the caller vouches for the memory.
-            unsafe { feeder.give(number, operation, watch) };
+            unsafe { feeder.give(number, operation, wanted) };
         } else {
-            let asked = (watch != Watch::Nothing).then(Instant::now);
+            let asked = (wanted != WantedEvents::None).then(Instant::now);
             // SAFETY: the caller vouches for the memory.
-            let events = unsafe { operation.enqueue(&self.context, self.handle(timed), &after, watch) }?;
+            let events = unsafe { operation.enqueue(&self.context, self.handle(timed), &after, wanted) }?;
             (started.start, started.end) = (events.first, events.last.zip(asked));
             self.unflushed |= started.end.is_some();
         }
-        self.unwatched = if watch == Watch::Nothing { self.unwatched + 1 } else { 0 };
-        (self.was_timed, self.tested_in_vain) = (timed, false);
+        self.without_event = if wanted == WantedEvents::None { self.without_event + 1 } else { 0 };
+        (self.was_timed, self.was_found_unfinished) = (timed, false);
         Ok(started)
     }
 
     /// Takes the feeder's news, and tells whether it still has launches to queue.
-    fn hear_feeder(&mut self) -> bool {
+    fn drain_feeder(&mut self) -> bool {
         let Some(feeder) = &mut self.feeder else { return false };
-        while let Some(News { number, report }) = feeder.news() {
+        while let Some(Update { number, report }) = feeder.news() {
             match (&mut self.commands[(number - self.first) as usize], report) {
-                (Command::Started(started, _), Report::Finished(elapsed)) => {
+                (Command::Started(started, _), Status::Finished(elapsed)) => {
                     started.load.inspect(|&load| self.brevity.observe(load, elapsed));
                     self.finished = number + 1;
                 }
-                (Command::Started(started, _), Report::Queued(end @ Some(_))) => {
+                (Command::Started(started, _), Status::Queued(end @ Some(_))) => {
                     (started.end, self.unflushed) = (end, true);
                 }
-                (command, Report::Failed(fault)) => {
+                (command, Status::Failed(fault)) => {
                     *command = Command::Failed(fault);
                     // Those before it may have been counting on its event.
-                    self.unwatched += 1;
+                    self.without_event += 1;
                 }
                 _ => {}
             }
@@ -205,27 +182,28 @@ impl Queue {
     }
 
     fn await_feeder(&mut self) {
-        while self.hear_feeder() {
+        while self.drain_feeder() {
             std::thread::yield_now();
         }
     }
 
     /// Gives the latest launch an event, if it has none.
-    fn watch_latest(&mut self) -> Result<(), Code> {
-        if self.unwatched > 0 {
-            let end = (self.plain.barrier(&[])?, Instant::now());
+    fn give_latest_an_event(&mut self) -> Result<(), ErrorCode> {
+        if self.without_event > 0 {
+            // SAFETY: it is given no event.
+            let end = (unsafe { self.plain.barrier(&[]) }?, Instant::now());
             if let Some(Command::Started(latest, _)) =
                 self.commands.iter_mut().rfind(|c| c.started().is_some())
             {
                 latest.end = Some(end);
             }
-            (self.unwatched, self.unflushed) = (0, true);
+            (self.without_event, self.unflushed) = (0, true);
         }
         Ok(())
     }
 
     /// Makes the driver start all up to the last event, which it need never do otherwise.
-    pub(super) fn flush(&mut self) -> Result<(), Code> {
+    pub(super) fn flush(&mut self) -> Result<(), ErrorCode> {
         if self.unflushed {
             self.handle(self.was_timed).flush()?;
             self.unflushed = false;
@@ -246,28 +224,28 @@ impl Queue {
     /// Whether the staging threads still have a command up to this number. No event stands for those.
     pub(super) fn is_staging(&self, number: u64) -> bool {
         self.up_to(number)
-            .any(|command| matches!(command, Command::Staged { staged, .. } if !staged.is_over()))
+            .any(|command| matches!(command, Command::Staged { staged, .. } if !staged.has_ended()))
     }
 
     /// Whether all the commands up to this number have stopped, well or not.
-    pub(super) fn is_over(&mut self, number: u64) -> bool {
+    pub(super) fn has_ended(&mut self, number: u64) -> bool {
         if number >= self.next() || self.is_staging(number) {
             return false;
         }
-        self.hear_feeder();
+        self.drain_feeder();
         let is_started = |number: &u64| self.commands[(number - self.first) as usize].started().is_some();
         let last = (self.first..=number).rev().find(is_started);
         last.is_none_or(|last| self.is_finished(last) != Ok(false))
     }
 
     /// Whether the driver has finished the command with this number.
-    fn is_finished(&mut self, number: u64) -> Result<bool, Code> {
+    fn is_finished(&mut self, number: u64) -> Result<bool, ErrorCode> {
         if number < self.finished {
             return Ok(true);
         }
-        if self.tested_in_vain && !self.feeder.as_ref().is_some_and(Feeder::is_busy) {
-            self.streak = 0;
-            self.watch_latest()?;
+        if self.was_found_unfinished && !self.feeder.as_ref().is_some_and(Feeder::is_busy) {
+            self.short_in_a_row = 0;
+            self.give_latest_an_event()?;
         }
         self.flush()?;
 
@@ -282,7 +260,7 @@ impl Queue {
                 Ok(true)
             }
             _ => {
-                self.tested_in_vain = true;
+                self.was_found_unfinished = true;
                 Ok(false)
             }
         }
@@ -295,7 +273,7 @@ impl Queue {
         staging: &mut Staging,
         clock: &mut Clock,
     ) -> Result<Progress, Fault> {
-        self.hear_feeder();
+        self.drain_feeder();
         let index = number.wrapping_sub(self.first) as usize;
         let outcome = match self.commands.get(index) {
             Some(&Command::Started(Started { timed, action, .. }, _)) => match self.is_finished(number) {
@@ -319,7 +297,8 @@ impl Queue {
             if let Command::Started(_, Some(bounce)) =
                 std::mem::replace(&mut self.commands[index], Command::Reported)
             {
-                staging.finish(*bounce, outcome.as_ref().err());
+                // SAFETY: the command has finished, or `halt` has waited for it or found the device lost.
+                unsafe { staging.finish(*bounce, outcome.as_ref().err()) };
             }
             self.forget_reported();
         }
@@ -327,29 +306,11 @@ impl Queue {
     }
 }
 
-impl Command {
-    fn started(&self) -> Option<&Started> {
-        if let Self::Started(started, _) = self { Some(started) } else { None }
-    }
-}
-
-impl Started {
-    fn time(&self, clock: &mut Clock) -> Option<Range<Instant>> {
-        if !self.timed {
-            return self.released.map(|released| released..Instant::now());
-        }
-        let (last, asked) = self.end.as_ref()?;
-        let first = self.start.as_ref().unwrap_or(last);
-        let ran = first.time(CL_PROFILING_COMMAND_START)?..last.time(CL_PROFILING_COMMAND_END)?;
-        Some(clock.map(first.time(CL_PROFILING_COMMAND_QUEUED)?, ran, *asked..Instant::now()))
-    }
-}
-
 impl Drop for Queue {
     fn drop(&mut self) {
         // Nothing may touch host memory after the worker is gone.
         self.feeder = None;
-        for handle in self.profiling.iter().chain([&*self.plain]) {
+        for handle in self.profiling.get().into_iter().chain([&*self.plain]) {
             let _ = handle.finish();
         }
     }

@@ -54,7 +54,8 @@ impl DivisionTrap {
         handlers.traps += 1;
         if let (Some(drivers), None) = (handlers.drivers_fpe, handlers.programs_fpe) {
             handlers.programs_fpe = get(SIGFPE);
-            handlers.set(SIGFPE, drivers);
+            // SAFETY: the action was read from SIGFPE.
+            unsafe { handlers.set(SIGFPE, drivers) };
         }
         Self(())
     }
@@ -70,7 +71,8 @@ impl Drop for DivisionTrap {
         if let Some(programs) = handlers.programs_fpe.take_if(|_| is_last)
             && function(get(SIGFPE)) == function(handlers.drivers_fpe)
         {
-            handlers.set(SIGFPE, programs);
+            // SAFETY: the action was read from SIGFPE.
+            unsafe { handlers.set(SIGFPE, programs) };
         }
     }
 }
@@ -87,7 +89,12 @@ impl Handlers {
                 self.drivers_fpe = Some(now);
                 self.programs_fpe = self.programs_fpe.or(is_needed.then_some(before));
             }
-            if is_drivers && !is_needed { self.set(signal, before) } else { self.keep(signal, now) }
+            if is_drivers && !is_needed {
+                // SAFETY: the action was read from this signal.
+                unsafe { self.set(signal, before) };
+            } else {
+                self.keep(signal, now);
+            }
         }
     }
 
@@ -101,18 +108,23 @@ impl Handlers {
         known.any(|address| library_of(address) == Some(library))
     }
 
-    fn set(&mut self, signal: c_int, action: sigaction) {
-        // SAFETY: the system gave this action for this signal, and neither the program nor a driver is unloaded.
+    /// # Safety
+    /// The system gave this action for this signal. Neither the program nor a driver is ever unloaded.
+    unsafe fn set(&mut self, signal: c_int, action: sigaction) {
+        // SAFETY: the caller vouches for the action.
         unsafe { libc::sigaction(signal, &action, ptr::null_mut()) };
         self.keep(signal, action);
     }
 
+    /// Makes this the action that is put back for the signal.
     fn keep(&mut self, signal: c_int, action: sigaction) {
-        self.saved.iter_mut().filter(|saved| saved.0 == signal).for_each(|saved| saved.1 = action);
+        if let Some((_, saved)) = self.saved.iter_mut().find(|(saved, _)| *saved == signal) {
+            *saved = action;
+        }
     }
 }
 
-/// Those of the standard signals.
+/// The actions of the standard signals.
 fn all() -> Vec<(c_int, sigaction)> {
     (1..32).filter_map(|signal| Some((signal, get(signal)?))).collect()
 }
