@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use crate::trace::subscriber::tell;
+use crate::events::report;
 
 /// Starts every entry, and changes whenever their layout does.
 const FORMAT: &[u8] = b"cerium cache 1\n";
@@ -60,7 +60,7 @@ impl DiskCache {
     /// Keeps a value, if it can.
     pub fn put(&self, key: &[u8], value: &[u8]) {
         if let Err(error) = self.write(key, value).and_then(|()| self.trim()) {
-            tell(|| tracing::debug!(%error, dir = %self.dir.display(), "the cache could not be written"));
+            report(|| tracing::debug!(%error, dir = %self.dir.display(), "the cache could not be written"));
         }
     }
 

@@ -10,7 +10,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// An error that tasks pass on names the first few of them and the last, so that it does not grow without end.
-const DEEPEST: usize = 8;
+const MOST_NESTED: usize = 8;
 
 /// What kind of thing went wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -117,9 +117,13 @@ impl Error {
         Self::of_task(ErrorKind::InvalidArgument, task, format_args!("was refused: {why}"))
     }
 
+    pub(crate) fn panicked(task: &str, panic: &str) -> Self {
+        Self::of_task(ErrorKind::Panicked, task, format_args!("panicked: {panic}"))
+    }
+
     pub(crate) fn returned(task: &str, source: BoxError) -> Self {
         let mut source = Arc::<dyn std::error::Error + Send + Sync>::from(source);
-        let passed_on = source.downcast_ref::<Self>().filter(|error| error.depth() >= DEEPEST);
+        let passed_on = source.downcast_ref::<Self>().filter(|error| error.depth() >= MOST_NESTED);
         if let Some(earlier) = passed_on.and_then(|error| error.root().0.source.clone()) {
             source = earlier;
         }
@@ -129,7 +133,7 @@ impl Error {
         Self(Arc::new(Details { kind: ErrorKind::Failed, message, task, source: Some(source), root: None }))
     }
 
-    /// How many tasks have passed it on.
+    /// How many tasks have passed this error on.
     fn depth(&self) -> usize {
         std::iter::successors(Some(self), |error| error.root().0.source.as_ref()?.downcast_ref()).count()
     }
@@ -174,6 +178,12 @@ impl std::error::Error for Error {
 #[inline]
 pub(crate) fn contain<R>(code: impl FnOnce() -> R) -> Result<R, String> {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(code)).map_err(panic_message)
+}
+
+/// Runs user code for a task, and turns a panic into that task's error.
+#[inline]
+pub(crate) fn contain_in_task<R>(task: &str, code: impl FnOnce() -> R) -> Result<R> {
+    contain(code).map_err(|panic| Error::panicked(task, &panic))
 }
 
 #[cold]

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use crate::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 /// Failures kept for a report. More than are shown, since some may be looked at before it is made.
 const KEPT: usize = 32;
@@ -37,12 +37,12 @@ impl Failure {
         self.root.as_ref().unwrap_or(self)
     }
 
-    pub fn kind(&self) -> crate::ErrorKind {
+    pub fn kind(&self) -> ErrorKind {
         self.error.kind()
     }
 
     /// Gives the error to the program, so that it is not reported again.
-    pub fn look(self: &Arc<Self>) -> Error {
+    pub fn observe(self: &Arc<Self>) -> Error {
         let root = self.root();
         root.seen.call_once(|| {
             if let Some((unseen, number)) = &root.entry
@@ -57,7 +57,7 @@ impl Failure {
         self.error.clone()
     }
 
-    /// Whether it was looked at, or its ledger has been reported.
+    /// Whether it was looked at, or its log has been reported.
     pub fn was_seen(&self) -> bool {
         self.seen.is_completed() || self.entry.as_ref().is_some_and(|(unseen, _)| unseen.strong_count() == 0)
     }
@@ -72,9 +72,9 @@ struct Unseen {
 
 /// The failures that nobody has looked at, in bounded memory.
 #[derive(Default)]
-pub(crate) struct Ledger(Mutex<Option<Arc<Mutex<Unseen>>>>);
+pub(crate) struct FailureLog(Mutex<Option<Arc<Mutex<Unseen>>>>);
 
-impl Ledger {
+impl FailureLog {
     pub fn record(&self, error: Error) -> Arc<Failure> {
         let mut current = self.0.lock();
         let shared = current.get_or_insert_default();
@@ -99,7 +99,7 @@ impl Ledger {
         match (first.values().next(), count) {
             (_, 0) => Ok(()),
             (Some(only), 1) => Err(only.clone()),
-            (None, _) => Err(Error::new(crate::ErrorKind::Failed, format!("{count} more tasks failed"))),
+            (None, _) => Err(Error::new(ErrorKind::Failed, format!("{count} more tasks failed"))),
             (Some(earliest), _) => {
                 let mut message = format!("{count} tasks failed, first of all:");
                 for error in first.values().take(SHOWN) {

@@ -1,68 +1,64 @@
-//! The core of Cerium: tasks, the graph, buffers, the CPU workers and the interface to devices.
+//! The core of Cerium: tasks, the graph, buffers, placement and the interface to devices.
 //!
-//! Programs use it through the `cerium` library, which re-exports it.
+//! Programs use it through the `cerium` library, which re-exports it. The modules are layers, each of which uses only
+//! those before it in `tests/layers.rs`. The manual's page on the architecture has a picture.
 
+#![deny(unsafe_code)]
 #![warn(missing_debug_implementations, clippy::print_stdout, clippy::print_stderr)]
 
-mod core;
+mod api;
+mod data;
 pub mod device;
+#[cfg(feature = "disk-cache")]
 mod disk_cache;
 mod error;
+mod events;
 mod failure;
 mod graph;
-mod memory;
-mod monitor;
-mod os;
-mod per_worker;
 mod placement;
-mod pool;
-mod prefetch;
-mod scheduler;
-mod shutdown;
-mod sync;
+#[expect(unsafe_code, reason = "the lock-free protocol, and calls to the processor and the system")]
+mod raw;
+mod runtime;
 mod task;
 mod trace;
 mod worker_id;
 
-pub use cerium_macros::{register_task, task};
+pub use api::buffer::{Buffer, BufferId};
+pub use api::call::{BufferArgument, Call, ReductionTarget};
+pub use api::closure::{Arguments, Uses, closure, overwrites, reads, writes};
+pub use api::graph::{Graph, Recorder, Step};
+pub use api::guard::{ReadGuard, WriteGuard};
+pub use api::handle::Handle;
+pub use api::lease::Lease;
+pub use api::per_worker::PerWorker;
+pub use api::scheduler::{Scheduler, current_worker, is_cancelled};
+pub use api::scope::Scope;
+pub use api::tile_view::TileView;
+pub use api::view::View;
+pub use data::access::{Data, Mode};
 pub use error::{BoxError, Error, ErrorKind, Result};
 pub use graph::group::Group;
-pub use graph::handle::Handle;
-pub use graph::recorded::Graph;
-pub use graph::recorder::{Recorder, Step};
-pub use memory::buffer::{Buffer, BufferId};
-pub use memory::guard::{ReadGuard, WriteGuard};
-pub use memory::lease::Lease;
-pub use memory::scope::Scope;
-pub use memory::tile_view::TileView;
-pub use memory::view::View;
-pub use per_worker::PerWorker;
-pub use placement::{Eager, EarliestFinish, Estimate, Policy};
-pub use scheduler::{Scheduler, current_worker, is_cancelled};
+pub use placement::policy::{Eager, EarliestFinish, Estimate, Policy};
 pub use task::args::{Args, Out};
 pub use task::builder::TaskBuilder;
-pub use task::call::{BufferArgument, Call};
-pub use task::closure::{Arguments, Uses, closure, overwrites, reads, writes};
-pub use task::parameter::{Data, Element, Mode, Parameter, ParameterKind};
+pub use task::parameter::{Element, Parameter, ParameterKind};
 pub use task::reduce::{Max, Min, Reduce, Reduction, Sum};
 pub use task::scratch::Scratch;
 pub use task::shapes::{Shape, Shapes};
 pub use task::split::{Chunk, Split};
 pub use task::tile::{Tile, TileMut, TileOut};
 pub use task::{Implementation, Task};
-pub use trace::{Statistics, TaskRun, TaskStatistics, Trace, Unfinished};
+pub use trace::statistics::{Statistics, TaskRun, TaskStatistics};
+pub use trace::{Trace, Unfinished};
 pub use worker_id::{On, WorkerId};
 
-/// What the macros and Cerium's other crates need. It is outside the promise that programs keep working.
+/// What the macros and the facade need. It is outside the promise that programs keep working.
 #[doc(hidden)]
 pub mod __private {
     pub use inventory;
 
-    pub use crate::core::Settings;
-    pub use crate::device::pace::Pace;
-    pub use crate::disk_cache::DiskCache;
-    pub use crate::scheduler::start;
+    pub use crate::api::scheduler::start;
+    pub use crate::runtime::settings::Settings;
     pub use crate::task::registry::Registration;
     pub use crate::task::returned::{NotResult, Returned, refuse_result_alias};
-    pub use crate::trace::subscriber::{Entered, Span, tell};
 }

@@ -11,7 +11,7 @@ const IO: u32 = 2;
 /// Kinds beyond `cpu` and `io`, numbered so that a task has room for a worker's name.
 static DEVICE_KINDS: RwLock<Vec<&'static str>> = RwLock::new(Vec::new());
 
-/// The name of one worker, such as `cpu:0`, `io:1` or `opencl:0`.
+/// The name of one worker, such as `cpu:0`, `io:1` or `gpu:0`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct WorkerId(u32);
 
@@ -102,4 +102,15 @@ pub enum On {
     Io,
     /// On this worker.
     Worker(WorkerId),
+}
+
+impl On {
+    /// Whether only a device will do.
+    pub(crate) fn is_device(self) -> bool {
+        match self {
+            Self::Gpu | Self::Device => true,
+            Self::Worker(worker) => !worker.is_cpu() && !worker.is_io(),
+            Self::Any | Self::Cpu | Self::Io => false,
+        }
+    }
 }

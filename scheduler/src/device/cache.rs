@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Area, Block, Table};
-use crate::memory::region::Region;
-use crate::memory::storage::{Storage, StorageRef};
+use super::types::Table;
+use crate::data::dma::{Area, Block};
+use crate::data::region::Region;
+use crate::data::storage::{Storage, StorageId};
 
-pub(super) type ResidentId = u32;
+pub(super) type BlockId = u32;
 
 #[derive(Clone)]
 pub(super) enum Content {
@@ -25,18 +26,18 @@ pub(super) enum Content {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Key {
-    Data(StorageRef, Region),
+pub(super) enum ContentKey {
+    Data(StorageId, Region),
     Table(usize),
     Temporary(usize, usize),
 }
 
 impl Content {
-    pub fn key(&self) -> Key {
+    pub fn key(&self) -> ContentKey {
         match self {
-            Self::Data(storage, region) => Key::Data((&**storage).into(), *region),
-            Self::Table(table) => Key::Table(Arc::as_ptr(&table.0).addr()),
-            Self::Temporary { bytes, nth } => Key::Temporary(*bytes, *nth),
+            Self::Data(storage, region) => ContentKey::Data(storage.id(), *region),
+            Self::Table(table) => ContentKey::Table(Arc::as_ptr(&table.0).addr()),
+            Self::Temporary { bytes, nth } => ContentKey::Temporary(*bytes, *nth),
         }
     }
 
@@ -50,20 +51,20 @@ impl Content {
     }
 }
 
-pub(super) struct Resident {
+pub(super) struct CachedBlock {
     pub block: Block,
     pub content: Content,
     /// For a table: it has been loaded, or is being.
     pub is_filled: bool,
     /// The number of the last load into it.
     pub last_load: u64,
-    /// Unfinished work that uses it.
+    /// How much unfinished work uses the block.
     pins: u32,
-    /// Its key in the order of eviction, while it has no pins.
+    /// The block's key in the order of eviction, while it has no pins.
     idle_since: u64,
 }
 
-impl Resident {
+impl CachedBlock {
     /// Where `piece` of its buffer lies in it, if that is one area.
     pub fn area(&self, piece: &Region) -> Option<Area> {
         let Content::Data(_, region) = &self.content else { return None };
@@ -73,95 +74,101 @@ impl Resident {
 }
 
 #[derive(Default)]
-pub(super) struct Cache {
-    residents: FxHashMap<ResidentId, Resident>,
-    next_id: ResidentId,
-    by_key: FxHashMap<Key, ResidentId>,
-    by_storage: FxHashMap<StorageRef, FxHashSet<ResidentId>>,
-    tables: FxHashSet<ResidentId>,
-    unpinned: BTreeMap<u64, ResidentId>,
+pub(super) struct BlockCache {
+    blocks: FxHashMap<BlockId, CachedBlock>,
+    next_id: BlockId,
+    by_key: FxHashMap<ContentKey, BlockId>,
+    by_storage: FxHashMap<StorageId, FxHashSet<BlockId>>,
+    tables: FxHashSet<BlockId>,
+    unpinned: BTreeMap<u64, BlockId>,
     clock: u64,
     /// Blocks that hold nothing, by size.
     spare: BTreeMap<usize, Vec<Block>>,
-    /// In residents and spare blocks.
+    /// The bytes in all blocks, spare ones included.
     pub allocated: usize,
 }
 
-impl Cache {
-    pub fn find(&self, key: &Key) -> Option<ResidentId> {
+impl BlockCache {
+    pub fn find(&self, key: &ContentKey) -> Option<BlockId> {
         self.by_key.get(key).copied()
     }
 
-    /// It starts with one pin.
-    pub fn insert(&mut self, block: Block, content: Content) -> ResidentId {
-        while self.residents.contains_key(&self.next_id) {
+    /// The block starts with one pin.
+    pub fn insert(&mut self, block: Block, content: Content) -> BlockId {
+        while self.blocks.contains_key(&self.next_id) {
             self.next_id = self.next_id.wrapping_add(1);
         }
         let id = self.next_id;
         self.next_id = id.wrapping_add(1);
         self.by_key.insert(content.key(), id);
         match content.key() {
-            Key::Data(storage, _) => self.by_storage.entry(storage).or_default().extend([id]),
-            Key::Table(_) => self.tables.extend([id]),
-            Key::Temporary(..) => {}
+            ContentKey::Data(storage, _) => self.by_storage.entry(storage).or_default().extend([id]),
+            ContentKey::Table(_) => self.tables.extend([id]),
+            ContentKey::Temporary(..) => {}
         }
-        self.residents
-            .insert(id, Resident { block, content, is_filled: false, last_load: 0, pins: 1, idle_since: 0 });
+        self.blocks.insert(
+            id,
+            CachedBlock { block, content, is_filled: false, last_load: 0, pins: 1, idle_since: 0 },
+        );
         id
     }
 
-    pub fn pin(&mut self, id: ResidentId) {
+    pub fn pin(&mut self, id: BlockId) {
         self[id].pins += 1;
         if self[id].pins == 1 {
-            self.unpinned.remove(&self.residents[&id].idle_since);
+            self.unpinned.remove(&self.blocks[&id].idle_since);
         }
     }
 
     /// Does nothing to one that was forgotten meanwhile.
-    pub fn unpin(&mut self, id: ResidentId) {
-        let Some(resident) = self.residents.get_mut(&id) else { return };
-        resident.pins -= 1;
-        if resident.pins == 0 {
+    pub fn unpin(&mut self, id: BlockId) {
+        let Some(cached) = self.blocks.get_mut(&id) else { return };
+        cached.pins -= 1;
+        if cached.pins == 0 {
             self.clock += 1;
-            resident.idle_since = self.clock;
+            cached.idle_since = self.clock;
             self.unpinned.insert(self.clock, id);
         }
     }
 
-    /// Those that nothing is using, from the least recently used.
-    pub fn evictable(&self) -> impl Iterator<Item = ResidentId> {
+    /// The blocks that nothing is using, from the least recently used.
+    pub fn evictable(&self) -> impl Iterator<Item = BlockId> {
         self.unpinned.values().copied()
     }
 
-    pub fn all(&self) -> Vec<ResidentId> {
-        self.residents.keys().copied().collect()
+    pub fn all(&self) -> Vec<BlockId> {
+        self.blocks.keys().copied().collect()
     }
 
-    pub fn of_storage(&self, storage: StorageRef) -> Vec<ResidentId> {
+    pub fn of_storage(&self, storage: StorageId) -> Vec<BlockId> {
         self.by_storage.get(&storage).into_iter().flatten().copied().collect()
     }
 
-    /// Makes its block spare. No command may be using that.
-    pub fn remove(&mut self, id: ResidentId) {
-        let Some(resident) = self.residents.remove(&id) else { return };
-        if resident.pins == 0 {
-            self.unpinned.remove(&resident.idle_since);
+    /// Makes a block spare. No command may be using it.
+    pub fn remove(&mut self, id: BlockId) {
+        let Some(cached) = self.blocks.remove(&id) else { return };
+        if cached.pins == 0 {
+            self.unpinned.remove(&cached.idle_since);
         }
-        self.by_key.remove(&resident.content.key());
+        self.by_key.remove(&cached.content.key());
         self.tables.remove(&id);
-        if let Key::Data(storage, _) = resident.content.key()
+        if let ContentKey::Data(storage, _) = cached.content.key()
             && self.by_storage.get_mut(&storage).is_some_and(|ids| ids.remove(&id) && ids.is_empty())
         {
             self.by_storage.remove(&storage);
         }
-        self.spare.entry(resident.content.bytes()).or_default().push(resident.block);
+        self.spare.entry(cached.content.bytes()).or_default().push(cached.block);
     }
 
     /// Removes the tables that no task can ask for again.
     pub fn remove_dropped_tables(&mut self) {
-        let is_dropped = |id: &ResidentId| matches!(&self[*id], Resident { content: Content::Table(table), pins: 0, .. } if Arc::strong_count(&table.0) == 1);
-        let dropped = Vec::from_iter(self.tables.iter().copied().filter(is_dropped));
-        dropped.into_iter().for_each(|id| self.remove(id));
+        let is_dropped = |id: &BlockId| match &self[*id] {
+            CachedBlock { content: Content::Table(table), pins: 0, .. } => Arc::strong_count(&table.0) == 1,
+            _ => false,
+        };
+        for id in self.tables.iter().copied().filter(is_dropped).collect::<Vec<_>>() {
+            self.remove(id);
+        }
     }
 
     /// A spare block of this size, or with `None` the largest.
@@ -176,16 +183,16 @@ impl Cache {
     }
 }
 
-impl Index<ResidentId> for Cache {
-    type Output = Resident;
+impl Index<BlockId> for BlockCache {
+    type Output = CachedBlock;
 
-    fn index(&self, id: ResidentId) -> &Resident {
-        &self.residents[&id]
+    fn index(&self, id: BlockId) -> &CachedBlock {
+        &self.blocks[&id]
     }
 }
 
-impl IndexMut<ResidentId> for Cache {
-    fn index_mut(&mut self, id: ResidentId) -> &mut Resident {
-        self.residents.get_mut(&id).expect("a resident that is in use is not removed")
+impl IndexMut<BlockId> for BlockCache {
+    fn index_mut(&mut self, id: BlockId) -> &mut CachedBlock {
+        self.blocks.get_mut(&id).expect("a block that is in use is not removed")
     }
 }

@@ -2,161 +2,195 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
-use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::task::Waker;
+use std::time::Duration;
 
-use crossbeam_channel::Receiver;
+use cerium_pool::Backoff;
+use crossbeam_channel::{Receiver, Sender};
 use rustc_hash::FxHashMap;
 
-use super::cache::{Cache, Content};
-use super::devices::Status;
-use super::flight::{Behind, Flight};
+use super::cache::{BlockCache, Content};
+use super::client::{DriverClient, GiveBack};
+use super::contract::Worker;
+use super::devices::{BusyPolling, DeviceStatus};
+use super::in_flight::{Follower, InFlight};
 use super::launch::Obstacle;
-use super::message::Message;
-use super::pace::receive_within;
-use super::queues::{Command, Queue, Store, Times, guarded};
-use super::{Class, DeviceInfo, Fault, HostArea, Pace, Vigil, Worker};
-use crate::core::{Core, inside};
-use crate::graph::node::{NodeId, Ready};
-use crate::graph::route::Route;
-use crate::placement::{Direction, Meter};
-use crate::trace::subscriber::tell;
-use crate::{Error, ErrorKind};
+use super::message::{Message, WakeWhenBuilt};
+use super::queues::{Command, CommandQueue, Store};
+use super::types::{Class, DeviceInfo};
+use crate::data::dma::{Fault, HostArea};
+use crate::data::usage::Direction;
+use crate::error::{Error, ErrorKind, Result};
+use crate::events::report;
+use crate::graph::node::ready::Ready;
+use crate::placement::timer::{DeviceTimer, Ended};
+use crate::raw::links::Dependency;
 
 /// The most tasks that are queued on the device: enough to hide the host, and few enough that priorities matter.
-pub(super) const DEPTH: usize = 64;
-/// How long an idle device polls for its next task, so that one that alternates with the CPU need not be woken.
-const LINGER: Duration = Duration::from_micros(200);
-/// How long an idle device keeps memory that holds nothing of use.
+pub(super) const MOST_IN_FLIGHT: usize = 64;
+/// How long an idle device keeps memory that holds nothing of use: longer than the pauses of an interactive program.
 const TRIM_AFTER: Duration = Duration::from_secs(2);
 
-pub(super) struct Driver {
-    pub core: Arc<Core>,
-    pub index: usize,
-    pub worker: Box<dyn Worker>,
-    pub info: DeviceInfo,
-    pub status: Arc<Status>,
-    /// It addresses host memory, so buffers take no blocks.
-    pub lends: bool,
-    pub cache: Cache,
-    pub meter: Meter,
-    pub loads: Queue<Command>,
-    pub computes: Queue<Command>,
-    pub stores: Queue<Store>,
+/// A task's priority and the number of its arrival, which give the order of starting.
+type Turn = (Reverse<i8>, u64);
+
+pub(crate) struct Driver {
+    pub(super) client: Arc<dyn DriverClient>,
+    pub(super) index: usize,
+    pub(super) worker: Box<dyn Worker>,
+    pub(super) info: DeviceInfo,
+    pub(super) status: Arc<DeviceStatus>,
+    /// The worker addresses host memory, so buffers take no blocks.
+    pub(super) shares_host_memory: bool,
+    pub(super) cache: BlockCache,
+    pub(super) timer: DeviceTimer,
+    pub(super) loads: CommandQueue<Command>,
+    pub(super) computes: CommandQueue<Command>,
+    pub(super) stores: CommandQueue<Store>,
     /// The tasks that have been started, in order. The first has the number `published`.
-    pub flights: VecDeque<Flight>,
-    pub published: u64,
-    pub behind: FxHashMap<NodeId, Behind>,
-    waiting: BTreeMap<(Reverse<i8>, u64), Ready>,
+    pub(super) in_flight: VecDeque<InFlight>,
+    pub(super) published: u64,
+    pub(super) followers: FxHashMap<Dependency, Follower>,
+    waiting: BTreeMap<Turn, Ready>,
     arrivals: u64,
-    /// The next task needs memory that only the end of a flight or a store can free.
-    pub is_full: bool,
-    /// The flights before this number may touch what no longer counts as filled. Nothing starts until they have
+    /// The tasks whose kernels are being built.
+    building: Vec<(Turn, Ready)>,
+    pub(super) when_built: Waker,
+    /// The next task needs memory that only the end of a task or a store can free.
+    pub(super) is_full: bool,
+    /// The tasks before this number may touch what no longer counts as filled. Nothing starts until they have
     /// ended, since a new load there would not be ordered after them.
-    pub suspect_until: u64,
+    pub(super) suspect_until: u64,
     /// The fault of the latest store that failed.
-    pub store_fault: Option<Fault>,
-    pub lost: Option<Fault>,
+    pub(super) store_fault: Option<Fault>,
+    pub(super) lost: Option<Fault>,
+    inbox: Receiver<Message>,
+    polling: Arc<BusyPolling>,
+    is_polling_busily: bool,
 }
 
 impl Driver {
-    pub fn new(
-        core: Arc<Core>,
+    /// Returns the driver with the way to send it messages.
+    pub(super) fn new(
+        client: Arc<dyn DriverClient>,
         index: usize,
         mut worker: Box<dyn Worker>,
         info: DeviceInfo,
-        status: Arc<Status>,
-    ) -> Self {
-        worker.set_timed(core.log.is_some());
-        let lends = worker
-            .lend(HostArea { start: std::ptr::dangling_mut(), width: 0, rows: 1, stride: 0, pinned: false })
-            .is_some();
-        let (cache, loads, computes, stores, flights, behind, waiting) = Default::default();
-        let (published, arrivals, is_full, suspect_until, store_fault, lost) = Default::default();
-        Self {
-            core,
+        polling: Arc<BusyPolling>,
+    ) -> (Self, Sender<Message>) {
+        worker.set_timed(client.log().is_some());
+        let nothing =
+            HostArea { start: std::ptr::dangling_mut(), width: 0, rows: 1, stride: 0, pinned: false };
+        let (mailbox, inbox) = crossbeam_channel::unbounded();
+        let driver = Self {
+            client,
             index,
+            shares_host_memory: worker.lend(nothing).is_some(),
             worker,
             info,
-            status,
-            lends,
-            cache,
-            meter: Meter::default(),
-            loads,
-            computes,
-            stores,
-            flights,
-            published,
-            behind,
-            waiting,
-            arrivals,
-            is_full,
-            suspect_until,
-            store_fault,
-            lost,
-        }
+            status: Arc::default(),
+            cache: BlockCache::default(),
+            timer: DeviceTimer::default(),
+            loads: CommandQueue::new(),
+            computes: CommandQueue::new(),
+            stores: CommandQueue::new(),
+            in_flight: VecDeque::new(),
+            published: 0,
+            followers: FxHashMap::default(),
+            waiting: BTreeMap::new(),
+            arrivals: 0,
+            building: Vec::new(),
+            when_built: Arc::new(WakeWhenBuilt(mailbox.clone())).into(),
+            is_full: false,
+            suspect_until: 0,
+            store_fault: None,
+            lost: None,
+            inbox,
+            polling,
+            is_polling_busily: false,
+        };
+        (driver, mailbox)
     }
 
-    pub fn run(mut self, inbox: Receiver<Message>) {
-        inside(|_| {
-            while let Some(message) = self.next_message(&inbox) {
-                self.receive(message);
+    /// The life of the device's thread.
+    pub fn run(mut self) {
+        loop {
+            match self.next_message() {
+                Message::Run(job) => {
+                    self.arrivals += 1;
+                    self.waiting.insert((Reverse(job.route().priority()), self.arrivals), job);
+                }
+                Message::WriteBack(storage, region, waiter) => {
+                    self.write_back(&storage, region, Some(&waiter))
+                }
+                Message::Forget(storage) => {
+                    for id in self.cache.of_storage(storage.id()) {
+                        self.cache.remove(id);
+                    }
+                }
+                Message::Built => self.waiting.extend(self.building.drain(..)),
+                Message::Stop => break,
             }
-            self.drain();
-            self.evacuate();
-        });
+            if self.lost.is_some() {
+                self.step();
+            }
+        }
+        self.set_polling_busily(false);
+        self.drain();
+        self.evacuate();
     }
 
-    /// Keeps the device going until a message comes. `None` for the last.
-    fn next_message(&mut self, inbox: &Receiver<Message>) -> Option<Message> {
-        let (mut pace, mut vigil) = (Pace::new(), None);
-        let message = loop {
-            if let Ok(message) = inbox.try_recv() {
-                break message;
+    /// Keeps the device going until a message comes.
+    fn next_message(&mut self) -> Message {
+        // An idle device spins a little too, so that one that alternates with the CPU need not be woken.
+        let (mut while_busy, mut while_idle) = (Backoff::new(), Backoff::before_parking());
+        loop {
+            if let Ok(message) = self.inbox.try_recv() {
+                return message;
             }
             if self.step() {
-                pace = Pace::new();
+                while_busy.reset();
+                while_idle.reset();
                 continue;
             }
-            let nap =
-                if self.is_idle() { (pace.waited() > LINGER).then_some(TRIM_AFTER) } else { pace.nap() };
-            let has_spare_cores = self.info.class != Class::Cpu && self.core.cpu.is_idle();
-            vigil = (nap.is_none() && !self.is_idle() && has_spare_cores)
-                .then(|| vigil.take().unwrap_or_else(Vigil::begin));
-            match nap.map(|nap| receive_within(inbox, nap)) {
-                None => std::thread::yield_now(),
-                Some(Some(message)) => break message,
-                Some(None) if self.is_idle() => {
-                    self.trim();
-                    break inbox.recv().ok()?;
+            let is_idle = self.is_idle();
+            let sleep = if is_idle { while_idle.next_sleep() } else { while_busy.next_sleep() };
+            let has_spare_cores = self.info.class != Class::Cpu && self.client.are_cpu_workers_idle();
+            self.set_polling_busily(sleep.is_none() && !is_idle && has_spare_cores);
+            let message = match sleep {
+                None => {
+                    std::thread::yield_now();
+                    None
                 }
-                Some(None) => {}
+                Some(_) if is_idle => self.inbox.recv_timeout(TRIM_AFTER).ok().or_else(|| {
+                    self.trim();
+                    self.inbox.recv().ok()
+                }),
+                // Windows rounds a timeout up to its timer's tick of 15.6 ms, but not a sleep.
+                Some(sleep) if cfg!(windows) => {
+                    std::thread::sleep(sleep);
+                    None
+                }
+                Some(sleep) => self.inbox.recv_timeout(sleep).ok(),
+            };
+            if let Some(message) = message {
+                return message;
             }
-        };
-        (!matches!(message, Message::Stop)).then_some(message)
+        }
     }
 
-    fn receive(&mut self, message: Message) {
-        match message {
-            Message::Run(job) => {
-                self.arrivals += 1;
-                self.waiting.insert((Reverse(job.node().route().priority()), self.arrivals), job);
-            }
-            Message::Fetch(storage, region, waiter) => self.write_back(&storage, region, Some(&waiter)),
-            Message::Forget(storage) => {
-                self.cache.of_storage((&*storage).into()).into_iter().for_each(|id| self.cache.remove(id));
-            }
-            Message::Stop => {}
-        }
-        if self.lost.is_some() {
-            self.step();
+    fn set_polling_busily(&mut self, is_polling: bool) {
+        match (std::mem::replace(&mut self.is_polling_busily, is_polling), is_polling) {
+            (false, true) => _ = self.polling.0.fetch_add(1, Relaxed),
+            (true, false) => _ = self.polling.0.fetch_sub(1, Relaxed),
+            _ => {}
         }
     }
 
     fn is_idle(&self) -> bool {
-        self.flights.is_empty() && self.stores.is_empty() && self.waiting.is_empty()
+        self.in_flight.is_empty() && self.stores.is_empty() && self.waiting.is_empty()
     }
 
     /// Does what can be done without waiting, and tells whether that was anything.
@@ -171,107 +205,114 @@ impl Driver {
         progressed
     }
 
-    pub fn poll(&mut self) -> bool {
+    /// Takes the commands that have ended, and tells whether there were any.
+    pub(super) fn poll(&mut self) -> bool {
         let mut progressed = false;
-        while let Some((command, outcome)) = self.pop_load().or_else(|| self.computes.pop(&mut *self.worker))
-        {
-            self.note(&outcome);
-            let flight = &mut self.flights[(command.flight - self.published) as usize];
-            if !command.fills {
-                self.meter.end_launch(&self.core, &flight.job, times(&outcome));
-                if let Some(log) = &self.core.log {
-                    log.ran_on_device(flight.job.node(), self.info.id, self.computes.last_ran.clone());
-                }
-            }
-            flight.end_command(command, outcome.map(drop));
+        while let Some((command, outcome)) = self.pop_load().or_else(|| self.pop_compute()) {
+            self.notice_loss(&outcome);
+            self.in_flight[(command.task - self.published) as usize].commands.end_one(command, outcome);
             progressed = true;
         }
-        while let Some((store, outcome)) = self.stores.pop(&mut *self.worker) {
-            self.meter.end_transfer(&self.core, self.index, Direction::Down, times(&outcome));
-            if let Some(log) = &self.core.log {
-                log.transferred(self.info.id, false, store.piece.bytes(), self.stores.last_ran.clone());
-            }
-            self.end_store(store, outcome.map(drop));
-            (progressed, self.is_full) = (true, false);
+        while let Some((store, ended, outcome)) = self.stores.pop(&mut *self.worker) {
+            self.note_transfer(Direction::Down, store.piece.bytes(), ended);
+            self.end_store(store, outcome);
+            self.is_full = false;
+            progressed = true;
         }
         progressed
     }
 
-    fn pop_load(&mut self) -> Option<(Command, Result<Times, Fault>)> {
-        let (command, outcome) = self.loads.pop(&mut *self.worker)?;
-        self.meter.end_transfer(&self.core, self.index, Direction::Up, times(&outcome));
-        if let Some(log) = &self.core.log {
-            log.transferred(self.info.id, true, command.bytes, self.loads.last_ran.clone());
+    fn pop_load(&mut self) -> Option<(Command, Result<(), Fault>)> {
+        let (command, ended, outcome) = self.loads.pop(&mut *self.worker)?;
+        self.note_transfer(Direction::Up, command.bytes, ended);
+        Some((command, outcome))
+    }
+
+    fn pop_compute(&mut self) -> Option<(Command, Result<(), Fault>)> {
+        let (command, ended, outcome) = self.computes.pop(&mut *self.worker)?;
+        let job = &self.in_flight[(command.task - self.published) as usize].job;
+        if !command.fills {
+            if let Some(booking) = job.booking() {
+                self.timer.end_launch(self.client.placement(), booking, &ended);
+            }
+            if let Some(log) = self.client.log() {
+                log.ran_on_device(job.node(), self.info.id, ended.ran);
+            }
         }
         Some((command, outcome))
     }
 
-    /// Notices the loss of the device.
-    pub fn note<R>(&mut self, outcome: &Result<R, Fault>) {
-        if let (Err(fault @ Fault::Lost(_)), None) = (outcome, &self.lost) {
-            tell(|| tracing::warn!(device = %self.info.id, %fault));
-            self.lost = Some(fault.clone());
-            self.status.set_lost();
+    fn note_transfer(&mut self, direction: Direction, bytes: usize, ended: Ended) {
+        self.timer.end_transfer(self.client.placement(), self.index, direction, &ended);
+        if let Some(log) = self.client.log() {
+            log.transferred(self.info.id, direction == Direction::Up, bytes, ended.ran);
         }
     }
 
-    pub fn error(&self, fault: &Fault) -> Error {
+    /// Notices the loss of the device.
+    pub(super) fn notice_loss<R>(&mut self, outcome: &Result<R, Fault>) {
+        if let (Err(fault @ Fault::Lost(_)), None) = (outcome, &self.lost) {
+            report(|| tracing::warn!(device = %self.info.id, %fault));
+            self.lost = Some(fault.clone());
+            self.status.is_lost.store(true, Release);
+            self.waiting.extend(self.building.drain(..));
+        }
+    }
+
+    pub(super) fn error(&self, fault: &Fault) -> Error {
         let kind = if let Fault::OutOfMemory(_) = fault { ErrorKind::OutOfMemory } else { ErrorKind::Device };
         Error::new(kind, format!("on {}, {fault}", self.info.id))
     }
 
     fn start_waiting(&mut self) -> bool {
         let mut progressed = false;
-        while self.flights.len() < DEPTH && !self.is_full {
-            let Some((key, job)) = self.waiting.pop_first() else { break };
-            let Err((job, obstacle)) = self.start(job, false) else {
-                progressed = true;
-                continue;
+        while self.in_flight.len() < MOST_IN_FLIGHT && !self.is_full {
+            let Some((turn, mut job)) = self.waiting.pop_first() else { break };
+            let why = match self.start(&job, false) {
+                Ok(commands) => {
+                    self.in_flight.push_back(InFlight::new(job, false, commands));
+                    progressed = true;
+                    continue;
+                }
+                Err(Obstacle::Full) => {
+                    self.waiting.insert(turn, job);
+                    self.is_full = true;
+                    break;
+                }
+                Err(Obstacle::Building(since)) => {
+                    if let Some(booking) = job.booking_mut() {
+                        booking.note_building(since);
+                    }
+                    self.building.push((turn, job));
+                    continue;
+                }
+                Err(Obstacle::WriteBacks(write_backs)) => {
+                    GiveBack::NeedsWriteBacks { write_backs, device: self.index }
+                }
+                Err(Obstacle::Skip(failure)) => GiveBack::Finished(Some(failure)),
+                Err(Obstacle::TooBig(_)) if job.task().is_none() => GiveBack::Finished(None),
+                Err(Obstacle::TooBig(error) | Obstacle::Refused(error)) => GiveBack::Refused(error),
+                Err(Obstacle::Fail(error)) => GiveBack::Finished(Some(
+                    self.client.record_failure(Some(job.node()), error.for_task(job.name())),
+                )),
+                Err(Obstacle::Lost) => GiveBack::Unplaced,
             };
-            if let Obstacle::Full = obstacle {
-                self.waiting.insert(key, job);
-                self.is_full = true;
-                break;
+            if let GiveBack::Finished(_) = why {
+                job.set_worker(None);
             }
             self.status.load.fetch_sub(1, Relaxed);
+            self.client.take_back(job, why);
             progressed = true;
-            match obstacle {
-                Obstacle::Fetch(fetches) => self.core.fetch(fetches, job, Some(self.index)),
-                Obstacle::Skip(failure) => self.fail_unstarted(job, Some(failure)),
-                Obstacle::TooBig(_) if job.args.task().is_none() => self.fail_unstarted(job, None),
-                Obstacle::TooBig(error) | Obstacle::Refused(error) => self.refuse(job, &error),
-                Obstacle::Fail(error) => self.fail(job, &error),
-                Obstacle::Lost | Obstacle::Full => self.core.place(job),
-            }
         }
         progressed
     }
 
-    /// Gives up a task that never launched. It fails only if it can run nowhere else.
-    pub fn refuse(&self, job: Ready, error: &Error) {
-        if let Some(job) = self.core.place_refused(job, self.index, error) {
-            self.fail(job, error);
-        }
-    }
-
-    fn fail(&self, job: Ready, error: &Error) {
-        let failure = self.core.record_failure(job.node(), error.for_task(job.name()));
-        self.fail_unstarted(job, Some(failure));
-    }
-
-    fn fail_unstarted(&self, job: Ready, failure: Option<Arc<crate::failure::Failure>>) {
-        if !job.node().route().has(Route::RECORDED) {
-            job.node().set_worker(None);
-        }
-        self.core.finish(job, failure);
-    }
-
     /// Waits for all that is under way.
     fn drain(&mut self) {
-        let mut pace = Pace::new();
-        while !self.flights.is_empty() || !self.stores.is_empty() {
+        let mut backoff = Backoff::new();
+        while !self.in_flight.is_empty() || !self.stores.is_empty() {
             if !(self.poll() | self.publish()) {
-                pace.pause();
+                backoff.pause();
             }
         }
     }
@@ -282,24 +323,22 @@ impl Driver {
             Content::Data(storage, region) => Some((storage.clone(), *region)),
             _ => None,
         };
-        let residents = self.cache.all();
-        for (storage, region) in Vec::from_iter(residents.iter().filter_map(|&id| data(self, id))) {
+        let blocks = self.cache.all();
+        for (storage, region) in Vec::from_iter(blocks.iter().filter_map(|&id| data(self, id))) {
             self.write_back(&storage, region, None);
         }
         self.drain();
         let mut failure = None;
-        for id in residents {
+        let mut report_loss = |driver: &Self| {
+            let fault = driver.lost.as_ref().or(driver.store_fault.as_ref());
+            let cause = fault.map_or("it could not be stored".into(), Fault::to_string);
+            let message = format!("data that lived only on {} was lost: {cause}", driver.info.id);
+            let record = || driver.client.record_failure(None, Error::new(ErrorKind::Device, message));
+            failure.get_or_insert_with(record).clone()
+        };
+        for id in blocks {
             if let Some((storage, region)) = data(self, id) {
-                self.abandon(&storage, region, id, |driver| {
-                    let fault = driver.lost.as_ref().or(driver.store_fault.as_ref());
-                    let cause = fault.map_or("it could not be stored".into(), Fault::to_string);
-                    let message = format!("data that lived only on {} was lost: {cause}", driver.info.id);
-                    failure
-                        .get_or_insert_with(|| {
-                            driver.core.ledger.record(Error::new(ErrorKind::Device, message))
-                        })
-                        .clone()
-                });
+                self.abandon(&storage, region, id, &mut report_loss);
             }
             self.cache.remove(id);
         }
@@ -309,27 +348,10 @@ impl Driver {
     fn trim(&mut self) {
         let is_temporary = |id: &_| matches!(self.cache[*id].content, Content::Temporary { .. });
         let temporaries = Vec::from_iter(self.cache.evictable().filter(is_temporary));
-        temporaries.into_iter().for_each(|id| self.cache.remove(id));
+        for id in temporaries {
+            self.cache.remove(id);
+        }
         self.cache.remove_dropped_tables();
         while self.release_spare() {}
     }
-
-    /// Frees a spare block, if there is one.
-    pub fn release_spare(&mut self) -> bool {
-        let Some((block, bytes)) = self.cache.take_spare(None) else { return false };
-        let released = guarded(|| {
-            // SAFETY: no command uses a spare block.
-            unsafe { self.worker.release(block) };
-            Ok(())
-        });
-        self.note(&released);
-        self.cache.allocated -= bytes;
-        self.core.devices.tally.change(|counters| counters.device_bytes -= bytes as u64);
-        true
-    }
-}
-
-/// An outcome as the meter takes it.
-fn times(outcome: &Result<Times, Fault>) -> Option<Option<&Range<Instant>>> {
-    outcome.as_ref().ok().map(Option::as_ref)
 }

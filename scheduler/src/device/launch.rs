@@ -1,32 +1,38 @@
 //! Starts one task on a device: room for its arguments, its build, its loads and its launch.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use smallvec::SmallVec;
 
-use super::cache::{Content, Key, ResidentId};
+use super::cache::{BlockId, Content, ContentKey};
 use super::driver::Driver;
-use super::flight::Flight;
-use super::message::Fetch;
+use super::in_flight::Commands;
 use super::queues::{Command, guarded};
-use super::{Area, Block, ExtraMemory, Fault, Launch};
-use crate::error::contain;
+use super::types::{ExtraMemory, Launch};
+use crate::data::access::{Access, Mode};
+use crate::data::coherence::WriteBack;
+use crate::data::dma::{Area, Block, Fault};
+use crate::error::{Error, ErrorKind, Result, contain};
+use crate::events::Span;
 use crate::failure::Failure;
-use crate::graph::node::Ready;
-use crate::memory::access::Access;
-use crate::placement::Meter;
-use crate::trace::subscriber::Span;
-use crate::{Error, ErrorKind, Mode, ParameterKind, Shapes};
+use crate::graph::node::ready::Ready;
+use crate::task::BufferParameter;
+use crate::task::parameter::ParameterKind;
+use crate::task::shapes::Shapes;
 
-/// A buffer gets one block for all its views if that takes no more than this part of the budget.
+/// A buffer gets one block for all its views if that takes no more than this part of the budget, which leaves room for
+/// the arguments of a few tasks.
 const WHOLE_SHARE: usize = 8;
 
 /// Why a task was not started.
 pub(super) enum Obstacle {
-    /// Not before a flight or a store has ended.
+    /// It cannot be before a task or a store has ended.
     Full,
-    /// Not before these write-backs.
-    Fetch(Vec<Fetch>),
+    /// It cannot be before its kernel is built, which was asked for at this time.
+    Building(Instant),
+    /// It cannot be before these write-backs.
+    WriteBacks(Vec<WriteBack>),
     Skip(Arc<Failure>),
     TooBig(Error),
     /// This device cannot run it, and another place might.
@@ -38,52 +44,52 @@ pub(super) enum Obstacle {
 
 /// The memory of a task that is being started.
 #[derive(Default)]
-struct Room {
-    pinned: SmallVec<[ResidentId; 6]>,
+struct Reservation<'a> {
+    pinned: SmallVec<[BlockId; 6]>,
     /// For each access that is not empty.
-    residents: SmallVec<[(Access, ResidentId); 4]>,
+    blocks: SmallVec<[(Access<'a>, BlockId); 4]>,
+    /// For each parameter.
     areas: SmallVec<[Option<Area>; 8]>,
     extra: SmallVec<[Block; 4]>,
-    /// What it needs, with nothing to spare.
+    /// The bytes that the task needs, with nothing to spare.
     bytes: usize,
     temporaries: usize,
 }
 
 impl Driver {
-    /// A task that `is_claimed` is left as it was if it cannot start.
-    pub fn start(&mut self, job: Ready, is_claimed: bool) -> Result<(), (Ready, Obstacle)> {
-        let mut room = Room::default();
-        let range = match self.clear_to_start(&job, is_claimed, &mut room) {
+    /// Queues a task's commands. One that cannot start is left as it was.
+    pub(super) fn start(&mut self, job: &Ready, is_claimed: bool) -> Result<Commands, Obstacle> {
+        let mut reserved = Reservation::default();
+        let range = match self.clear_to_start(job, is_claimed, &mut reserved) {
             Ok(range) => range,
             Err(obstacle) => {
-                room.pinned.iter().for_each(|&id| self.cache.unpin(id));
-                return Err((
-                    job,
-                    if self.lost.is_some() && !matches!(obstacle, Obstacle::Skip(_)) {
-                        Obstacle::Lost
-                    } else {
-                        obstacle
-                    },
-                ));
+                self.cancel(&mut reserved);
+                let is_lost = self.lost.is_some() && !matches!(obstacle, Obstacle::Skip(_));
+                return Err(if is_lost { Obstacle::Lost } else { obstacle });
             }
         };
-        let mut flight = Flight::new(job, is_claimed, std::mem::take(&mut room.pinned));
-        let outcome = self.queue(&mut flight, &room, range);
-        self.note(&outcome);
+        let mut commands = Commands { pinned: std::mem::take(&mut reserved.pinned), ..Commands::default() };
+        let outcome = self.queue(job, &mut commands, &reserved, range);
+        self.notice_loss(&outcome);
         if outcome.is_err() {
-            self.suspect_until = self.next_flight() + 1;
+            self.suspect_until = self.next_number() + 1;
         }
-        flight.fault = outcome.err();
-        self.flights.push_back(flight);
-        Ok(())
+        commands.fault = outcome.err();
+        Ok(commands)
+    }
+
+    fn cancel(&mut self, reserved: &mut Reservation<'_>) {
+        for id in std::mem::take(reserved).pinned {
+            self.cache.unpin(id);
+        }
     }
 
     /// All that can go wrong before a command is queued. Returns the range to launch over, if there is one.
-    fn clear_to_start(
+    fn clear_to_start<'a>(
         &mut self,
-        job: &Ready,
+        job: &'a Ready,
         is_claimed: bool,
-        room: &mut Room,
+        reserved: &mut Reservation<'a>,
     ) -> Result<Option<[usize; 3]>, Obstacle> {
         if self.lost.is_some() || is_claimed && job.node().is_cancelled() {
             return Err(Obstacle::Lost);
@@ -91,106 +97,126 @@ impl Driver {
         if self.published < self.suspect_until {
             return Err(Obstacle::Full);
         }
-        let is_sound = |job: &Ready| match job.args.task().and_then(|_| job.poison_read()) {
-            Some(cause) => Err(Obstacle::Skip(job.skipped(&cause))),
-            None => Ok(()),
-        };
-        if !is_claimed {
-            job.objection().map_or(Ok(()), |failure| Err(Obstacle::Skip(failure)))?;
+        // A prefetch moves invalid data too.
+        let invalid_input = || job.task().and_then(|_| job.skipped_for_invalid_input());
+        let reason_to_skip = if is_claimed { None } else { job.reason_to_skip() };
+        if let Some(failure) = reason_to_skip.or_else(invalid_input) {
+            return Err(Obstacle::Skip(failure));
         }
-        is_sound(job)?;
-        let range = match Shapes::of(&job.args).map(|shapes| contain(|| shapes.division()).and_then(|it| it))
-        {
+        let range = match job.shapes().map(|shapes| contain(|| shapes.division()).flatten()) {
             Some(Ok(division)) => (!division.is_empty()).then_some(division.range),
             Some(Err(why)) => return Err(Obstacle::Fail(Error::invalid(why))),
             None => None,
         };
-        let mut made = self.make_room(job, range, true, room);
-        if let Err(Obstacle::TooBig(_)) = made {
-            std::mem::take(room).pinned.iter().for_each(|&id| self.cache.unpin(id));
-            made = self.make_room(job, range, false, room);
+        match self.reserve_memory(job, range, true, reserved) {
+            Err(Obstacle::TooBig(_)) => {
+                self.cancel(reserved);
+                self.reserve_memory(job, range, false, reserved)?;
+            }
+            outcome => outcome?,
         }
-        made?;
-        let fetches = job.make_way((!self.lends).then_some(self.index as u32));
-        if !fetches.is_empty() {
-            return Err(Obstacle::Fetch(fetches));
+        let write_backs = job.prepare_copies((!self.shares_host_memory).then_some(self.index as u32));
+        if !write_backs.is_empty() {
+            return Err(Obstacle::WriteBacks(write_backs));
         }
         // A device that is lost poisons its data before it lets go of it.
-        is_sound(job)?;
-        job.enter().map(|()| range).map_err(Obstacle::Fail)
+        if let Some(failure) = invalid_input() {
+            return Err(Obstacle::Skip(failure));
+        }
+        job.begin_use().map(|()| range).map_err(Obstacle::Fail)
     }
 
-    fn make_room(
+    /// If `generous`, a block may be larger than its access.
+    fn reserve_memory<'a>(
         &mut self,
-        job: &Ready,
+        job: &'a Ready,
         range: Option<[usize; 3]>,
         generous: bool,
-        room: &mut Room,
+        reserved: &mut Reservation<'a>,
     ) -> Result<(), Obstacle> {
-        let shapes = Shapes::of(&job.args);
-        room.areas.resize(shapes.map_or(0, |shapes| shapes.parameters().len()), None);
+        let shapes = job.shapes();
+        reserved.areas.resize(shapes.map_or(0, |shapes| shapes.parameters().len()), None);
         let accesses = || job.accesses().enumerate().filter(|(_, access)| !access.region.is_empty());
-        for (_, access) in accesses().filter(|_| !self.lends) {
-            self.reserve(room, access.region.bytes())?;
+        for (_, access) in accesses().filter(|_| !self.shares_host_memory) {
+            self.reserve(reserved, access.region.bytes())?;
         }
         for (at, access) in accesses() {
-            let area = if self.lends {
-                access.storage.allocate().map_err(Obstacle::Fail)?;
-                self.worker.lend(self.host_area(&access.storage, access.region))
+            let area = if self.shares_host_memory {
+                self.client.allocate_on_host(access.storage).map_err(Obstacle::Fail)?;
+                self.worker.lend(self.host_area(access.storage, access.region))
             } else {
-                let id = self.resident_for(&access, generous, room)?;
-                room.residents.push((access, id));
+                let id = self.block_for(&access, generous, reserved)?;
+                reserved.blocks.push((access, id));
                 self.cache[id].area(&access.region)
             };
-            if let (Some(slot), Some(shapes)) = (job.args.slots().get(at), shapes) {
-                room.areas[slot.index] = area.map(|area| area.in_rows(shapes.shape(slot.index).height()));
+            if let (Some(&BufferParameter { index, .. }), Some(shapes)) = (job.args.buffers().get(at), shapes)
+            {
+                let is_tile = matches!(shapes.parameters()[index].kind(), ParameterKind::Tile(_));
+                let rows = if is_tile { shapes.shape(index).height() } else { 1 };
+                reserved.areas[index] = area.map(|area| area.in_rows(rows));
             }
         }
         let (Some(shapes), Some(range)) = (shapes, range) else { return Ok(()) };
-        for (index, parameter) in
-            shapes.parameters().iter().enumerate().filter(|(_, it)| it.kind() == ParameterKind::Scratch)
-        {
-            if let width @ 1.. = shapes.shape(index).len() * parameter.element().size {
-                room.areas[index] = Some(Area {
-                    block: self.temporary(width, room)?,
-                    offset: 0,
-                    width,
-                    rows: 1,
-                    stride: width,
-                });
+        for (index, parameter) in shapes.parameters().iter().enumerate() {
+            if parameter.kind() == ParameterKind::Scratch
+                && let width @ 1.. = shapes.shape(index).len() * parameter.element().size
+            {
+                let block = self.temporary(width, reserved)?;
+                reserved.areas[index] = Some(Area { block, offset: 0, width, rows: 1, stride: width });
             }
         }
-        let launch = Launch { shapes, range, areas: &room.areas };
-        let extra = self.prepare(job, &launch).map_err(Obstacle::Refused)?;
+        let extra = self.prepare(job, shapes, range, &reserved.areas)?;
         for bytes in extra.temporaries {
-            let block = self.temporary(bytes, room)?;
-            room.extra.push(block);
+            let block = self.temporary(bytes, reserved)?;
+            reserved.extra.push(block);
         }
         for table in extra.tables.into_iter().map(Content::Table) {
-            self.reserve(room, table.bytes())?;
-            let id = self.pin_or_allocate(table, room)?;
-            room.extra.push(self.cache[id].block);
+            self.reserve(reserved, table.bytes())?;
+            let id = self.pin_or_allocate(table, reserved)?;
+            reserved.extra.push(self.cache[id].block);
         }
         Ok(())
     }
 
-    fn prepare(&mut self, job: &Ready, launch: &Launch<'_>) -> Result<ExtraMemory, Error> {
-        // A panic here is the task's own, since it describes its launches.
-        let prepare = || contain(|| self.worker.prepare(launch)).map_err(Err)?.map_err(Ok);
-        Meter::prepare(&self.core, job, prepare).map_err(|trouble| match trouble {
-            Ok(fault) => {
-                self.note::<()>(&Err(fault.clone()));
-                self.error(&fault)
+    fn is_short(&self, job: &Ready) -> bool {
+        job.booking().is_some_and(|booking| self.timer.is_short(booking))
+    }
+
+    fn prepare(
+        &mut self,
+        job: &Ready,
+        shapes: Shapes<'_>,
+        range: [usize; 3],
+        areas: &[Option<Area>],
+    ) -> Result<ExtraMemory, Obstacle> {
+        let launch =
+            Launch { shapes, range, areas, is_short: self.is_short(job), waker: Some(&self.when_built) };
+        let began = Instant::now();
+        match contain(|| self.worker.prepare(&launch)) {
+            Ok(Ok(extra)) => {
+                if let Some(booking) = job.booking() {
+                    self.client.placement().note_prepared(booking, began);
+                }
+                Ok(extra)
             }
-            Err(panic) => Error::new(ErrorKind::Panicked, format!("it panicked: {panic}")),
-        })
+            Ok(Err(Fault::Building)) => Err(Obstacle::Building(began)),
+            Ok(Err(fault)) => {
+                let error = self.error(&fault);
+                self.notice_loss::<()>(&Err(fault));
+                Err(Obstacle::Refused(error))
+            }
+            // A panic here is the task's own, since it describes its launches.
+            Err(panic) => {
+                Err(Obstacle::Refused(Error::new(ErrorKind::Panicked, format!("it panicked: {panic}"))))
+            }
+        }
     }
 
     /// Refuses a task that could not fit an empty device, before anything is evicted for it.
-    fn reserve(&self, room: &mut Room, bytes: usize) -> Result<(), Obstacle> {
-        room.bytes = room.bytes.saturating_add(bytes);
+    fn reserve(&self, reserved: &mut Reservation<'_>, bytes: usize) -> Result<(), Obstacle> {
+        reserved.bytes = reserved.bytes.saturating_add(bytes);
         let (id, budget, largest) = (self.info.id, self.info.memory, self.info.max_allocation);
-        let message = match room.bytes {
+        let message = match reserved.bytes {
             total if total > budget => {
                 format!(
                     "it needs {total} bytes of memory or more, and {id} may use {budget}: use smaller views"
@@ -206,44 +232,48 @@ impl Driver {
         Err(Obstacle::TooBig(Error::new(ErrorKind::OutOfMemory, message)))
     }
 
-    fn temporary(&mut self, bytes: usize, room: &mut Room) -> Result<Block, Obstacle> {
-        self.reserve(room, bytes)?;
-        room.temporaries += 1;
-        let id = self.pin_or_allocate(Content::Temporary { bytes, nth: room.temporaries }, room)?;
+    fn temporary(&mut self, bytes: usize, reserved: &mut Reservation<'_>) -> Result<Block, Obstacle> {
+        self.reserve(reserved, bytes)?;
+        reserved.temporaries += 1;
+        let id = self.pin_or_allocate(Content::Temporary { bytes, nth: reserved.temporaries }, reserved)?;
         Ok(self.cache[id].block)
     }
 
-    /// If `generous`, a block may be larger than the access.
-    fn resident_for(
+    fn block_for(
         &mut self,
-        access: &Access,
+        access: &Access<'_>,
         generous: bool,
-        room: &mut Room,
-    ) -> Result<ResidentId, Obstacle> {
+        reserved: &mut Reservation<'_>,
+    ) -> Result<BlockId, Obstacle> {
         let (storage, region) = (access.storage, access.region);
         let whole = generous && storage.bytes <= self.info.max_allocation.min(self.info.memory / WHOLE_SHARE);
-        let mut found = self.cache.find(&Key::Data(storage, if whole { storage.whole() } else { region }));
+        let mut found =
+            self.cache.find(&ContentKey::Data(storage.id(), if whole { storage.region() } else { region }));
         if found.is_none() && generous {
-            storage.state.lock().visit(region, |_, copies| {
+            storage.coherence().visit(region, |_, copies| {
                 let mut here = copies.holders.iter().filter(|holder| holder.device as usize == self.index);
                 found = found.or_else(|| {
-                    here.find(|it| self.cache[it.resident].area(&region).is_some()).map(|it| it.resident)
+                    here.find(|it| self.cache[it.block].area(&region).is_some()).map(|it| it.block)
                 });
             });
         }
         if let Some(id) = found {
             self.cache.pin(id);
-            room.pinned.push(id);
+            reserved.pinned.push(id);
             return Ok(id);
         }
-        storage.state.lock().devices |= 1 << self.index;
+        storage.coherence().devices |= 1 << self.index;
         self.pin_or_allocate(
-            Content::Data(storage.share(), if whole { storage.whole() } else { region }),
-            room,
+            Content::Data(storage.share(), if whole { storage.region() } else { region }),
+            reserved,
         )
     }
 
-    fn pin_or_allocate(&mut self, content: Content, room: &mut Room) -> Result<ResidentId, Obstacle> {
+    fn pin_or_allocate(
+        &mut self,
+        content: Content,
+        reserved: &mut Reservation<'_>,
+    ) -> Result<BlockId, Obstacle> {
         let id = match self.cache.find(&content.key()) {
             Some(id) => {
                 self.cache.pin(id);
@@ -257,7 +287,7 @@ impl Driver {
                 self.cache.insert(block, content)
             }
         };
-        room.pinned.push(id);
+        reserved.pinned.push(id);
         Ok(id)
     }
 
@@ -269,11 +299,11 @@ impl Driver {
             }
             if self.cache.allocated + bytes <= budget {
                 let allocated = guarded(|| self.worker.allocate(bytes));
-                self.note(&allocated);
+                self.notice_loss(&allocated);
                 match allocated {
                     Ok(block) => {
                         self.cache.allocated += bytes;
-                        self.core.devices.tally.change(|counters| counters.device_bytes += bytes as u64);
+                        self.client.counters().change(|counters| counters.device_bytes += bytes as u64);
                         return Ok(block);
                     }
                     Err(Fault::OutOfMemory(cause)) => refusal = Some(cause),
@@ -283,7 +313,7 @@ impl Driver {
             if self.release_spare() || self.evict().map_err(|fault| Obstacle::Refused(self.error(&fault)))? {
                 continue;
             }
-            if !self.flights.is_empty() || !self.stores.is_empty() {
+            if !self.in_flight.is_empty() || !self.stores.is_empty() {
                 return Err(Obstacle::Full);
             }
             let cause = refusal.unwrap_or_else(|| format!("it may use {budget}"));
@@ -293,41 +323,41 @@ impl Driver {
         }
     }
 
-    fn queue(&mut self, flight: &mut Flight, room: &Room, range: Option<[usize; 3]>) -> Result<(), Fault> {
-        for (access, id) in room.residents.iter().filter(|(access, _)| access.mode.reads()) {
-            self.fill(flight, access, *id)?;
+    fn queue(
+        &mut self,
+        job: &Ready,
+        commands: &mut Commands,
+        reserved: &Reservation<'_>,
+        range: Option<[usize; 3]>,
+    ) -> Result<(), Fault> {
+        for (access, id) in reserved.blocks.iter().filter(|(access, _)| access.mode.reads()) {
+            self.fill(commands, access, *id)?;
         }
-        self.fill_tables(flight)?;
-        let (Some(shapes), Some(range)) = (Shapes::of(&flight.job.args), range) else {
+        self.fill_tables(commands)?;
+        let (Some(shapes), Some(range)) = (job.shapes(), range) else {
             // An empty range writes nothing, and so leaves what it would have overwritten unspecified.
-            flight.is_launched = flight.job.args.task().is_some();
-            self.mark_written(room, |mode| !mode.reads());
+            commands.is_launched = job.task().is_some();
+            self.mark_written(reserved, |mode| !mode.reads());
             return Ok(());
         };
-        let (launch, after) = (Launch { shapes, range, areas: &room.areas }, self.latest_load(flight));
+        let launch =
+            Launch { shapes, range, areas: &reserved.areas, is_short: self.is_short(job), waker: None };
         let span =
             Span::new(|| tracing::trace_span!("task", name = shapes.task().name(), worker = %self.info.id));
-        let launched = guarded(|| {
-            self.worker.set_timed(flight.job.is_timed() || self.core.log.is_some());
-            // SAFETY: the flight pins every block until its commands have ended.
-            let launched = unsafe { self.worker.launch(&launch, &room.extra, after) };
-            self.worker.set_timed(self.core.log.is_some());
-            launched
-        });
-        flight.is_launched = !matches!(launched, Err(Fault::Refused(_)));
+        let is_timed = job.booking().is_some_and(|booking| booking.is_timed);
+        let launched = self.launch(commands, &launch, &reserved.extra, is_timed);
+        commands.is_launched = !matches!(launched, Err(Fault::Refused(_)));
         // Even a launch that failed may have written part of these.
-        self.mark_written(room, |mode| flight.is_launched && mode.writes());
-        let command = Command { flight: self.next_flight(), fills: false, bytes: 0 };
-        self.computes.push(launched?, command, span);
-        self.meter.start_launch(&flight.job);
-        flight.unfinished += 1;
+        self.mark_written(reserved, |mode| commands.is_launched && mode.writes());
+        self.computes.push(launched?, Command { task: self.next_number(), fills: false, bytes: 0 }, span);
+        commands.unfinished += 1;
         Ok(())
     }
 
     /// Makes this device's copy of the chosen accesses the only valid one.
-    fn mark_written(&self, room: &Room, chosen: impl Fn(Mode) -> bool) {
-        for (access, id) in room.residents.iter().filter(|(access, _)| chosen(access.mode)) {
-            access.storage.state.lock().written_on(&access.storage, access.region, self.holder(*id));
+    fn mark_written(&self, reserved: &Reservation<'_>, chosen: impl Fn(Mode) -> bool) {
+        for (access, id) in reserved.blocks.iter().filter(|(access, _)| chosen(access.mode)) {
+            access.storage.coherence().written_on(access.storage, access.region, self.holder(*id));
         }
     }
 }

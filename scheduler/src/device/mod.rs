@@ -1,21 +1,30 @@
 //! The interface to a kind of device: implement [`Platform`], [`Worker`] and [`Dma`] to add one.
+//!
+//! The rest is what Cerium's own workers use, and any other may: [`Backoff`] to poll, and [`Span`] and [`report`] to
+//! call `tracing` without trusting the subscriber.
 
 mod cache;
+pub(crate) mod client;
+#[expect(unsafe_code, reason = "it declares the unsafe traits")]
 mod contract;
-mod counters;
 pub(crate) mod devices;
-mod driver;
-mod flight;
-mod host_dma;
+pub(crate) mod driver;
+#[expect(unsafe_code, reason = "it claims tasks before their turn")]
+mod in_flight;
 mod launch;
 pub(crate) mod message;
-pub(crate) mod pace;
 mod queues;
+#[expect(unsafe_code, reason = "it makes the worker's unsafe calls")]
 mod transfer;
 mod types;
 
-pub use contract::{Dma, PinnedAllocator, PinnedMemory, Platform, Progress, Worker};
-pub use counters::Counters;
-pub use host_dma::HostDma;
-pub(crate) use pace::{Pace, Vigil};
-pub use types::{Area, Block, Class, DeviceInfo, ExtraMemory, Fault, HostArea, Launch, Table, Tag};
+pub use cerium_pool::Backoff;
+
+pub use crate::data::dma::{Area, Block, Dma, Fault, HostArea, PinnedMemory, Progress, Tag};
+pub use crate::data::host_dma::HostDma;
+#[cfg(feature = "disk-cache")]
+pub use crate::disk_cache::DiskCache;
+pub use crate::events::{Entered, Span, report};
+pub use crate::trace::counters::Counters;
+pub use contract::{PinnedAllocator, Platform, Worker};
+pub use types::{Class, DeviceInfo, ExtraMemory, Launch, Table};

@@ -1,86 +1,12 @@
 //! The values that pass between the scheduler and a device.
 
-use std::fmt;
 use std::sync::Arc;
+use std::task::Waker;
 
-use crate::{Data, Shapes};
-
-/// An allocation on a device. The number is the device's own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Block(pub usize);
-
-/// A started command. The number is the device's own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Tag(pub u64);
-
-/// Rows of bytes in a block. Commands never get an empty one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Area {
-    /// The allocation.
-    pub block: Block,
-    /// Bytes from the start of the block to the first row.
-    pub offset: usize,
-    /// Bytes in a row.
-    pub width: usize,
-    /// The number of rows.
-    pub rows: usize,
-    /// Bytes from one row to the next; at least `width`.
-    pub stride: usize,
-}
-
-impl Area {
-    /// Gives a tile its rows back, if they lie without gaps and so were joined.
-    pub(crate) fn in_rows(self, rows: usize) -> Self {
-        if self.rows == rows {
-            return self;
-        }
-        let width = self.width / rows;
-        Self { width, rows, stride: width, ..self }
-    }
-}
-
-/// Rows of bytes in host memory.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct HostArea {
-    /// The first byte.
-    pub start: *mut u8,
-    /// Bytes in a row.
-    pub width: usize,
-    /// The number of rows.
-    pub rows: usize,
-    /// Bytes from one row to the next; at least `width`.
-    pub stride: usize,
-    /// Whether it lies in memory from this device's own [`PinnedAllocator`](super::PinnedAllocator).
-    pub pinned: bool,
-}
-
-/// What went wrong on a device.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Fault {
-    /// An allocation failed. The scheduler evicts something and tries again.
-    OutOfMemory(String),
-    /// This command failed, and the device is still usable.
-    Failed(String),
-    /// A launch was not accepted, so nothing of its task has run or will. The task may run elsewhere.
-    Refused(String),
-    /// The device, and all that it held, is gone.
-    Lost(String),
-}
-
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::OutOfMemory(cause) => write!(f, "out of device memory: {cause}"),
-            Self::Failed(cause) | Self::Refused(cause) => f.write_str(cause),
-            Self::Lost(cause) => write!(f, "the device was lost: {cause}"),
-        }
-    }
-}
-
-impl std::error::Error for Fault {}
+use crate::data::access::Data;
+use crate::data::dma::Area;
+use crate::task::shapes::Shapes;
+use crate::worker_id::WorkerId;
 
 /// The type of a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,8 +24,8 @@ pub enum Class {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct DeviceInfo {
-    /// Its name among workers, such as `opencl:0`.
-    pub id: crate::WorkerId,
+    /// Its name among workers, such as `gpu:0`.
+    pub id: WorkerId,
     /// The maker's name for it.
     pub name: String,
     /// Its driver and version. Cached timings hold for one name and driver.
@@ -120,7 +46,7 @@ pub struct DeviceInfo {
 
 impl DeviceInfo {
     /// A device with no features, whose memory can be allocated in one piece. Set the fields that differ.
-    pub fn new(id: crate::WorkerId, name: impl Into<String>, class: Class, memory: usize) -> Self {
+    pub fn new(id: WorkerId, name: impl Into<String>, class: Class, memory: usize) -> Self {
         Self {
             id,
             name: name.into(),
@@ -146,6 +72,9 @@ pub struct Launch<'a> {
     pub(crate) shapes: Shapes<'a>,
     pub(crate) range: [usize; 3],
     pub(crate) areas: &'a [Option<Area>],
+    pub(crate) is_short: bool,
+    /// `None` once the task has been prepared.
+    pub(crate) waker: Option<&'a Waker>,
 }
 
 impl<'a> Launch<'a> {
@@ -163,6 +92,17 @@ impl<'a> Launch<'a> {
     /// A tile has its own rows, and a slice one. Offset and stride are multiples of the element's size.
     pub fn area(&self, index: usize) -> Option<Area> {
         self.areas[index]
+    }
+
+    /// Whether the task has been measured to take so little time here that an event of its own would be a large part
+    /// of its cost. A worker may then learn of its end from a later command.
+    pub fn is_short(&self) -> bool {
+        self.is_short
+    }
+
+    /// What to wake when a build ends, well or badly, for which [`prepare`](super::Worker::prepare) gave [`Fault::Building`](super::Fault::Building).
+    pub fn waker(&self) -> &'a Waker {
+        self.waker.unwrap_or(Waker::noop())
     }
 }
 

@@ -7,61 +7,57 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::Waker;
-use std::time::{Duration, Instant};
 
-use super::node::{Node, NodeId};
-use super::wait::{Goal, Waiters, block};
+use super::node::{NodeId, NodeRef};
+use super::wait::{Goal, WakerSet};
 use super::wait_graph::Need;
-use crate::failure::Ledger;
-use crate::memory::guard;
-use crate::memory::storage::Storage;
-use crate::os::new_domain;
-use crate::{On, Result};
+use crate::data::storage::Maker;
+use crate::failure::FailureLog;
+use crate::raw::fork::new_domain;
+use crate::worker_id::On;
 
 pub(crate) struct Family {
     pub domain: u64,
     /// The parent, which is unfinished while the family is open.
     pub task: NodeId,
     /// The family that the parent is a child in.
-    pub outer: Option<Arc<Family>>,
-    pub ledger: Ledger,
-    open: AtomicBool,
+    outer: Option<Arc<Family>>,
+    pub failures: FailureLog,
+    is_open: AtomicBool,
     unfinished: AtomicUsize,
-    has_ranked: AtomicBool,
-    waiters: Waiters,
+    has_children_elsewhere: AtomicBool,
+    waiters: WakerSet,
 }
 
 impl Family {
-    pub fn of(task: &'static Node) -> Arc<Self> {
-        let (ledger, unfinished, has_ranked, waiters) = Default::default();
-        let (outer, open) = (task.family().cloned(), AtomicBool::new(true));
+    pub fn of(task: NodeRef<'_>) -> Arc<Self> {
         Arc::new(Self {
             domain: new_domain(),
             task: task.id(),
-            outer,
-            ledger,
-            open,
-            unfinished,
-            has_ranked,
-            waiters,
+            outer: task.family().cloned(),
+            failures: FailureLog::default(),
+            is_open: AtomicBool::new(true),
+            unfinished: AtomicUsize::new(0),
+            has_children_elsewhere: AtomicBool::new(false),
+            waiters: WakerSet::default(),
         })
     }
 
-    /// It, the family of its parent, and so on.
+    /// This family, the family of its parent, and so on.
     pub fn ancestry(&self) -> impl Iterator<Item = &Family> {
         std::iter::successors(Some(self), |family| family.outer.as_deref())
     }
 
-    pub fn add_child(&self, child: &Node) {
+    pub fn add_child(&self, child: NodeRef<'_>) {
         self.unfinished.fetch_add(1, Relaxed);
         if child.route().priority() != 0 || matches!(child.place(), On::Worker(_)) {
-            self.has_ranked.store(true, Relaxed);
+            self.has_children_elsewhere.store(true, Relaxed);
         }
     }
 
-    /// Whether any child had a priority or a worker of its own, and so is not queued with its parent's seat.
-    pub fn has_ranked_children(&self) -> bool {
-        self.has_ranked.load(Relaxed)
+    /// Whether any child had a priority or a worker of its own, and so is not in the deque of its parent's thread.
+    pub fn has_children_elsewhere(&self) -> bool {
+        self.has_children_elsewhere.load(Relaxed)
     }
 
     pub fn child_finished(&self) {
@@ -70,19 +66,17 @@ impl Family {
         }
     }
 
-    /// Fails if children are behind a guard that the parent forgot. Those cannot start while this thread is here.
-    pub fn wait_for_all_that_can_run(&self) -> Result<()> {
-        let Err(error) = block(self, None) else { return Ok(()) };
-        let stuck = || self.need().count_behind(&guard::held());
-        // In this order, since a child that runs can add one that is stuck.
-        while stuck() < self.unfinished.load(Acquire) {
-            let _ = block(self, Some(Instant::now() + Duration::from_millis(5)));
-        }
-        Err(error)
+    pub fn unfinished(&self) -> usize {
+        self.unfinished.load(Acquire)
     }
 
+    pub fn is_open(&self) -> bool {
+        self.is_open.load(Acquire)
+    }
+
+    /// Before the parent finishes.
     pub fn close(&self) {
-        self.open.store(false, Release);
+        self.is_open.store(false, Release);
     }
 }
 
@@ -96,17 +90,15 @@ impl Drop for Family {
     }
 }
 
-impl Node {
-    /// The running tasks that it descends from, and that so cannot finish before it.
-    pub fn ancestors(&self) -> impl Iterator<Item = NodeId> {
-        let families = self.family().into_iter().flat_map(|family| family.ancestry());
-        families.take_while(|family| family.open.load(Acquire)).map(|family| family.task)
+impl Maker for Family {
+    fn open_domain(&self) -> Option<u64> {
+        self.ancestry().find(|family| family.is_open()).map(|family| family.domain)
     }
 }
 
 impl Goal for Family {
     fn is_reached(&self) -> bool {
-        self.unfinished.load(Acquire) == 0
+        self.unfinished() == 0
     }
 
     fn subscribe(&self, waker: &Waker) {
@@ -119,17 +111,5 @@ impl Goal for Family {
 
     fn domain(&self) -> u64 {
         self.domain
-    }
-}
-
-impl Storage {
-    /// The domain whose tasks may use it now.
-    #[cold]
-    pub fn current_domain(&self) -> u64 {
-        let maker =
-            self.maker.iter().flat_map(|maker| maker.ancestry()).find(|family| family.open.load(Acquire));
-        let domain = self.core.domain_of(maker);
-        self.domain.store(domain, Relaxed);
-        domain
     }
 }

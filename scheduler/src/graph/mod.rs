@@ -1,18 +1,25 @@
-//! The task graph: how nodes are submitted, finished and waited for.
+//! The task graph: nodes, what orders them, and what holds them back.
+//!
+//! Nothing here runs a task or blocks a thread. An operation that makes nodes ready returns them to its caller.
 
+pub(crate) mod access;
 pub(crate) mod action;
+#[expect(unsafe_code, reason = "it packs arguments")]
+pub(crate) mod call_builder;
+mod cycle;
 pub(crate) mod family;
-pub(crate) mod finish;
+mod free_list;
 pub(crate) mod group;
-pub(crate) mod handle;
-pub(crate) mod links;
+#[expect(unsafe_code, reason = "the tokens that give access to a node")]
 pub(crate) mod node;
-pub(crate) mod recorded;
-pub(crate) mod recorder;
+#[expect(unsafe_code, reason = "nodes that are rewound instead of recycled")]
+pub(crate) mod recording;
 pub(crate) mod route;
-mod shared_copies;
-mod stock;
-pub(crate) mod submit;
+pub(crate) mod run_ahead;
+pub(crate) mod scope_failures;
+pub(crate) mod split;
 pub(crate) mod throttle;
+pub(crate) mod verify;
 pub(crate) mod wait;
+#[expect(unsafe_code, reason = "it reads nodes that other threads keep from finishing")]
 pub(crate) mod wait_graph;

@@ -1,6 +1,6 @@
 //! How a node is dispatched, packed into the word that its releaser reads.
 
-use crate::{On, WorkerId};
+use crate::worker_id::{On, WorkerId};
 
 /// Flags, placement and priority.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -13,23 +13,23 @@ const PRIORITY_SHIFT: u32 = 24;
 impl Route {
     /// The scheduler itself does something, at once, instead of a worker running a body.
     pub const ACTION: u32 = 1 << 0;
-    /// A device might run it, so it needs placing.
+    /// A device might run the task, so it needs placing.
     pub const PLACEABLE: u32 = 1 << 1;
-    /// Only the I/O workers, or one particular thread's seat, may run it.
+    /// Only the I/O workers, or one particular worker, may run the task.
     pub const PINNED: u32 = 1 << 2;
-    /// It belongs to a recorded graph, and is rewound instead of closed.
+    /// The node belongs to a recorded graph, and is rewound instead of closed.
     pub const RECORDED: u32 = 1 << 3;
-    /// It arrives at its parent when it finishes.
+    /// The node arrives at its parent when it finishes.
     pub const REPORTS: u32 = 1 << 4;
-    /// It counts towards the limit, and `wait_all` waits for it.
+    /// The node counts towards the limit, and `wait_all` waits for it.
     pub const COUNTED: u32 = 1 << 5;
-    /// What it spawns are its siblings, not its children.
+    /// What the task spawns are its siblings, not its children.
     pub const CONTINUATION: u32 = 1 << 6;
-    /// Only a device may run it.
+    /// Only a device may run the task.
     pub const DEVICE: u32 = 1 << 7;
-    /// Its family waits for it.
+    /// The node's family waits for it.
     pub const CHILD: u32 = 1 << 8;
-    /// It joins two copies of a reduction, so it waits for nothing and may run on any stack.
+    /// The task joins two copies of a reduction, so it waits for nothing and may run on any stack.
     pub const COMBINES: u32 = 1 << 9;
 
     #[inline]
@@ -42,13 +42,13 @@ impl Route {
         Self(self.0 | flags)
     }
 
-    /// Whether any CPU worker may run it, in any order, with nothing to decide.
+    /// Whether any CPU worker may run the task, in any order, with nothing to decide.
     #[inline]
     pub fn is_plain(self) -> bool {
         !self.has(Self::ACTION | Self::PLACEABLE | Self::PINNED | Self::DEVICE | 0xff << PRIORITY_SHIFT)
     }
 
-    /// Whether it is plain once it has been placed on the CPU.
+    /// Whether the route is plain once the task has been placed on the CPU.
     #[inline]
     pub fn is_plain_on_cpu(self) -> bool {
         Self(self.0 & !Self::PLACEABLE).is_plain()
@@ -86,10 +86,5 @@ impl Route {
             4 => On::Io,
             _ => worker().map_or(On::Any, On::Worker),
         }
-    }
-
-    /// What the caller chose, without what submission added.
-    pub fn as_drafted(self) -> Self {
-        Self(self.0 & !(Self::RECORDED | Self::REPORTS))
     }
 }

@@ -7,19 +7,15 @@
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::task::Waker;
-use std::time::{Duration, Instant};
 
+use cerium_pool::{Alarm, Urgency};
 use crossbeam_utils::CachePadded;
 
-use super::wait::{Goal, Waiters, block};
+use super::wait::{Goal, WakerSet};
 use super::wait_graph::Need;
-use crate::memory::guard;
-use crate::monitor::Monitor;
-use crate::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 const CLOSED: u64 = 1 << 63;
-/// How long a submitter waits for half the limit to drain before it settles for any room.
-const PATIENCE: Duration = Duration::from_millis(5);
 
 /// What a submitter does at the limit.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,44 +26,45 @@ pub(crate) enum Admission {
     Exempt,
 }
 
-struct Entrance {
+struct SubmitterCounts {
     submitted: AtomicU64,
     /// `submitted` may rise to this without a look at `finished`.
     ceiling: AtomicU64,
 }
 
-struct Exit {
+struct WorkerCounts {
     finished: AtomicU64,
     wake_at: AtomicU64,
 }
 
 pub(crate) struct Throttle {
-    entrance: CachePadded<Entrance>,
-    exit: CachePadded<Exit>,
-    waiters: Waiters,
-    limit: u64,
+    submitters: CachePadded<SubmitterCounts>,
+    workers: CachePadded<WorkerCounts>,
+    waiters: WakerSet,
+    pub limit: u64,
     /// `submitted` may rise to this whatever the limit.
     let_through: AtomicU64,
     /// A submitter has begun to wait for room, since it was last seen that there is some.
     has_waiting_submitter: AtomicBool,
     domain: u64,
-    /// How many finished tasks a worker may keep to itself.
+    /// How many finished tasks a worker may keep to itself: together they then hide an eighth of the limit at most.
     pub batch: u32,
 }
 
-/// That no more than this many tasks are unfinished.
+/// The goal that no more than this many tasks are unfinished.
 pub(crate) struct AtMost<'a>(&'a Throttle, u64);
 
-/// That a submitter may go on. The monitor sees to it that this comes about.
-pub(crate) struct Room<'a>(&'a Throttle, &'a Monitor);
+/// The goal that a submitter may go on. The monitor sees to it that this comes about.
+pub(crate) struct RoomForTask<'a>(&'a Throttle, &'a Alarm);
 
 impl Throttle {
     pub fn new(limit: usize, workers: usize, domain: u64) -> Self {
         let limit = (limit as u64).min(CLOSED / 2);
         Self {
-            entrance: Entrance { submitted: AtomicU64::new(0), ceiling: AtomicU64::new(limit) }.into(),
-            exit: Exit { finished: AtomicU64::new(0), wake_at: AtomicU64::new(u64::MAX) }.into(),
-            waiters: Waiters::default(),
+            submitters: SubmitterCounts { submitted: AtomicU64::new(0), ceiling: AtomicU64::new(limit) }
+                .into(),
+            workers: WorkerCounts { finished: AtomicU64::new(0), wake_at: AtomicU64::new(u64::MAX) }.into(),
+            waiters: WakerSet::default(),
             limit,
             let_through: AtomicU64::new(0),
             has_waiting_submitter: AtomicBool::new(false),
@@ -78,49 +75,43 @@ impl Throttle {
 
     /// Counts a task that the scheduler's own threads submit, even while it drains.
     pub fn count_one(&self) {
-        self.entrance.submitted.fetch_add(1, SeqCst);
+        self.submitters.submitted.fetch_add(1, SeqCst);
     }
 
+    /// Counts one of the program's tasks, unless there is no room for it. `may_exceed` is asked only then.
+    ///
+    /// # Errors
+    /// If the throttle is closed.
     #[inline]
-    pub fn admit(&self, admission: Admission, monitor: &Monitor) -> Result<()> {
-        let before = self.entrance.submitted.fetch_add(1, SeqCst);
-        if before < self.entrance.ceiling.load(Relaxed) {
-            Ok(())
+    pub fn try_admit(&self, may_exceed: impl FnOnce() -> bool) -> Result<bool> {
+        let before = self.submitters.submitted.fetch_add(1, SeqCst);
+        if before < self.submitters.ceiling.load(Relaxed) {
+            Ok(true)
         } else {
-            self.admit_at_ceiling(before, admission, monitor)
+            self.admit_at_ceiling(before, may_exceed())
         }
     }
 
     #[cold]
-    fn admit_at_ceiling(&self, mut before: u64, admission: Admission, monitor: &Monitor) -> Result<()> {
-        loop {
-            let ceiling = (self.exit.finished.load(SeqCst) + self.limit).max(self.let_through.load(SeqCst));
-            self.entrance.ceiling.store(ceiling, Relaxed);
-            let exempt = admission == Admission::Exempt || guard::any_held() || crate::core::is_inside();
-            if before & CLOSED == 0 && (before < ceiling || exempt && admission != Admission::Refuse) {
-                return Ok(());
-            }
-            self.count_finished(1);
-            if before & CLOSED != 0 {
-                return Err(shut_down());
-            } else if admission == Admission::Refuse {
-                return Err(Error::new(
-                    ErrorKind::Full,
-                    format!("{} tasks are unfinished: wait for some, or raise `task_limit`", self.limit),
-                ));
-            }
-            // Waking for every task would cost more than the tasks.
-            if !block(&AtMost(self, self.limit / 2), Some(Instant::now() + PATIENCE))? {
-                block(&self.room(monitor), None)?;
-            }
-            before = self.entrance.submitted.fetch_add(1, SeqCst);
+    fn admit_at_ceiling(&self, before: u64, may_exceed: bool) -> Result<bool> {
+        let ceiling = (self.workers.finished.load(SeqCst) + self.limit).max(self.let_through.load(SeqCst));
+        self.submitters.ceiling.store(ceiling, Relaxed);
+        let is_closed = before & CLOSED != 0;
+        if !is_closed && (before < ceiling || may_exceed) {
+            return Ok(true);
+        }
+        self.count_finished(1);
+        if is_closed {
+            Err(Error::new(ErrorKind::ShutDown, "the scheduler has been shut down"))
+        } else {
+            Ok(false)
         }
     }
 
     pub fn count_finished(&self, count: u32) {
-        let finished = self.exit.finished.fetch_add(count.into(), SeqCst) + u64::from(count);
-        if finished >= self.exit.wake_at.load(SeqCst) {
-            self.exit.wake_at.store(u64::MAX, SeqCst);
+        let finished = self.workers.finished.fetch_add(count.into(), SeqCst) + u64::from(count);
+        if finished >= self.workers.wake_at.load(SeqCst) {
+            self.workers.wake_at.store(u64::MAX, SeqCst);
             self.waiters.wake();
         }
     }
@@ -129,8 +120,13 @@ impl Throttle {
         AtMost(self, 0)
     }
 
-    pub fn room<'a>(&'a self, monitor: &'a Monitor) -> Room<'a> {
-        Room(self, monitor)
+    /// That half the limit has drained. Waking a submitter for every task would cost more than the tasks.
+    pub fn half_empty(&self) -> AtMost<'_> {
+        AtMost(self, self.limit / 2)
+    }
+
+    pub fn room<'a>(&'a self, alarm: &'a Alarm) -> RoomForTask<'a> {
+        RoomForTask(self, alarm)
     }
 
     pub fn is_below_limit(&self) -> bool {
@@ -141,7 +137,7 @@ impl Throttle {
         self.is_below_limit() || self.submitted() < self.let_through.load(SeqCst)
     }
 
-    /// For the monitor: whether a submitter may be waiting for room.
+    /// For the alarm: whether a submitter may be waiting for room.
     pub fn holds_submitters(&self) -> bool {
         // One that finds the room taken must say again that it waits.
         if self.has_room() && self.has_waiting_submitter.swap(false, SeqCst) {
@@ -158,22 +154,18 @@ impl Throttle {
 
     /// Refuses the program's tasks from now on.
     pub fn close(&self) {
-        self.entrance.submitted.fetch_or(CLOSED, SeqCst);
+        self.submitters.submitted.fetch_or(CLOSED, SeqCst);
     }
 
     pub fn submitted(&self) -> u64 {
-        self.entrance.submitted.load(SeqCst) & !CLOSED
+        self.submitters.submitted.load(SeqCst) & !CLOSED
     }
-}
-
-pub(crate) fn shut_down() -> Error {
-    Error::new(ErrorKind::ShutDown, "the scheduler has been shut down")
 }
 
 impl Goal for AtMost<'_> {
     fn is_reached(&self) -> bool {
         // In this order, so that the difference is never too small.
-        let finished = self.0.exit.finished.load(SeqCst);
+        let finished = self.0.workers.finished.load(SeqCst);
         self.0.submitted() - finished <= self.1
     }
 
@@ -181,9 +173,9 @@ impl Goal for AtMost<'_> {
         loop {
             self.0.waiters.add(waker);
             let enough = self.0.submitted().saturating_sub(self.1);
-            self.0.exit.wake_at.fetch_min(enough, SeqCst);
+            self.0.workers.wake_at.fetch_min(enough, SeqCst);
             // If the count has passed it already, later tasks are what is left, and they need a new mark.
-            if self.0.exit.finished.load(SeqCst) < enough || self.is_reached() {
+            if self.0.workers.finished.load(SeqCst) < enough || self.is_reached() {
                 return;
             }
         }
@@ -198,13 +190,13 @@ impl Goal for AtMost<'_> {
     }
 }
 
-impl Room<'_> {
-    pub fn waiters(&self) -> &Waiters {
+impl RoomForTask<'_> {
+    pub fn waiters(&self) -> &WakerSet {
         &self.0.waiters
     }
 }
 
-impl Goal for Room<'_> {
+impl Goal for RoomForTask<'_> {
     fn is_reached(&self) -> bool {
         self.0.has_room()
     }
@@ -212,7 +204,7 @@ impl Goal for Room<'_> {
     fn subscribe(&self, waker: &Waker) {
         AtMost(self.0, self.0.limit - 1).subscribe(waker);
         self.0.has_waiting_submitter.store(true, SeqCst);
-        self.1.hurry();
+        self.1.raise(Urgency::Urgent);
     }
 
     fn need(&self) -> Need {

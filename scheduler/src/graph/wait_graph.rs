@@ -6,17 +6,19 @@
 
 #![expect(clippy::mutable_key_type, reason = "a node is hashed by its address")]
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, VecDeque};
+use std::marker::PhantomData;
 use std::thread::{self, Thread};
 
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::node::{NodeId, Ready};
+use super::node::ready::Ready;
+use super::node::{NodeId, NodeRef};
 use super::route::Route;
-use crate::memory::guard;
-use crate::pool::runner::Runner;
-use crate::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind};
+use crate::raw::links::Dependency;
 
 /// The most waiters that an error names.
 const NAMED: usize = 8;
@@ -24,7 +26,7 @@ const NAMED: usize = 8;
 /// What a wait cannot end without.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Need {
-    Node(NodeId),
+    Node(Dependency),
     /// The children in this domain.
     Children(u64),
     /// The tasks of the scheduler with this domain.
@@ -34,64 +36,95 @@ pub(crate) enum Need {
 }
 
 impl Need {
-    /// The needs that `id` is part of. It cannot finish meanwhile.
-    fn of(id: NodeId) -> impl Iterator<Item = Self> {
-        let route = id.node.route();
-        let family = id.node.family().filter(|_| route.has(Route::CHILD));
-        // SAFETY: a node that waits, or whose task does, is not changed.
-        let access = unsafe { id.node.body() }.accesses().next();
-        let all = access.filter(|_| route.has(Route::COUNTED | Route::CHILD));
-        let all = all.map(|access| Self::All(access.storage.core.domain));
-        [Self::Node(id)].into_iter().chain(family.map(|family| Self::Children(family.domain))).chain(all)
+    /// The needs that a node is part of.
+    fn of(node: NodeRef<'_>) -> impl Iterator<Item = Self> {
+        let family = node.family().filter(|_| node.route().has(Route::CHILD));
+        let access =
+            node.body().accesses().next().filter(|_| node.route().has(Route::COUNTED | Route::CHILD));
+        let children = family.map(|family| Self::Children(family.domain));
+        let all = access.map(|access| Self::All(access.storage.home.root_domain));
+        [Some(Self::Node(node.id().dependency())), children, all].into_iter().flatten()
     }
 
-    /// How many of the nodes that it needs are `stuck`, or wait for one that is.
-    pub fn count_behind(self, stuck: &[NodeId]) -> usize {
+    /// How many of the needed nodes wait for a guard that this thread holds, or are one.
+    pub fn count_behind_own_guards(self) -> usize {
         let mut count = 0;
-        visit_behind(stuck.to_vec(), &mut FxHashSet::default(), |need| count += usize::from(need == self));
+        visit_behind(HeldGuard::all(), &mut FxHashSet::default(), |need| count += usize::from(need == self));
         count
     }
 }
 
-/// Visits the needs of `stuck`, and of each node that cannot finish before one of them.
-fn visit_behind(mut stuck: Vec<NodeId>, seen: &mut FxHashSet<NodeId>, mut visit: impl FnMut(Need)) {
-    let mut edges = Vec::new();
-    while let Some(id) = stuck.pop() {
-        if seen.insert(id) {
-            debug_assert!(!id.is_finished());
-            Need::of(id).for_each(&mut visit);
-            id.peek(0, usize::MAX, &mut edges);
-            stuck.extend(
-                edges.drain(..).map(|edge| edge.target()).chain(id.node.parent()).map(|node| node.id()),
-            );
-            // A split task's helper has a family too, but may outlast it.
-            if id.node.route().has(Route::CHILD) {
-                stuck.extend(id.node.ancestors().next());
-            }
+/// Visits the needs of the `stuck` nodes, and of each node that cannot finish before one of them.
+fn visit_behind(mut stuck: Vec<NodeRef<'_>>, seen: &mut FxHashSet<Dependency>, mut visit: impl FnMut(Need)) {
+    let mut successors = Vec::new();
+    while let Some(node) = stuck.pop() {
+        if !seen.insert(node.id().dependency()) {
+            continue;
+        }
+        debug_assert!(!node.id().is_finished());
+        Need::of(node).for_each(&mut visit);
+        node.id().successors(0, usize::MAX, &mut successors);
+        // SAFETY: a node that waits for a stuck one is stuck too.
+        stuck.extend(successors.drain(..).map(|successor| unsafe { NodeRef::new(successor) }));
+        stuck.extend(node.parent());
+        if node.route().has(Route::CHILD) {
+            stuck.extend(node.ancestors().next());
         }
     }
 }
 
-/// A thread that sleeps in a wait.
-pub(crate) struct Waiter {
+thread_local! {
+    static HELD_GUARDS: RefCell<VecDeque<NodeId>> = const { RefCell::new(VecDeque::new()) };
+}
+
+/// Lists a host access as one that cannot end while this thread waits.
+pub(crate) struct HeldGuard(NodeId, PhantomData<*const ()>);
+
+impl HeldGuard {
+    /// # Safety
+    /// The node neither finishes nor changes before the result is dropped.
+    pub unsafe fn new(node: NodeId) -> Self {
+        let _ = HELD_GUARDS.try_with(|held| held.borrow_mut().push_back(node));
+        Self(node, PhantomData)
+    }
+
+    /// Whether this thread holds a guard.
+    pub fn any() -> bool {
+        HELD_GUARDS.try_with(|held| !held.borrow().is_empty()).unwrap_or(false)
+    }
+
+    /// This thread's guards, for use before it drops one.
+    fn all() -> Vec<NodeRef<'static>> {
+        // SAFETY: by the promise of `new`.
+        let node = |id: &NodeId| unsafe { NodeRef::new(id.node) };
+        HELD_GUARDS.try_with(|held| held.borrow().iter().map(node).collect()).unwrap_or_default()
+    }
+}
+
+impl Drop for HeldGuard {
+    fn drop(&mut self) {
+        let _ = HELD_GUARDS.try_with(|held| {
+            let (mut held, is_it) = (held.borrow_mut(), |id: &NodeId| id.dependency() == self.0.dependency());
+            // Guards are mostly dropped in order or in reverse, and this finds either at once.
+            let at = if held.front().is_some_and(is_it) { Some(0) } else { held.iter().rposition(is_it) };
+            at.map(|at| held.remove(at))
+        });
+    }
+}
+
+/// A thread that sleeps in a wait. Its task and guards stay as they are for as long as it is listed.
+struct Waiter {
     need: Need,
     /// The task whose body waits, with its scheduler's domain.
-    task: Option<(NodeId, u64)>,
-    guards: Vec<NodeId>,
+    task: Option<(NodeRef<'static>, u64)>,
+    guards: Vec<NodeRef<'static>>,
     has_deadline: bool,
     thread: Thread,
 }
 
 impl Waiter {
-    /// The calling thread.
-    pub fn here(need: Need, has_deadline: bool) -> Self {
-        let task = Runner::with_current(|runner| Some((runner?.task()?.id(), runner?.core().domain)));
-        Self { need, task, guards: guard::held(), has_deadline, thread: thread::current() }
-    }
-
     fn task_name(&self) -> Option<&str> {
-        // SAFETY: the task is waiting.
-        self.task.map(|(task, _)| unsafe { task.node.body() }.name())
+        self.task.map(|(task, _)| task.body().name())
     }
 
     fn is_task_of(&self, scheduler: u64) -> bool {
@@ -107,26 +140,38 @@ impl Waiter {
     }
 }
 
-/// Waiters are numbered in the order in which they began.
-type Waiters = BTreeMap<u64, Waiter>;
+/// WaiterList are numbered in the order in which they began.
+type WaiterList = BTreeMap<u64, Waiter>;
 
-static WAITERS: Mutex<Waiters> = Mutex::new(BTreeMap::new());
+static WAITERS: Mutex<WaiterList> = Mutex::new(BTreeMap::new());
 
 /// A waiter's place in the graph, until this is dropped.
-pub(crate) struct Listed(u64);
+struct ListedWaiter(u64);
 
-impl Listed {
-    pub fn new(waiter: Waiter) -> Self {
-        let mut waiters = WAITERS.lock();
-        let number = waiters.last_key_value().map_or(0, |(last, _)| last + 1);
-        waiters.insert(number, waiter);
-        Self(number)
-    }
+/// Lists the calling thread, which runs `task` of the scheduler with that domain, as waiting while `wait` runs.
+/// That gets a function that gives the error if the wait is in a cycle. It must drop no guard.
+pub(crate) fn while_listed<R>(
+    need: Need,
+    task: Option<(NodeRef<'_>, u64)>,
+    has_deadline: bool,
+    wait: impl FnOnce(&dyn Fn() -> Option<Error>) -> R,
+) -> R {
+    // SAFETY: the waiter is taken off the list before the borrow of the task ends.
+    let task = task.map(|(task, scheduler)| (unsafe { NodeRef::new(task.id().node) }, scheduler));
+    let waiter = Waiter { need, task, guards: HeldGuard::all(), has_deadline, thread: thread::current() };
+    let mut waiters = WAITERS.lock();
+    let number = waiters.last_key_value().map_or(0, |(last, _)| last + 1);
+    waiters.insert(number, waiter);
+    drop(waiters);
+    let listed = ListedWaiter(number);
+    wait(&|| listed.find_deadlock())
+}
 
+impl ListedWaiter {
     /// The error, if this wait is in a cycle. The cycle's other waits then go on, since this one is about to end.
-    pub fn find_deadlock(&self) -> Option<Error> {
+    fn find_deadlock(&self) -> Option<Error> {
         let mut waiters = WAITERS.lock();
-        let waits_for = Search::new(&waiters).all_held_up_by(self.0, |waiter| !waiter.has_deadline);
+        let waits_for = WaitSearch::new(&waiters).all_held_up_by(self.0, |waiter| !waiter.has_deadline);
         let others = std::iter::successors(Some(waits_for.get(&self.0)?), |number| waits_for.get(number));
         let others = others.take_while(|&&number| number != self.0).take(NAMED);
         let others =
@@ -140,28 +185,28 @@ impl Listed {
     }
 }
 
-impl Drop for Listed {
+impl Drop for ListedWaiter {
     fn drop(&mut self) {
         WAITERS.lock().remove(&self.0);
     }
 }
 
 /// A walk that passes each node and each waiter once, however often it is continued.
-struct Search<'a> {
-    waiters: &'a Waiters,
+struct WaitSearch<'a> {
+    waiters: &'a WaiterList,
     unreached: FxHashMap<Need, Vec<u64>>,
-    seen: FxHashSet<NodeId>,
+    seen: FxHashSet<Dependency>,
 }
 
-impl<'a> Search<'a> {
-    fn new(waiters: &'a Waiters) -> Self {
+impl<'a> WaitSearch<'a> {
+    fn new(waiters: &'a WaiterList) -> Self {
         let mut unreached = FxHashMap::<_, Vec<_>>::default();
         waiters.iter().for_each(|(&number, waiter)| unreached.entry(waiter.need).or_default().push(number));
         Self { waiters, unreached, seen: FxHashSet::default() }
     }
 
     /// The waiters that need one of these nodes.
-    fn needing(&mut self, nodes: Vec<NodeId>) -> Vec<u64> {
+    fn needing(&mut self, nodes: Vec<NodeRef<'_>>) -> Vec<u64> {
         let mut found = Vec::new();
         visit_behind(nodes, &mut self.seen, |need| {
             found.extend(self.unreached.remove(&need).unwrap_or_default())
@@ -179,7 +224,7 @@ impl<'a> Search<'a> {
         found
     }
 
-    /// Those, and the ones that they hold up in turn if they `count`, each with the one that it waits for.
+    /// The waiters that `first` holds up, and those that they hold up in turn if they `count`, each with the one that it waits for.
     fn all_held_up_by(&mut self, first: u64, count: impl Fn(&Waiter) -> bool) -> FxHashMap<u64, u64> {
         let (mut waits_for, mut next) = (FxHashMap::default(), vec![first]);
         while let Some(number) = next.pop() {
@@ -198,16 +243,18 @@ impl<'a> Search<'a> {
 /// A waiter that needs another gets nothing itself. So the waits that this adds form a chain, and not a tree.
 pub(crate) fn most_needed(scheduler: u64, jobs: &[Ready], or_any: bool) -> Option<usize> {
     let waiters = WAITERS.lock();
-    let (mut search, mut job_for) = (Search::new(&waiters), BTreeMap::new());
+    let (mut search, mut job_for) = (WaitSearch::new(&waiters), BTreeMap::new());
     for (index, job) in jobs.iter().enumerate() {
-        job_for.extend(search.needing(vec![job.node().id()]).into_iter().map(|number| (number, index)));
+        job_for.extend(search.needing(vec![job.node()]).into_iter().map(|number| (number, index)));
     }
-    let mut search = Search::new(&waiters);
+    let mut search = WaitSearch::new(&waiters);
     for &number in waiters.keys() {
-        search.held_up_by(number).iter().for_each(|held_up| _ = job_for.remove(held_up));
+        for held_up in search.held_up_by(number) {
+            job_for.remove(&held_up);
+        }
     }
     let oldest = waiters.iter().find(|(_, waiter)| waiter.is_task_of(scheduler)).map(|(&number, _)| number);
-    let mut search = Search::new(&waiters);
+    let mut search = WaitSearch::new(&waiters);
     let for_oldest = oldest.and_then(|oldest| {
         let mut serves_it =
             |number| number == oldest || search.all_held_up_by(number, |_| true).contains_key(&oldest);

@@ -1,27 +1,31 @@
 //! Time as a function of size, from a few noisy samples.
 
 /// The samples that are kept. Their median ignores two outliers, and follows a real change after three.
-pub(super) const WINDOW: u32 = 5;
-/// A shorter time may be mostly latency, and so says little of larger sizes.
+pub(super) const KEPT_SAMPLES: u32 = 5;
+/// A shorter time may be mostly latency (waking workers takes up to 0.1 ms), and so says little of larger sizes.
 const STEADY: f64 = 1e-3;
 
 /// The latest samples of one time, in seconds.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Window {
-    samples: [f32; WINDOW as usize],
+pub(super) struct Samples {
+    samples: [f32; KEPT_SAMPLES as usize],
     len: u32,
     median: f32,
 }
 
-impl Window {
+impl Samples {
     pub fn add(&mut self, seconds: f64) {
         self.samples.rotate_right(1);
         self.samples[0] = seconds as f32;
-        self.len = WINDOW.min(self.len + 1);
+        self.len = KEPT_SAMPLES.min(self.len + 1);
         let mut sorted = self.samples;
         sorted[..self.len as usize].sort_unstable_by(f32::total_cmp);
         // The lower of two, since a disturbance only ever adds time.
         self.median = sorted[(self.len as usize - 1) / 2];
+    }
+
+    fn fastest(&self) -> f64 {
+        self.samples[..self.len as usize].iter().copied().fold(f32::INFINITY, f32::min).into()
     }
 
     pub fn len(&self) -> u32 {
@@ -33,6 +37,11 @@ impl Window {
     }
 }
 
+/// Whether a time that comes from outside can be one.
+pub(super) fn is_plausible(seconds: f64) -> bool {
+    (0.0..1e9).contains(&seconds)
+}
+
 /// Sizes that are alike enough to share their samples: half an octave.
 pub(super) fn class_of(size: f64) -> i16 {
     (2.0 * size.log2()).round() as i16
@@ -42,14 +51,14 @@ pub(super) fn class_of(size: f64) -> i16 {
 #[derive(Clone, Copy)]
 pub(super) struct Point {
     pub size: f64,
-    pub times: Window,
-    /// The number of workers that it keeps busy.
+    pub times: Samples,
+    /// The number of workers that the task keeps busy.
     pub width: u32,
     class: i16,
 }
 
 impl Point {
-    fn seconds(&self) -> f64 {
+    pub fn seconds(&self) -> f64 {
         self.times.median.into()
     }
 
@@ -60,10 +69,12 @@ impl Point {
 
 /// What a curve says of one size.
 #[derive(Clone, Copy)]
-pub(super) struct Reading {
+pub(super) struct Prediction {
     pub seconds: f64,
-    /// What it can hardly be less than.
-    pub least: f64,
+    /// The shortest of the kept samples within a factor of two of the size, scaled to it. A bad spell does not hide it.
+    pub fastest: f64,
+    /// What the time can hardly be less than.
+    pub lower_bound: f64,
     pub width: u32,
     /// How many samples there are within a factor of two of the size.
     pub samples: u32,
@@ -82,7 +93,7 @@ impl Curve {
     pub fn add(&mut self, size: f64, seconds: f64, width: u32) {
         let class = class_of(size);
         let at = self.0.binary_search_by_key(&class, |point| point.class).unwrap_or_else(|at| {
-            self.0.insert(at, Point { size, times: Window::default(), width, class });
+            self.0.insert(at, Point { size, times: Samples::default(), width, class });
             at
         });
         let point = &mut self.0[at];
@@ -91,7 +102,7 @@ impl Curve {
     }
 
     /// Between two points the time is a latency plus a rate. Beyond the last, it is in proportion to the size.
-    pub fn read(&self, size: f64) -> Option<Reading> {
+    pub fn predict(&self, size: f64) -> Option<Prediction> {
         let at = self.0.partition_point(|point| point.size <= size);
         let (below, above) = (self.0[..at].last(), self.0.get(at));
         let distance = |point: &Point| (point.size / size).max(size / point.size);
@@ -107,10 +118,18 @@ impl Curve {
             seconds if seconds < STEADY => seconds,
             seconds => seconds.max(low.scaled_to(size) / 4.0),
         });
-        let least = from_below.max(above.filter(confirmed).map_or(0.0, |high| high.scaled_to(size)));
+        let lower_bound = from_below.max(above.filter(confirmed).map_or(0.0, |high| high.scaled_to(size)));
         let near = below.into_iter().chain(above).filter(|point| distance(point) < 2.0);
-        let samples = near.map(|point| point.times.len()).max().unwrap_or(0);
-        Some(Reading { seconds, least: least.min(seconds), width: nearest.width, samples })
+        let samples = near.clone().map(|point| point.times.len()).max().unwrap_or(0);
+        let fastest =
+            near.map(|point| point.times.fastest() * size / point.size).fold(f64::INFINITY, f64::min);
+        Some(Prediction {
+            seconds,
+            fastest,
+            lower_bound: lower_bound.min(seconds),
+            width: nearest.width,
+            samples,
+        })
     }
 }
 
@@ -123,8 +142,8 @@ mod tests {
     }
 
     #[test]
-    fn a_window_ignores_two_outliers_and_follows_a_change() {
-        let mut window = Window::default();
+    fn the_median_ignores_two_outliers_and_follows_a_change() {
+        let mut window = Samples::default();
         assert_eq!(window.median(), None);
         let medians = [500.0, 1.0, 1.0, 1.0, 1.0, 8.0, 8.0, 8.0].map(|sample| {
             window.add(sample);
@@ -138,18 +157,18 @@ mod tests {
         let (mut curve, time) = (Curve::default(), |bytes: f64| 1e-5 + bytes / 1e10);
         [1e7, 1e3, 1e7].into_iter().for_each(|bytes| curve.add(bytes, time(bytes), 1));
         for bytes in [1e3, 4e4, 3e6, 1e7] {
-            assert!(is_close(curve.read(bytes).unwrap().seconds, time(bytes)), "{bytes}");
+            assert!(is_close(curve.predict(bytes).unwrap().seconds, time(bytes)), "{bytes}");
         }
-        assert!(is_close(curve.read(1e9).unwrap().seconds, 100.0 * time(1e7)));
-        assert_eq!([1e3, 4e4, 1.5e7, 1e9].map(|bytes| curve.read(bytes).unwrap().samples), [1, 0, 2, 0]);
+        assert!(is_close(curve.predict(1e9).unwrap().seconds, 100.0 * time(1e7)));
+        assert_eq!([1e3, 4e4, 1.5e7, 1e9].map(|bytes| curve.predict(bytes).unwrap().samples), [1, 0, 2, 0]);
     }
 
     #[test]
     fn one_sample_or_a_short_time_rules_little_out() {
         let mut curve = Curve::default();
         curve.add(100.0, 2e-5, 1);
-        assert_eq!(curve.read(1e6).unwrap().least, 0.0);
+        assert_eq!(curve.predict(1e6).unwrap().lower_bound, 0.0);
         curve.add(100.0, 2e-5, 1);
-        assert!(is_close(curve.read(1e6).unwrap().least, 2e-5));
+        assert!(is_close(curve.predict(1e6).unwrap().lower_bound, 2e-5));
     }
 }

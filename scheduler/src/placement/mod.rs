@@ -1,161 +1,186 @@
-//! Chooses between the CPU workers and the devices.
+//! Chooses between the CPU workers and the devices: measurements go in, and a choice comes out.
 //!
-//! A task that is ready gets an [`Estimate`] for each place that can run it (`decision`), from what has been
-//! measured (`model`) and from where its data is (`residence`). The [`Policy`] picks one. The task then carries a
-//! [`Ticket`], which counts it in that place's queue until it ends and now and then has it timed.
+//! A call gets an [`Estimate`] for each place that can run it (`decision`), from what has been measured (`model`)
+//! and from where its data is (`residence`). The [`Policy`] picks one. The call then carries a [`Booking`], which counts
+//! it in that place's queue until it ends, and now and then has it timed. Nothing here knows a node or a thread.
 
-mod candidates;
+pub(crate) mod booking;
 mod curve;
-mod decision;
-mod meter;
-mod model;
-mod opening;
-mod policy;
-mod refusal;
+pub(crate) mod decision;
+mod exploration;
+pub(crate) mod model;
+pub(crate) mod opening;
+pub(crate) mod policy;
 mod residence;
+mod retry;
+#[cfg(feature = "disk-cache")]
 mod saved;
-mod ticket;
-mod tiny;
+mod shortcut;
+#[cfg(all(test, not(loom)))]
+mod tests;
+pub(crate) mod timer;
 
-use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
+use parking_lot::Mutex;
 
-use crate::core::Core;
-use crate::device::message::Message;
+use crate::events::report;
+use crate::task::shapes::Shapes;
+use crate::worker_id::WorkerId;
+use model::{CPU, Choice, Label, LinkModel, Models};
+use opening::SpentBeforeOpening;
+use policy::Policy;
+use shortcut::CpuShortcut;
+
+#[cfg(feature = "disk-cache")]
 use crate::disk_cache::DiskCache;
-use crate::graph::node::Ready;
-use crate::graph::route::Route;
-use crate::trace::subscriber::tell;
-pub(crate) use candidates::is_device;
-pub(crate) use meter::Meter;
-use model::Models;
-pub(crate) use model::{Direction, Verdict};
-use opening::Opening;
-pub use policy::{Eager, EarliestFinish, Estimate, Policy};
-pub(crate) use residence::Usage;
-use ticket::Lane;
-pub(crate) use ticket::Ticket;
-use tiny::TinyTasks;
 
-/// What one scheduler knows, and has booked.
+/// The least that a launch occupies a device and its thread, in seconds. NVIDIA's driver takes 7 to 11 µs.
+const LAUNCH: f64 = 10e-6;
+/// A run is *short* if it is expected to take fewer seconds than this. The bookkeeping around a run, which costs about
+/// as much as a launch, is then over a tenth of it, and so is left out where it can be.
+pub(crate) const SHORT: f64 = 10.0 * LAUNCH;
+
+/// What placement knows of an open device.
+pub(crate) struct DeviceFacts {
+    pub id: WorkerId,
+    /// What its measurements are kept under.
+    pub description: String,
+    pub memory: usize,
+    /// The device addresses host memory.
+    pub shares_host_memory: bool,
+}
+
+/// The CPU workers, or one device, with the tasks that are booked there.
+pub(crate) struct Place {
+    /// `None` for the CPU workers.
+    device: Option<DeviceFacts>,
+    label: Label,
+    workers: usize,
+    link: Arc<Mutex<LinkModel>>,
+    /// The unfinished tasks.
+    queued: AtomicU32,
+    /// The workers that those want.
+    wanted: AtomicU32,
+    /// The nanoseconds that they are expected to take of those workers.
+    backlog: AtomicU64,
+    /// The workers that the tasks that have started want.
+    running: AtomicU32,
+}
+
+impl Place {
+    fn new(device: Option<DeviceFacts>, label: Label, workers: usize, link: Arc<Mutex<LinkModel>>) -> Self {
+        Self {
+            device,
+            label,
+            workers,
+            link,
+            queued: AtomicU32::new(0),
+            wanted: AtomicU32::new(0),
+            backlog: AtomicU64::new(0),
+            running: AtomicU32::new(0),
+        }
+    }
+
+    /// The seconds until a task that wants `width` workers gets them.
+    fn wait(&self, width: u32) -> f64 {
+        let is_free = self.wanted.load(Relaxed) as usize + width as usize <= self.workers;
+        if is_free { 0.0 } else { self.backlog.load(Relaxed) as f64 * 1e-9 / self.workers as f64 }
+    }
+}
+
+/// What one scheduler has measured, and has booked.
 pub(crate) struct Placement {
     policy: Box<dyn Policy>,
     skips_small_work: bool,
-    tiny: TinyTasks,
+    shortcut: CpuShortcut,
+    #[cfg(feature = "disk-cache")]
     cache: Option<DiskCache>,
     /// Read from the cache when a task is first placed.
     models: OnceLock<Models>,
-    cpu: CachePadded<Lane>,
-    /// One for each open device.
-    devices: OnceLock<Vec<CachePadded<Lane>>>,
-    opening: Opening,
+    cpu: CachePadded<Place>,
+    devices: OnceLock<Vec<CachePadded<Place>>>,
+    before_opening: SpentBeforeOpening,
 }
 
 impl Placement {
-    pub fn new(policy: Box<dyn Policy>, threads: usize, cache_dir: Option<PathBuf>) -> Self {
+    pub fn new(policy: Box<dyn Policy>, cpu_workers: usize) -> Self {
         Self {
             skips_small_work: policy.skips_small_work(),
             policy,
-            tiny: TinyTasks::new(),
-            cache: cache_dir.map(DiskCache::new),
+            shortcut: CpuShortcut::new(),
+            #[cfg(feature = "disk-cache")]
+            cache: None,
             models: OnceLock::new(),
-            cpu: Lane::new(model::CPU, threads, Arc::default()).into(),
+            cpu: Place::new(None, CPU, cpu_workers, Arc::default()).into(),
             devices: OnceLock::new(),
-            opening: Opening::default(),
+            before_opening: SpentBeforeOpening::default(),
         }
+    }
+
+    /// Keeps the models in a cache, for later processes.
+    #[cfg(feature = "disk-cache")]
+    pub fn with_cache(self, cache: Option<DiskCache>) -> Self {
+        Self { cache, ..self }
     }
 
     fn models(&self) -> &Models {
-        let saved = || saved::load(self.cache.as_ref()?, self.cpu.workers);
-        self.models.get_or_init(|| saved().unwrap_or_default())
+        self.models.get_or_init(|| {
+            #[cfg(feature = "disk-cache")]
+            if let Some(saved) = self.cache.as_ref().and_then(|cache| saved::load(cache, self.cpu.workers)) {
+                return saved;
+            }
+            Models::default()
+        })
+    }
+
+    /// Once, when the devices have been opened, which `took` this long. They are known by their index from then on.
+    pub fn add_devices(&self, devices: Vec<DeviceFacts>, took: Duration) {
+        if !devices.is_empty() {
+            *self.models().opening.lock() = Some(took.as_secs_f64());
+        }
+        let place = |device: DeviceFacts| {
+            let (label, link) = self.models().device(&device.description);
+            Place::new(Some(device), label, 1, link).into()
+        };
+        self.devices.get_or_init(|| devices.into_iter().map(place).collect());
+    }
+
+    /// The device at this index, or else the CPU workers.
+    fn place(&self, device: Option<usize>) -> &Place {
+        device.map_or(&self.cpu, |device| {
+            &self.devices.get().expect("devices are added before they are used")[device]
+        })
+    }
+
+    /// Whether a call that may run on the CPU can go there with no estimate and no booking.
+    #[inline]
+    pub fn is_plainly_for_cpu(&self, shapes: &Shapes<'_>) -> bool {
+        self.shortcut.covers(shapes)
     }
 
     /// For each task's name, and each place that it was sent to, the latest estimates that sent it there.
-    pub fn verdicts(&self) -> Vec<model::Verdict> {
-        self.models.get().map(Models::verdicts).unwrap_or_default()
-    }
-}
-
-impl Core {
-    /// Dispatches a node that a device may, or must, run.
-    #[inline]
-    pub(crate) fn place(&self, job: Ready) {
-        if let Some(job) = self.place_unless_on_cpu(job) {
-            self.cpu.push(job);
-        }
+    pub fn choices(&self) -> Vec<(String, Choice)> {
+        self.models.get().map(Models::choices).unwrap_or_default()
     }
 
-    /// Returns it if it is for the CPU workers.
-    #[inline]
-    pub(crate) fn place_unless_on_cpu(&self, job: Ready) -> Option<Ready> {
-        if self.placement.tiny.covers(&job) { Some(job) } else { self.place_by_estimates(job, true) }
-    }
-
-    /// If `is_queued`, a task that stays on the CPU has yet to wait for its turn there.
-    fn place_by_estimates(&self, mut job: Ready, is_queued: bool) -> Option<Ready> {
-        let refused_by = job.ticket().map_or(0, |ticket| ticket.refused_by);
-        self.cancel_booking(&mut job);
-        let needs_device = job.node().route().has(Route::DEVICE);
-        if !needs_device && !self.devices.may_exist() {
-            return Some(job);
-        }
-        let Some(decision) = self.decide(&job, refused_by, || 0.0) else {
-            // An I/O worker opens the devices, or fails it.
-            self.io.push(job);
-            return None;
-        };
-        if decision.is_before_opening {
-            job = self.open_if_worthwhile(job, &decision)?;
-        }
-        let device = decision.device();
-        self.book(&mut job, decision, is_queued);
-        let Some(device) = device else { return Some(job) };
-        self.devices.send(device, Message::Run(job));
-        None
-    }
-
-    /// Places a task that needs a device, on a thread that may block.
-    pub(crate) fn place_after_opening(&self, job: Ready) {
-        self.open_devices();
-        if self.candidates(&job, job.node().place()).next().is_some() {
-            return self.place(job);
-        }
-        let failure = job.objection().or_else(|| job.poison_read().map(|cause| job.skipped(&cause)));
-        let failure = failure
-            .unwrap_or_else(|| self.record_failure(job.node(), self.no_device(&job, job.node().place())));
-        self.finish(job, Some(failure));
-    }
-
-    /// Books a task for `device` if it belongs there. Its predecessors end there in `ahead` seconds.
-    pub(crate) fn place_behind(&self, job: &mut Ready, device: usize, ahead: impl FnOnce() -> f64) -> bool {
-        let decision = self.decide(job, 0, ahead).filter(|decision| decision.device() == Some(device));
-        decision.map(|decision| self.book(job, decision, false)).is_some()
-    }
-
-    /// A task that has waited for a CPU worker is placed once more, with what has been learned and opened meanwhile.
-    /// Returns it if it stays.
-    #[inline]
-    pub(crate) fn confirm_on_cpu(&self, job: Ready) -> Option<Ready> {
-        let is_provisional = job.ticket().is_some_and(|ticket| ticket.is_provisional);
-        if is_provisional { self.place_by_estimates(job, false) } else { Some(job) }
-    }
-
-    /// Ends the opening of devices, if that is under way, and saves the models. No task is left.
-    pub(crate) fn stop_placing(&self) {
-        let placement = &self.placement;
-        placement.opening.join();
-        tell(|| {
+    /// Logs the choices and saves the models. No task is left.
+    pub fn end(&self) {
+        report(|| {
             if tracing::enabled!(tracing::Level::DEBUG) {
-                for model::Verdict { task, size, estimates, chosen } in placement.verdicts() {
+                for (task, Choice { size, estimates, chosen }) in self.choices() {
+                    let estimates = &estimates[..];
                     tracing::debug!(task, size, place = ?estimates[chosen].place(), ?estimates, "placed");
                 }
             }
         });
-        if let (Some(cache), Some(models)) = (&placement.cache, placement.models.get()) {
-            let opened = self.devices.opened().filter(|opened| !opened.devices.is_empty());
-            saved::save(cache, placement.cpu.workers, models, opened.map(|opened| opened.took.as_secs_f64()));
+        #[cfg(feature = "disk-cache")]
+        if let (Some(cache), Some(models)) = (&self.cache, self.models.get()) {
+            saved::save(cache, self.cpu.workers, models);
         }
     }
 }

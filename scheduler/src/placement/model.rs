@@ -2,118 +2,113 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use parking_lot::{Mutex, RwLock};
 use smallvec::SmallVec;
 
-use super::Estimate;
-use super::curve::{Curve, Window};
-use super::refusal::Backoff;
-use crate::Shapes;
+use super::curve::{Curve, Samples, class_of};
+use super::exploration::Exploration;
+use super::policy::Estimate;
+use super::retry::RetryDelay;
+use crate::data::usage::{ChainGains, Direction};
 use crate::error::contain;
+use crate::task::shapes::Shapes;
 
 /// Numbers the CPU workers and every device that has been seen, in this process or an earlier one.
 pub(super) type Label = usize;
 pub(super) const CPU: Label = 0;
 
-/// A program that makes up ever more names starts afresh after this many.
+/// A program that makes up ever more names starts afresh after this many, which take a few megabytes.
 pub(super) const MOST_TASKS: usize = 2048;
-/// Parameters beyond these share the last one's record.
-const PARAMETERS: usize = 8;
 
-/// What a GPU is taken to need until it has been measured.
-const TRANSFER_LATENCY: f64 = 10e-6;
-const PAGEABLE_RATE: f64 = 16e9;
-const PINNED_RATE: f64 = 25e9;
-const ROUND_TRIP: f64 = 20e-6;
-pub(super) const BUILD: f64 = 0.1;
-
-/// The way that a transfer goes.
-#[derive(Clone, Copy)]
-pub(crate) enum Direction {
-    Up,
-    Down,
-}
+/// What a GPU is taken to need until it has been measured: the figures of a card on PCIe 4, rounded in its favour.
+const GUESSED_LATENCY: f64 = 10e-6;
+const GUESSED_PAGEABLE_RATE: f64 = 16e9;
+const GUESSED_PINNED_RATE: f64 = 25e9;
+const GUESSED_ROUND_TRIP: f64 = 20e-6;
+pub(super) const GUESSED_BUILD: f64 = 0.1;
 
 /// What it takes to use one device.
 #[derive(Clone, Default)]
-pub(super) struct Link {
+pub(super) struct LinkModel {
     /// By direction, and then pageable or pinned.
     pub transfers: [[Curve; 2]; 2],
     /// From placing a task on the idle device to its end, without its loads and its kernel.
-    pub round_trip: Window,
+    pub round_trip: Samples,
     /// The first build of a task.
-    pub builds: Window,
+    pub builds: Samples,
 }
 
-impl Link {
+impl LinkModel {
     pub fn transfer(&self, direction: Direction, is_pinned: bool, bytes: usize) -> f64 {
         let (curve, size) = (&self.transfers[direction as usize][usize::from(is_pinned)], bytes as f64);
-        let guess = TRANSFER_LATENCY + size / if is_pinned { PINNED_RATE } else { PAGEABLE_RATE };
-        match curve.read(size) {
-            _ if bytes == 0 => 0.0,
-            Some(reading) if reading.samples > 0 => reading.seconds,
+        let guess =
+            GUESSED_LATENCY + size / if is_pinned { GUESSED_PINNED_RATE } else { GUESSED_PAGEABLE_RATE };
+        match curve.predict(size) {
+            Some(prediction) if prediction.samples > 0 => prediction.seconds,
             // Hoping too much is soon corrected by a measurement. Fearing too much never would be.
-            Some(reading) => reading.seconds.clamp(TRANSFER_LATENCY, guess),
+            Some(prediction) => prediction.seconds.clamp(GUESSED_LATENCY, guess),
             None => guess,
         }
     }
 
     pub fn round_trip(&self) -> f64 {
-        self.round_trip.median().unwrap_or(ROUND_TRIP)
+        self.round_trip.median().unwrap_or(GUESSED_ROUND_TRIP)
     }
 
     pub fn build(&self) -> f64 {
-        self.builds.median().unwrap_or(BUILD)
+        self.builds.median().unwrap_or(GUESSED_BUILD)
     }
 }
 
-/// When one class of sizes is to be timed in one place.
+/// What is known of one class of sizes of a task in one place, apart from its time.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Sampling {
+pub(super) struct SizeClass {
     /// Timed tasks that have not ended.
     pub pending: u32,
     /// Seconds that have been run here since a task was last timed.
     pub untimed: f64,
-    /// Seconds that have been spent elsewhere since a task last came here.
-    pub neglect: f64,
-    /// What is left of a series of trials.
-    pub trials: u32,
-    /// The shortest time seen, doubled for each series since. A bad spell is not believed for long.
-    pub hope: Option<f64>,
+    pub exploration: Exploration,
     pub is_built: bool,
     /// From a refusal until the next task that succeeds there.
-    pub backoff: Option<Backoff>,
+    pub retry: Option<RetryDelay>,
 }
 
 /// One task in one place.
 #[derive(Clone, Default)]
-pub(super) struct Record {
+pub(super) struct PlaceModel {
     pub times: Curve,
-    pub classes: BTreeMap<i16, Sampling>,
-    /// Its first build in a process, and the latest for a further class of sizes.
+    pub classes: BTreeMap<i16, SizeClass>,
+    /// The seconds of the task's first build in a process.
     pub first_build: Option<f64>,
+    /// The seconds of its latest build for a further class of sizes.
     pub next_build: Option<f64>,
-    /// The program has been warned that the device refused it.
+    /// The program has been warned that the device refused the task.
     pub has_warned: bool,
-    /// The latest choice of this place: the size, the estimates, and its index among them.
-    pub verdict: Option<(f64, SmallVec<[Estimate; 3]>, usize)>,
+    /// The latest choice of this place.
+    pub choice: Option<Choice>,
+}
+
+impl PlaceModel {
+    pub fn class(&mut self, size: f64) -> &mut SizeClass {
+        self.classes.entry(class_of(size)).or_default()
+    }
 }
 
 /// One task in every place.
 #[derive(Default)]
-pub(super) struct Records {
-    pub by_label: Vec<Record>,
-    /// Seconds that it has cost in this process, which is what justifies a build.
+pub(super) struct PlaceModels {
+    pub by_label: Vec<PlaceModel>,
+    /// Seconds that the task has cost in this process, which is what justifies a build.
     pub spent: f64,
 }
 
-impl Records {
-    pub fn at(&mut self, label: Label) -> &mut Record {
+impl PlaceModels {
+    pub fn at(&mut self, label: Label) -> &mut PlaceModel {
         if label >= self.by_label.len() {
-            self.by_label.resize_with(label + 1, Record::default);
+            self.by_label.resize_with(label + 1, PlaceModel::default);
         }
         &mut self.by_label[label]
     }
@@ -121,20 +116,8 @@ impl Records {
 
 #[derive(Default)]
 pub(super) struct TaskModel {
-    pub records: Mutex<Records>,
-    /// For each buffer parameter, the bits of an `f32`: what a device gained, in seconds a byte, on the latest
-    /// chain of tasks that began with it.
-    gains: [AtomicU32; PARAMETERS],
-}
-
-impl TaskModel {
-    pub fn chain_gain(&self, parameter: usize) -> f64 {
-        f32::from_bits(self.gains[parameter.min(PARAMETERS - 1)].load(Relaxed)).into()
-    }
-
-    pub fn set_chain_gain(&self, parameter: usize, gain: f64) {
-        self.gains[parameter.min(PARAMETERS - 1)].store((gain as f32).to_bits(), Relaxed);
-    }
+    pub places: Mutex<PlaceModels>,
+    pub gains: Arc<ChainGains>,
 }
 
 /// The hash of the call's [`variant`](crate::TaskBuilder::variant), or 0 if it has none.
@@ -147,12 +130,11 @@ pub(super) fn variant_of(shapes: &Shapes<'_>) -> u64 {
 const VARIANT_MARK: char = '\0';
 
 /// Why a task went where it did.
-pub(crate) struct Verdict {
-    /// Its qualified name.
-    pub task: String,
-    /// Its `work`, or else its bytes.
+#[derive(Clone)]
+pub(crate) struct Choice {
+    /// The call's `work`, or else its bytes.
     pub size: f64,
-    pub estimates: Vec<Estimate>,
+    pub estimates: SmallVec<[Estimate; 3]>,
     /// An index into those.
     pub chosen: usize,
 }
@@ -162,9 +144,9 @@ pub(super) struct Models {
     /// By qualified name and variant.
     pub tasks: RwLock<HashMap<String, Arc<TaskModel>>>,
     /// The first has the label 1.
-    pub devices: Mutex<Vec<(String, Arc<Mutex<Link>>)>>,
-    /// The seconds that opening the devices took in an earlier process.
-    pub opening: Option<f64>,
+    pub devices: Mutex<Vec<(String, Arc<Mutex<LinkModel>>)>>,
+    /// The seconds that opening the devices last took.
+    pub opening: Mutex<Option<f64>>,
     pub is_changed: AtomicBool,
 }
 
@@ -187,10 +169,10 @@ impl Models {
         tasks.entry(key.into()).or_default().clone()
     }
 
-    pub fn device(&self, description: String) -> (Label, Arc<Mutex<Link>>) {
+    pub fn device(&self, description: &str) -> (Label, Arc<Mutex<LinkModel>>) {
         let mut devices = self.devices.lock();
-        let at = devices.iter().position(|(known, _)| *known == description).unwrap_or_else(|| {
-            devices.push((description, Arc::default()));
+        let at = devices.iter().position(|(known, _)| known == description).unwrap_or_else(|| {
+            devices.push((description.to_owned(), Arc::default()));
             devices.len() - 1
         });
         (at + 1, devices[at].1.clone())
@@ -202,16 +184,16 @@ impl Models {
         }
     }
 
-    pub fn verdicts(&self) -> Vec<Verdict> {
-        let mut verdicts = Vec::new();
-        for (key, model) in self.tasks.read().iter() {
-            let task = key.split_once(VARIANT_MARK).map_or(key.as_str(), |(name, _)| name);
-            let records = model.records.lock();
-            for (size, estimates, chosen) in records.by_label.iter().filter_map(|it| it.verdict.clone()) {
-                verdicts.push(Verdict { task: task.into(), size, estimates: estimates.into_vec(), chosen });
+    /// Each with its task's qualified name, and in the order of those.
+    pub fn choices(&self) -> Vec<(String, Choice)> {
+        let mut choices = Vec::new();
+        for (key, task) in self.tasks.read().iter() {
+            let name = key.split_once(VARIANT_MARK).map_or(key.as_str(), |(name, _)| name);
+            for model in &task.places.lock().by_label {
+                choices.extend(model.choice.clone().map(|choice| (name.to_owned(), choice)));
             }
         }
-        verdicts.sort_by(|a, b| a.task.cmp(&b.task));
-        verdicts
+        choices.sort_by(|a, b| a.0.cmp(&b.0));
+        choices
     }
 }

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::{On, Shapes, WorkerId};
+use crate::task::shapes::Shapes;
+use crate::worker_id::{On, WorkerId};
 
 /// Picks where a task runs, when its turn has come and more than one place can run it.
 ///
@@ -86,7 +87,7 @@ impl Estimate {
         self.is_due
     }
 
-    /// Its time in a place that is idle and has built it.
+    /// The task's time in a place that is idle and has built it.
     pub(super) fn cost(&self) -> Option<f64> {
         self.run.map(|run| self.transfer + run)
     }

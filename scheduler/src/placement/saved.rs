@@ -1,17 +1,48 @@
 //! Keeps the models in the disk cache, as one JSON value. One that is not as expected is ignored whole.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
-use serde_json::{Map, Value, json};
+use serde::{Deserialize, Serialize};
 
-use super::curve::Curve;
-use super::model::{BUILD, Link, MOST_TASKS, Models, Record};
+use super::curve::{Curve, Point, is_plausible};
+use super::model::{GUESSED_BUILD, MOST_TASKS, Models, PlaceModel};
 use crate::disk_cache::DiskCache;
 
 /// Changes with the layout, and with what the numbers mean.
-const VERSION: u32 = 1;
-/// An old time counts as no more samples than this, so that new ones soon outvote it.
-const WEIGHT: u32 = 2;
+const VERSION: u32 = 2;
+/// An old time counts as no more samples than make it believed, so that new ones soon outvote it.
+const MOST_SAMPLES: u32 = 2;
+
+#[derive(Serialize, Deserialize)]
+struct SavedModels {
+    opening: Option<f64>,
+    devices: Vec<SavedLink>,
+    /// Each with an entry for the CPU and then for each of `devices`.
+    tasks: BTreeMap<String, Vec<SavedPlace>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedLink {
+    description: String,
+    transfers: [[Vec<SavedPoint>; 2]; 2],
+    round_trip: Option<f64>,
+    build: Option<f64>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedPlace {
+    times: Vec<SavedPoint>,
+    build: Option<f64>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedPoint {
+    size: f64,
+    seconds: f64,
+    samples: u32,
+    width: u16,
+}
 
 /// CPU times hold for one kind of build and one number of workers. Devices are told apart within the entry.
 fn key(threads: usize) -> Vec<u8> {
@@ -20,99 +51,139 @@ fn key(threads: usize) -> Vec<u8> {
         .into_bytes()
 }
 
-/// `opening` is how long the devices took to open, if this process did that.
-pub(super) fn save(cache: &DiskCache, threads: usize, models: &Models, opening: Option<f64>) {
-    if models.is_changed.swap(false, Relaxed) {
-        cache.put(&key(threads), encode(models, opening).to_string().as_bytes());
+pub(super) fn save(cache: &DiskCache, threads: usize, models: &Models) {
+    if models.is_changed.swap(false, Relaxed)
+        && let Ok(json) = serde_json::to_vec(&encode(models))
+    {
+        cache.put(&key(threads), &json);
     }
 }
 
 pub(super) fn load(cache: &DiskCache, threads: usize) -> Option<Models> {
-    decode(&serde_json::from_slice(&cache.get(&key(threads))?).ok()?)
+    decode(serde_json::from_slice(&cache.get(&key(threads))?).ok()?)
 }
 
-fn encode(models: &Models, opening: Option<f64>) -> Value {
-    let curve = |curve: &Curve| {
-        let points = curve.points().iter();
-        Value::from_iter(points.map(|it| json!([it.size, it.times.median(), it.times.len(), it.width])))
+fn encode_curve(curve: &Curve) -> Vec<SavedPoint> {
+    let encode = |point: &Point| SavedPoint {
+        size: point.size,
+        seconds: point.seconds(),
+        samples: point.times.len(),
+        width: point.width as u16,
     };
-    let link = |name: &str, link: &Link| {
-        let transfers = Value::from_iter(link.transfers.as_flattened().iter().map(curve));
-        json!([name, transfers, link.round_trip.median(), link.builds.median()])
-    };
-    let devices = Value::from_iter(models.devices.lock().iter().map(|(name, it)| link(name, &it.lock())));
-    let record = |record: &Record| json!([curve(&record.times), record.first_build]);
-    let tasks = Map::from_iter(models.tasks.read().iter().map(|(name, model)| {
-        (name.clone(), Value::from_iter(model.records.lock().by_label.iter().map(record)))
-    }));
-    json!({ "opening": opening.or(models.opening), "devices": devices, "tasks": tasks })
+    curve.points().iter().map(encode).collect()
 }
 
-fn seconds(value: &Value) -> Option<f64> {
-    value.as_f64().filter(|seconds| (0.0..1e9).contains(seconds))
+fn encode(models: &Models) -> SavedModels {
+    let mut saved =
+        SavedModels { opening: *models.opening.lock(), devices: Vec::new(), tasks: BTreeMap::new() };
+    for (description, link) in models.devices.lock().iter() {
+        let link = link.lock();
+        saved.devices.push(SavedLink {
+            description: description.clone(),
+            transfers: link.transfers.each_ref().map(|curves| curves.each_ref().map(encode_curve)),
+            round_trip: link.round_trip.median(),
+            build: link.builds.median(),
+        });
+    }
+    for (name, task) in models.tasks.read().iter() {
+        let encode =
+            |model: &PlaceModel| SavedPlace { times: encode_curve(&model.times), build: model.first_build };
+        saved.tasks.insert(name.clone(), task.places.lock().by_label.iter().map(encode).collect());
+    }
+    saved
 }
 
-/// A long build was a compilation, whose result is in the cache by now.
-fn build(value: &Value) -> Option<f64> {
-    seconds(value).map(|seconds| seconds.min(BUILD))
-}
-
-fn decode_curve(points: &Value) -> Option<Curve> {
+fn decode_curve(points: &[SavedPoint]) -> Option<Curve> {
     let mut curve = Curve::default();
-    for point in points.as_array()? {
-        let (size, time) = (point[0].as_f64().filter(|size| *size >= 1.0)?, seconds(&point[1])?);
-        let width = u16::try_from(point[3].as_u64()?).ok().filter(|width| *width > 0)?;
-        (0..point[2].as_u64()?.min(WEIGHT.into())).for_each(|_| curve.add(size, time, width.into()));
+    for &SavedPoint { size, seconds, samples, width } in points {
+        if size < 1.0 || width == 0 || !is_plausible(seconds) {
+            return None;
+        }
+        for _ in 0..samples.min(MOST_SAMPLES) {
+            curve.add(size, seconds, width.into());
+        }
     }
     Some(curve)
 }
 
-fn decode(saved: &Value) -> Option<Models> {
-    let models = Models { opening: seconds(&saved["opening"]), ..Models::default() };
-    for device in saved["devices"].as_array()? {
-        let (_, link) = models.device(device[0].as_str()?.into());
+fn decode(saved: SavedModels) -> Option<Models> {
+    let time = |seconds: Option<f64>| seconds.filter(|&seconds| is_plausible(seconds));
+    // A long build was a compilation, whose result is in the cache by now.
+    let build_time = |seconds| time(seconds).map(|seconds| seconds.min(GUESSED_BUILD));
+    let models = Models { opening: time(saved.opening).into(), ..Models::default() };
+    for device in saved.devices {
+        let (_, link) = models.device(&device.description);
         let mut link = link.lock();
-        for (index, curve) in link.transfers.as_flattened_mut().iter_mut().enumerate() {
-            *curve = decode_curve(&device[1][index])?;
+        for (curve, points) in
+            link.transfers.as_flattened_mut().iter_mut().zip(device.transfers.as_flattened())
+        {
+            *curve = decode_curve(points)?;
         }
-        seconds(&device[2]).into_iter().for_each(|time| link.round_trip.add(time));
-        build(&device[3]).into_iter().for_each(|time| link.builds.add(time));
+        if let Some(seconds) = time(device.round_trip) {
+            link.round_trip.add(seconds);
+        }
+        if let Some(seconds) = build_time(device.build) {
+            link.builds.add(seconds);
+        }
     }
-    for (name, records) in saved["tasks"].as_object()?.iter().take(MOST_TASKS) {
-        let record = |it: &Value| {
-            Some(Record { times: decode_curve(&it[0])?, first_build: build(&it[1]), ..Record::default() })
+    for (name, places) in saved.tasks.into_iter().take(MOST_TASKS) {
+        let decode = |place: &SavedPlace| {
+            Some(PlaceModel {
+                times: decode_curve(&place.times)?,
+                first_build: build_time(place.build),
+                ..PlaceModel::default()
+            })
         };
-        models.by_key(name).records.lock().by_label =
-            records.as_array()?.iter().map(record).collect::<Option<_>>()?;
+        models.by_key(&name).places.lock().by_label = places.iter().map(decode).collect::<Option<_>>()?;
     }
     Some(models)
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::{Value, json};
+
     use super::*;
 
     fn example() -> Value {
+        let point = |size: f64, seconds: f64, samples: u32, width: u16| json!({ "size": size, "seconds": seconds, "samples": samples, "width": width });
         json!({
             "opening": 0.25,
-            "devices": [["a device", [[[4096.0, 0.5, 2, 1]], [], [], []], 0.125, null]],
-            "tasks": { "a::task": [[[[8.0, 0.5, 1, 4], [64.0, 2.0, 2, 4]], null], [[], 0.0625]] },
+            "devices": [{
+                "description": "a device",
+                "transfers": [[[point(4096.0, 0.5, 2, 1)], []], [[], []]],
+                "round_trip": 0.125,
+                "build": null,
+            }],
+            "tasks": { "a::task": [
+                { "times": [point(8.0, 0.5, 1, 4), point(64.0, 2.0, 2, 4)], "build": null },
+                { "times": [], "build": 0.0625 },
+            ] },
         })
+    }
+
+    fn read(saved: Value) -> Option<Models> {
+        decode(serde_json::from_value(saved).ok()?)
     }
 
     #[test]
     fn what_is_loaded_is_saved_again() {
-        assert_eq!(encode(&decode(&example()).unwrap(), None), example());
+        assert_eq!(serde_json::to_value(encode(&read(example()).unwrap())).unwrap(), example());
     }
 
     #[test]
     fn an_impossible_point_spoils_the_entry() {
-        for (field, value) in
-            [(0, json!(0)), (1, json!(-1)), (1, json!(1e300)), (2, json!("")), (3, json!(0))]
-        {
+        let faults = [
+            ("size", json!(0)),
+            ("seconds", json!(-1)),
+            ("seconds", json!(1e300)),
+            ("samples", json!("")),
+            ("width", json!(0)),
+        ];
+        for (field, value) in faults {
             let mut saved = example();
-            saved["tasks"]["a::task"][0][0][0][field] = value;
-            assert!(decode(&saved).is_none(), "{saved}");
+            saved["tasks"]["a::task"][0]["times"][0][field] = value;
+            assert!(read(saved).is_none(), "{field}");
         }
     }
 }

@@ -1,13 +1,18 @@
 //! Lends a running task its arguments.
 
+use std::any::Any;
 use std::cell::Cell;
 use std::ops::{Deref, DerefMut};
 
-use super::packed::{Rectangle, Span};
-use super::split::Division;
-use super::tile::Rows;
-use crate::device::{Dma, HostArea, HostDma};
-use crate::{Chunk, Data, Mode, Parameter, ParameterKind, Scheduler, Scratch, Shapes, Tile, TileMut};
+use super::parameter::{Parameter, ParameterKind};
+use super::scratch::{Scratch, ScratchCache};
+use super::shapes::Shapes;
+use super::split::{Chunk, Division};
+use super::tile::{Rows, Tile, TileMut};
+use crate::data::access::{Data, Mode};
+use crate::data::dma::{Dma, HostArea};
+use crate::data::host_dma::HostDma;
+use crate::data::view::BufferSlice;
 
 /// A slice that a task writes without reading. It starts with unspecified values.
 #[derive(Debug)]
@@ -37,11 +42,18 @@ impl<T> DerefMut for Out<'_, T> {
 }
 
 /// What one chunk of a split task gets.
-pub(crate) struct Share<'a> {
+pub(crate) struct ChunkArgs<'a> {
     pub division: &'a Division,
     pub chunk: Chunk,
-    /// Its own copy of each reduction, by index, unless it is the only chunk.
+    /// The chunk's own copy of each reduction, by index, unless it is the only chunk.
     pub copies: &'a [(usize, *mut u8)],
+}
+
+/// What a body may use of the worker that runs it.
+pub(crate) struct WorkerLocals<'a> {
+    /// The handle through which the body spawns children, whose type belongs to a higher layer.
+    pub scheduler: &'a dyn Any,
+    pub scratch: &'a ScratchCache,
 }
 
 /// The arguments of a body that was given to [`TaskBuilder::cpu`](crate::TaskBuilder::cpu).
@@ -50,8 +62,8 @@ pub(crate) struct Share<'a> {
 /// Asking for an argument as something that it is not, or twice for a mutable one, panics.
 pub struct Args<'a> {
     shapes: Shapes<'a>,
-    scheduler: &'a Scheduler,
-    share: Option<&'a Share<'a>>,
+    pub(crate) worker: &'a WorkerLocals<'a>,
+    share: Option<&'a ChunkArgs<'a>>,
     lent: Cell<u64>,
 }
 
@@ -70,10 +82,10 @@ impl<'a> Args<'a> {
     #[inline]
     pub(crate) unsafe fn new(
         shapes: Shapes<'a>,
-        scheduler: &'a Scheduler,
-        share: Option<&'a Share<'a>>,
+        worker: &'a WorkerLocals<'a>,
+        share: Option<&'a ChunkArgs<'a>>,
     ) -> Self {
-        Self { shapes, scheduler, share, lent: Cell::new(0) }
+        Self { shapes, worker, share, lent: Cell::new(0) }
     }
 
     /// A slice that is only read.
@@ -101,10 +113,9 @@ impl<'a> Args<'a> {
     /// A tile that is only read.
     #[inline]
     pub fn tile<T: Data>(&self, index: usize) -> Tile<'_, T> {
-        let parameter =
-            self.parameter::<T>(index, "shared tile", |kind| kind == ParameterKind::Tile(Mode::Read));
+        self.parameter::<T>(index, "shared tile", |kind| kind == ParameterKind::Tile(Mode::Read));
         // SAFETY: as in `slice`.
-        unsafe { Tile::new(self.rows(index, parameter)) }
+        unsafe { Tile::new(self.rows(index)) }
     }
 
     /// A tile that is written.
@@ -114,23 +125,18 @@ impl<'a> Args<'a> {
         let parameter = self.parameter::<T>(index, "mutable tile", accepts);
         self.lend(parameter);
         // SAFETY: as in `slice_mut`.
-        unsafe { TileMut::new(self.rows(index, parameter)) }
+        unsafe { TileMut::new(self.rows(index)) }
     }
 
     /// Working memory of the length that the caller gave.
     pub fn scratch<T: Data>(&self, index: usize) -> Scratch<'_, T> {
         self.parameter::<T>(index, "scratch", |kind| kind == ParameterKind::Scratch);
-        Scratch::take(self.packed.scratch_len(index))
+        Scratch::take(self.worker.scratch, self.packed.scratch_len(index))
     }
 
     /// The indices that this call covers.
     pub fn chunk(&self) -> Chunk {
         self.share.map_or(Chunk::whole([1; 3]), |share| share.chunk)
-    }
-
-    /// The scheduler that runs the task. What the body spawns are the task's children.
-    pub fn scheduler(&self) -> &Scheduler {
-        self.scheduler
     }
 
     #[inline]
@@ -141,12 +147,15 @@ impl<'a> Args<'a> {
 
     #[inline]
     fn elements<T>(&self, index: usize, parameter: &Parameter) -> *mut [T] {
-        // SAFETY: the caller has seen that the parameter is packed as a span.
-        let span: Span = unsafe { self.packed.read(parameter.offset) };
-        let (start, len) = match self.share {
-            None => (address(span), span.len),
-            Some(share) => {
-                let rows = share.cut::<T>(index, Rectangle::of_row(span, size_of::<T>()));
+        let (start, len) = match (self.share, parameter.kind) {
+            (None, ParameterKind::Slice(_)) => {
+                // SAFETY: a slice is packed as one.
+                let row: BufferSlice<'_> = unsafe { self.packed.read(parameter.offset) };
+                (address(row), row.len())
+            }
+            // A private copy has no gaps between its rows.
+            _ => {
+                let rows = self.rows::<T>(index);
                 (rows.start, rows.width * rows.height)
             }
         };
@@ -154,32 +163,32 @@ impl<'a> Args<'a> {
     }
 
     #[inline]
-    fn rows<T>(&self, index: usize, parameter: &Parameter) -> Rows<T> {
-        // SAFETY: the caller has seen that the parameter is a tile.
-        let tile: Rectangle = unsafe { self.packed.read(parameter.offset) };
-        self.share.map_or_else(|| whole(tile), |share| share.cut(index, tile))
+    fn rows<T>(&self, index: usize) -> Rows<T> {
+        let tile = self.packed.tile(index).expect("the parameter was seen to take a buffer");
+        let (row, stride) = (tile.first_row(), tile.stride() / size_of::<T>().max(1));
+        let rows = Rows {
+            start: address(row),
+            width: row.len(),
+            height: tile.height(),
+            stride,
+            origin: tile.origin(),
+        };
+        self.share.map_or(rows, |share| share.cut(index, rows))
     }
 }
 
 /// The CPU's side of the DMA interface, which hands over a reference.
 #[inline]
-fn address<T>(span: Span) -> *mut T {
-    let (start, width) = (span.storage.host().wrapping_add(span.start), span.len * size_of::<T>());
+fn address<T>(row: BufferSlice<'_>) -> *mut T {
+    let (start, width) = (row.storage().host().wrapping_add(row.start()), row.len() * size_of::<T>());
     match HostDma.lend(HostArea { start, width, rows: 1, stride: width, pinned: false }) {
         Some(area) if width > 0 => HostDma::address(area).cast(),
         _ => std::ptr::dangling_mut(),
     }
 }
 
-#[inline]
-fn whole<T>(tile: Rectangle) -> Rows<T> {
-    let (width, height, origin) = (tile.row.len, tile.height, tile.origin.map(|at| at as usize));
-    Rows { start: address(tile.row), width, height, stride: tile.stride / size_of::<T>().max(1), origin }
-}
-
-impl Share<'_> {
-    fn cut<T>(&self, index: usize, tile: Rectangle) -> Rows<T> {
-        let rows = whole::<T>(tile);
+impl ChunkArgs<'_> {
+    fn cut<T>(&self, index: usize, rows: Rows<T>) -> Rows<T> {
         if let Some(split) = self.division.split_of(index) {
             let [columns, lines] = split.part(rows.width, rows.height, &self.chunk);
             return rows.part(columns, lines);

@@ -5,8 +5,13 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::{BufferSlot, Definition, packed};
-use crate::{Args, BoxError, Error, Implementation, Parameter, ParameterKind, Result, Shapes, Split, Task};
+use super::args::Args;
+use super::packed::{INLINE_WORDS, packed_words};
+use super::parameter::{Parameter, ParameterKind};
+use super::shapes::Shapes;
+use super::split::Split;
+use super::{BufferParameter, Definition, Implementation, Task};
+use crate::error::{BoxError, Error, Result};
 
 /// The most parameters that a task may write.
 const MOST_MUTABLE: usize = u64::BITS as usize;
@@ -22,13 +27,7 @@ impl TaskBuilder {
 
     /// Qualifies the name with a module's path.
     pub fn module(mut self, path: &str) -> Self {
-        let mut segments = path.split("::");
-        self.0.built_in = segments.next() == Some("cerium_tasks");
-        self.0.qualified_name = match segments.next() {
-            // The name that users know, whichever private module holds it.
-            Some(family) if self.0.built_in => format!("cerium::{family}::{}", self.0.name),
-            _ => format!("{path}::{}", self.0.name),
-        };
+        self.0.qualified_name = format!("{path}::{}", self.0.name);
         self
     }
 
@@ -112,7 +111,7 @@ impl TaskBuilder {
         mut self,
         body: impl Fn(&Args<'_>) -> Result<R, BoxError> + Send + Sync + 'static,
     ) -> Self {
-        self.0.returns = TypeId::of::<R>() != TypeId::of::<()>();
+        self.0.returns_value = TypeId::of::<R>() != TypeId::of::<()>();
         self.0.cpu = Some(Box::new(move |args| {
             let value = body(args)?;
             Ok(if TypeId::of::<R>() == TypeId::of::<()>() { None } else { Some(Box::new(value) as _) })
@@ -127,7 +126,7 @@ impl TaskBuilder {
     }
 
     pub(crate) fn once(mut self) -> Self {
-        self.0.once = true;
+        self.0.runs_once = true;
         self
     }
 
@@ -159,7 +158,7 @@ impl TaskBuilder {
         if let Some(at) = (0..kinds.len()).find(|&at| kinds[..at].contains(&kinds[at])) {
             return refuse(format!("it has two implementations for {}", kinds[at]));
         }
-        if task.returns && (!kinds.is_empty() || !task.splits.is_empty() || task.range.is_some()) {
+        if task.returns_value && (!kinds.is_empty() || !task.splits.is_empty() || task.range.is_some()) {
             return refuse(
                 "a task that is split or has a kernel cannot return a value; write to a buffer".into(),
             );
@@ -185,26 +184,26 @@ impl TaskBuilder {
     }
 
     /// Lays the arguments out. The description must be one that `verify` accepts.
-    pub(crate) fn assemble(self, immortal: bool) -> Task {
+    pub(crate) fn assemble(self, is_static: bool) -> Task {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let (mut task, mut loan) = (self.0, 1u64);
         for (index, parameter) in task.parameters.iter_mut().enumerate() {
             parameter.offset = task.words;
-            task.words += packed::words(parameter);
+            task.words += packed_words(parameter);
             if is_mutable(parameter) {
                 (parameter.loan, loan) = (loan, loan << 1);
             }
             if let Some(mode) = parameter.kind.mode() {
                 let (offset, element_size) = (parameter.offset, parameter.element.size);
-                let is_tile = matches!(parameter.kind, ParameterKind::Tile(_));
-                task.buffers.push(BufferSlot { index, offset, element_size, mode, is_tile });
+                let is_tile = matches!(parameter.kind, ParameterKind::Tile(_) | ParameterKind::Reduce);
+                task.buffers.push(BufferParameter { index, offset, element_size, mode, is_tile });
             }
         }
         let has = |kind| task.parameters.iter().any(|parameter| parameter.kind == kind);
-        task.trivial = immortal && task.words <= packed::INLINE && !has(ParameterKind::Value);
-        task.reduces = has(ParameterKind::Reduce);
-        task.ranged = task.range.is_some() || !task.splits.is_empty();
-        task.immortal = immortal;
+        task.is_trivial = is_static && task.words <= INLINE_WORDS && !has(ParameterKind::Value);
+        task.has_reduction = has(ParameterKind::Reduce);
+        task.has_range = task.range.is_some() || !task.splits.is_empty();
+        task.is_static = is_static;
         task.id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
         Task(Arc::new(task))
     }

@@ -1,9 +1,9 @@
-//! Tasks: what they take, how they are declared and found, and how a call of one is built.
+//! Tasks: what they take, how they are declared and found, and how their arguments are packed and lent.
 
+#[expect(unsafe_code, reason = "it turns regions into slices")]
 pub(crate) mod args;
 pub(crate) mod builder;
-pub(crate) mod call;
-pub(crate) mod closure;
+#[expect(unsafe_code, reason = "arguments of any type share a node's words")]
 pub(crate) mod packed;
 pub(crate) mod parameter;
 pub(crate) mod reduce;
@@ -12,14 +12,20 @@ pub(crate) mod returned;
 pub(crate) mod scratch;
 pub(crate) mod shapes;
 pub(crate) mod split;
+#[expect(unsafe_code, reason = "rows at a stride are no slice")]
 pub(crate) mod tile;
 
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::device::DeviceInfo;
-use crate::{Args, BoxError, Call, Mode, Parameter, Shapes, Split, TaskBuilder};
+use crate::data::access::Mode;
+use crate::error::{BoxError, Result};
+use args::Args;
+use builder::TaskBuilder;
+use parameter::Parameter;
+use shapes::Shapes;
+use split::Split;
 
 /// How a task runs on one kind of device.
 pub trait Implementation: Any + Send + Sync {
@@ -34,13 +40,13 @@ pub(crate) type OfShapes<R> = Box<dyn Fn(&Shapes<'_>) -> R + Send + Sync>;
 
 /// A named function with its parameters, and an implementation for each kind of worker. Cheap to clone.
 ///
-/// The [`task`](macro@crate::task) macro declares one; [`Task::builder`] makes one at run time.
+/// The `#[cerium::task]` macro declares one; [`Task::builder`] makes one at run time.
 #[derive(Clone)]
 pub struct Task(pub(crate) Arc<Definition>);
 
 /// A parameter that takes a buffer.
 #[derive(Clone, Copy)]
-pub(crate) struct BufferSlot {
+pub(crate) struct BufferParameter {
     pub index: usize,
     pub offset: usize,
     pub element_size: usize,
@@ -52,18 +58,18 @@ pub(crate) struct BufferSlot {
 pub(crate) struct Definition {
     pub cpu: Option<CpuBody>,
     pub parameters: Vec<Parameter>,
-    pub buffers: Vec<BufferSlot>,
+    pub buffers: Vec<BufferParameter>,
     pub words: usize,
-    /// It lives for ever, so calls need not count references to it.
-    pub immortal: bool,
-    /// Its arguments fit in a node, and a call has nothing to drop.
-    pub trivial: bool,
-    /// It has a split or a range.
-    pub ranged: bool,
-    pub reduces: bool,
-    /// Its body can be called only once.
-    pub once: bool,
-    pub returns: bool,
+    /// The task lives for ever, so calls need not count references to it.
+    pub is_static: bool,
+    /// The arguments fit in a node, and a call has nothing to drop.
+    pub is_trivial: bool,
+    /// The task has a split or a range.
+    pub has_range: bool,
+    pub has_reduction: bool,
+    /// The body can be called only once.
+    pub runs_once: bool,
+    pub returns_value: bool,
     pub implementations: Vec<Box<dyn Implementation>>,
     pub checks: Vec<OfShapes<Result<(), String>>>,
     pub splits: Vec<(usize, OfShapes<Split>)>,
@@ -78,19 +84,12 @@ pub(crate) struct Definition {
     pub name: String,
     pub qualified_name: String,
     pub number: Option<u32>,
-    pub built_in: bool,
 }
 
 impl Task {
     /// Starts to describe a task.
     pub fn builder(name: impl Into<String>) -> TaskBuilder {
         TaskBuilder::new(name.into())
-    }
-
-    /// Starts a call, to which the arguments are then given in order.
-    #[inline]
-    pub fn call<'a>(&self) -> Call<'a> {
-        Call::new(self)
     }
 
     /// Its short name.
@@ -135,11 +134,6 @@ impl Task {
             .implementations
             .iter()
             .find_map(|implementation| (&**implementation as &dyn Any).downcast_ref())
-    }
-
-    /// The first thing that it needs and `device` lacks.
-    pub(crate) fn unmet_need(&self, device: &DeviceInfo) -> Option<&'static str> {
-        self.0.needs.iter().copied().find(|need| !device.features.contains(need))
     }
 }
 

@@ -4,77 +4,46 @@ use std::any::Any;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::sync::Arc;
 
-use super::BufferSlot;
+use super::parameter::{Parameter, ParameterKind};
+use super::{BufferParameter, Task};
+use crate::data::access::{Access, Data};
+use crate::data::region::Region;
+use crate::data::storage::Storage;
+use crate::data::view::{BufferSlice, BufferTile};
 use crate::error::contain;
-use crate::memory::access::Access;
-use crate::memory::region::Region;
-use crate::memory::storage::StorageRef;
-use crate::{Parameter, ParameterKind, Task};
+use crate::raw::prefetch;
 
 type Word = MaybeUninit<u64>;
 
-/// The words that a node has room for. More go to the heap.
-pub(crate) const INLINE: usize = 14;
+/// The words that fill a node's three cache lines. More go to the heap.
+pub(crate) const INLINE_WORDS: usize = 14;
 
 /// A host value. It is `None` until it is given.
-pub(crate) type Value = Option<Arc<dyn Any + Send + Sync>>;
+pub(crate) type HostValue = Option<Arc<dyn Any + Send + Sync>>;
 
-/// A slice, or the first row of a tile.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Span {
-    pub(crate) storage: StorageRef,
-    /// In bytes.
-    pub(crate) start: usize,
-    /// In elements.
-    pub(crate) len: usize,
-}
-
-/// A tile.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Rectangle {
-    pub(crate) row: Span,
-    pub(crate) height: usize,
-    /// In bytes.
-    pub(crate) stride: usize,
-    pub(crate) origin: [u32; 2],
-}
-
-impl Rectangle {
-    #[inline]
-    pub(crate) fn of_row(row: Span, element_size: usize) -> Self {
-        Self { row, height: 1, stride: row.len * element_size, origin: [0, 0] }
-    }
-
-    #[inline]
-    pub(crate) fn region(&self, element_size: usize) -> Region {
-        Region::strided(self.row.start, self.row.len * element_size, self.height, self.stride)
-    }
-}
-
-pub(super) fn words(parameter: &Parameter) -> usize {
+pub(super) fn packed_words(parameter: &Parameter) -> usize {
     let bytes = match parameter.kind {
         ParameterKind::Scalar => parameter.element.size,
-        ParameterKind::Value => size_of::<Value>(),
-        ParameterKind::Slice(_) | ParameterKind::Reduce => size_of::<Span>(),
-        ParameterKind::Tile(_) => size_of::<Rectangle>(),
+        ParameterKind::Value => size_of::<HostValue>(),
+        ParameterKind::Slice(_) => size_of::<BufferSlice>(),
+        ParameterKind::Tile(_) | ParameterKind::Reduce => size_of::<BufferTile>(),
         ParameterKind::Scratch => size_of::<usize>(),
     };
     bytes.div_ceil(size_of::<Word>())
 }
 
-/// Arguments are read only after a [`Call`](crate::Call) has given every one, each with its parameter's type.
+/// A task with all its arguments, each of its parameter's type, and with buffers that outlive every use.
+/// Whoever [begins](Self::begin) one promises that, so that reading it is safe.
 #[repr(C)]
 pub(crate) struct Packed {
-    /// Owned, unless the task is immortal.
+    /// Owned, unless the task is static.
     task: Option<ManuallyDrop<Task>>,
-    words: [Word; INLINE],
+    words: [Word; INLINE_WORDS],
 }
 
 impl Default for Packed {
     fn default() -> Self {
-        Self { task: None, words: [Word::uninit(); INLINE] }
+        Self { task: None, words: [Word::uninit(); INLINE_WORDS] }
     }
 }
 
@@ -85,27 +54,30 @@ impl Packed {
     }
 
     /// Makes room for the arguments of `task`. This must hold no task yet.
+    ///
+    /// # Safety
+    /// Until every argument has been written, the caller only writes, asks for the task, or clears.
     #[inline]
-    pub fn begin(&mut self, task: &Task) {
-        // SAFETY: the copy is dropped only if `begin_owning` counts it; otherwise the task is immortal.
+    pub unsafe fn begin(&mut self, task: &Task) {
+        // SAFETY: the copy is dropped only if `begin_owning` counts it; otherwise the task is static.
         self.task = Some(ManuallyDrop::new(unsafe { std::ptr::read(task) }));
-        if !task.0.trivial {
+        if !task.0.is_trivial {
             self.begin_owning(task);
         }
     }
 
     fn begin_owning(&mut self, task: &Task) {
-        if !task.0.immortal {
+        if !task.0.is_static {
             std::mem::forget(task.clone());
         }
-        if task.0.words > INLINE {
+        if task.0.words > INLINE_WORDS {
             let spilled: *mut Word = Box::into_raw(Box::<[u64]>::new_uninit_slice(task.0.words)).cast();
             // SAFETY: a word holds a pointer.
             unsafe { self.words.as_mut_ptr().cast::<*mut Word>().write(spilled) };
         }
         for parameter in values(task) {
             // SAFETY: the parameter's own type and offset.
-            unsafe { self.write::<Value>(parameter.offset, None) };
+            unsafe { self.write::<HostValue>(parameter.offset, None) };
         }
     }
 
@@ -113,7 +85,7 @@ impl Packed {
     fn spilled(&self) -> Option<*mut Word> {
         // SAFETY: `begin_owning` put the pointer there.
         self.task()
-            .filter(|task| task.0.words > INLINE)
+            .filter(|task| task.0.words > INLINE_WORDS)
             .map(|_| unsafe { self.words.as_ptr().cast::<*mut Word>().read() })
     }
 
@@ -149,6 +121,15 @@ impl Packed {
         parameter
     }
 
+    /// The scalar at `index`, if it is one of this type.
+    #[inline]
+    pub fn scalar<T: Data>(&self, index: usize) -> Option<T> {
+        let parameter = &self.task()?.parameters()[index];
+        let is_it = parameter.kind == ParameterKind::Scalar && parameter.holds::<T>();
+        // SAFETY: a scalar is packed as itself.
+        is_it.then(|| unsafe { self.read(parameter.offset) })
+    }
+
     pub fn scalar_bytes(&self, index: usize) -> &[u8] {
         let parameter = self.parameter(index, ParameterKind::Scalar);
         // SAFETY: a scalar of this size was written there, and plain data has no padding.
@@ -161,7 +142,7 @@ impl Packed {
         unsafe { std::slice::from_raw_parts_mut(self.at_mut(offset).cast(), element.size) }
     }
 
-    pub fn value(&self, index: usize) -> &Value {
+    pub fn value(&self, index: usize) -> &HostValue {
         let offset = self.parameter(index, ParameterKind::Value).offset;
         // SAFETY: `begin_owning` initialised it, and words are aligned for pointers.
         unsafe { &*self.at(offset).cast() }
@@ -173,77 +154,94 @@ impl Packed {
     }
 
     #[inline]
-    pub fn slots(&self) -> &[BufferSlot] {
+    pub fn buffers(&self) -> &[BufferParameter] {
         self.task().map_or(&[], |task| &task.0.buffers)
+    }
+
+    /// The first row of each buffer argument.
+    #[inline]
+    fn first_rows(&self) -> impl Iterator<Item = BufferSlice<'_>> {
+        // SAFETY: slices and tiles both start with a row.
+        self.buffers().iter().map(|buffer| unsafe { self.read(buffer.offset) })
     }
 
     /// The storage of each buffer argument.
     #[inline]
-    pub fn storages(&self) -> impl Iterator<Item = StorageRef> {
-        // SAFETY: slices and tiles both start with their storage.
-        self.slots().iter().map(|slot| unsafe { self.read(slot.offset) })
+    pub fn storages(&self) -> impl Iterator<Item = &Storage> {
+        self.first_rows().map(BufferSlice::storage)
     }
 
     /// Asks for the first cache line of each buffer argument.
     #[inline]
     pub fn prefetch_data(&self) {
-        for slot in self.slots() {
-            // SAFETY: slices and tiles both start with a span.
-            let span: Span = unsafe { self.read(slot.offset) };
-            crate::prefetch::for_reading(span.storage.host().wrapping_add(span.start));
+        for row in self.first_rows() {
+            prefetch::for_reading(row.storage().host().wrapping_add(row.start()));
         }
     }
 
     /// The buffer argument at `index`; a slice is a tile of one row.
     #[inline]
-    pub fn rectangle(&self, index: usize) -> Option<Rectangle> {
+    pub fn tile(&self, index: usize) -> Option<BufferTile<'_>> {
         let parameter = &self.task()?.parameters()[index];
         match parameter.kind {
             // SAFETY: packed as its kind says.
-            ParameterKind::Tile(_) => Some(unsafe { self.read(parameter.offset) }),
-            ParameterKind::Slice(_) | ParameterKind::Reduce => {
+            ParameterKind::Tile(_) | ParameterKind::Reduce => Some(unsafe { self.read(parameter.offset) }),
+            ParameterKind::Slice(_) => {
                 // SAFETY: packed as its kind says.
-                Some(Rectangle::of_row(unsafe { self.read(parameter.offset) }, parameter.element.size))
+                Some(unsafe { self.read::<BufferSlice<'_>>(parameter.offset) }.as_row(parameter.element.size))
             }
             _ => None,
         }
     }
 
-    /// Points the buffer argument at `index` elsewhere.
+    /// Points the buffer argument at `index` at another storage: at the same place or, if `is_dense`, at its start
+    /// and with no gaps between the rows.
     ///
     /// # Safety
-    /// The argument lies within `storage` from `start`, which holds its type and outlives the task's runs.
-    pub unsafe fn redirect(&mut self, index: usize, storage: StorageRef, start: usize) {
-        let (Some(task), Some(old)) = (self.task(), self.rectangle(index)) else { return };
-        // SAFETY: slices and tiles both start with a span.
-        unsafe { self.write(task.parameters()[index].offset, Span { storage, start, len: old.row.len }) }
+    /// The storage outlives every use of the argument, and no other argument conflicts with it there.
+    pub unsafe fn redirect(&mut self, index: usize, storage: &Storage, is_dense: bool) {
+        let (Some(task), Some(old)) = (self.task(), self.tile(index)) else { return };
+        let (Parameter { kind, offset, element, .. }, row) = (&task.parameters()[index], old.first_row());
+        let (start, stride) =
+            if is_dense { (0, row.len() * element.size) } else { (row.start(), old.stride()) };
+        let (new, offset) = (old.moved_to(storage, start, stride, element.array(1)), *offset);
+        // SAFETY: each is packed as its kind says.
+        unsafe {
+            match kind {
+                ParameterKind::Slice(_) => self.write(offset, new.first_row()),
+                _ => self.write(offset, new),
+            }
+        }
     }
 
-    /// One for each of [`slots`](Self::slots).
+    /// One access for each of [`buffers`](Self::buffers).
     #[inline]
-    pub fn accesses(&self) -> impl Iterator<Item = Access> {
-        (0..self.slots().len()).map(|index| self.access(index))
+    pub fn accesses(&self) -> impl Iterator<Item = Access<'_>> {
+        (0..self.buffers().len()).map(|index| self.access(index))
     }
 
-    /// That of the slot at `index`.
+    /// The access of the buffer parameter at `index` among [`buffers`](Self::buffers).
     #[inline(always)]
-    pub fn access(&self, index: usize) -> Access {
-        let slot = &self.slots()[index];
-        if slot.is_tile {
-            // SAFETY: packed as the slot says.
-            let tile: Rectangle = unsafe { self.read(slot.offset) };
-            Access { storage: tile.row.storage, region: tile.region(slot.element_size), mode: slot.mode }
+    pub fn access(&self, index: usize) -> Access<'_> {
+        let BufferParameter { offset, element_size, mode, is_tile, .. } = self.buffers()[index];
+        if is_tile {
+            // SAFETY: packed as a tile.
+            unsafe { self.read::<BufferTile<'_>>(offset) }.access(element_size, mode)
         } else {
-            // SAFETY: packed as the slot says.
-            let Span { storage, start, len } = unsafe { self.read(slot.offset) };
-            Access { storage, region: Region::range(start, len * slot.element_size), mode: slot.mode }
+            // SAFETY: packed as a slice.
+            let row: BufferSlice<'_> = unsafe { self.read(offset) };
+            Access {
+                storage: row.storage(),
+                region: Region::range(row.start(), row.len() * element_size),
+                mode,
+            }
         }
     }
 
     /// Drops the task and its host values, which can run user code.
     #[inline]
     pub fn clear(&mut self) {
-        if self.task().is_some_and(|task| !task.0.trivial) {
+        if self.task().is_some_and(|task| !task.0.is_trivial) {
             self.clear_owned();
         }
         self.task = None;
@@ -254,16 +252,35 @@ impl Packed {
         let Some(task) = self.task.take() else { return };
         for parameter in values(&task) {
             // SAFETY: initialised by `begin_owning`, and not read again now that the task is taken.
-            let value = unsafe { words.add(parameter.offset).cast::<Value>().read() };
+            let value = unsafe { words.add(parameter.offset).cast::<HostValue>().read() };
             let _ = contain(|| drop(value));
         }
         if let Some(spilled) = spilled {
             // SAFETY: made by `begin_owning` with this length.
             drop(unsafe { Box::from_raw(std::ptr::slice_from_raw_parts_mut(spilled, task.0.words)) });
         }
-        if !task.0.immortal {
+        if !task.0.is_static {
             let _ = contain(|| drop(ManuallyDrop::into_inner(task)));
         }
+    }
+
+    /// Another call with the same arguments.
+    ///
+    /// # Safety
+    /// The buffers outlive every use of the copy.
+    pub unsafe fn duplicate(&self) -> Self {
+        let mut copy = Self::default();
+        let Some(task) = self.task() else { return copy };
+        // SAFETY: every argument is copied below.
+        unsafe { copy.begin(task) };
+        // SAFETY: both have room for the task's words. The values that this copies are counted below.
+        unsafe { copy.at_mut(0).copy_from_nonoverlapping(self.at(0), task.0.words) };
+        for (index, parameter) in task.parameters().iter().enumerate() {
+            if parameter.kind == ParameterKind::Value {
+                std::mem::forget(self.value(index).clone());
+            }
+        }
+        copy
     }
 }
 
@@ -271,30 +288,8 @@ fn values(task: &Task) -> impl Iterator<Item = &Parameter> {
     task.parameters().iter().filter(|parameter| parameter.kind == ParameterKind::Value)
 }
 
-impl Clone for Packed {
-    fn clone(&self) -> Self {
-        let mut copy = Self::default();
-        let Some(task) = self.task() else { return copy };
-        copy.begin(task);
-        // SAFETY: both have room for the task's words. The values that this copies are counted below.
-        unsafe { copy.at_mut(0).copy_from_nonoverlapping(self.at(0), task.0.words) };
-        for (index, _) in
-            task.parameters().iter().enumerate().filter(|(_, it)| it.kind == ParameterKind::Value)
-        {
-            std::mem::forget(self.value(index).clone());
-        }
-        copy
-    }
-}
-
 impl Drop for Packed {
     fn drop(&mut self) {
         self.clear();
-    }
-}
-
-impl std::fmt::Debug for Rectangle {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Rectangle").finish_non_exhaustive()
     }
 }

@@ -1,38 +1,12 @@
 //! What a task takes.
 
+use std::alloc::Layout;
 use std::any::{Any, TypeId, type_name};
 use std::fmt;
 
+use super::Task;
 use super::reduce::{Combiner, Reduction};
-
-/// Plain data, which any bytes are a value of: numbers, arrays of them, and structs that derive `bytemuck::Pod`.
-pub trait Data: bytemuck::Pod + Send + Sync {}
-
-impl<T: bytemuck::Pod + Send + Sync> Data for T {}
-
-/// How data is used.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Mode {
-    /// It is only read.
-    Read,
-    /// It is read and written.
-    Write,
-    /// It is written without being read, so it starts unspecified and is not transferred.
-    Overwrite,
-}
-
-impl Mode {
-    #[inline]
-    pub(crate) fn reads(self) -> bool {
-        self != Self::Overwrite
-    }
-
-    #[inline]
-    pub(crate) fn writes(self) -> bool {
-        self != Self::Read
-    }
-}
+use crate::data::access::{Data, Mode};
 
 /// The form of a parameter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,15 +74,20 @@ impl Element {
     pub(crate) fn of<T: 'static>() -> Self {
         Self { id: TypeId::of::<T>(), name: type_name::<T>(), size: size_of::<T>(), align: align_of::<T>() }
     }
+
+    /// The layout of `len` elements, which are known to fit in memory.
+    pub(crate) fn array(self, len: usize) -> Layout {
+        Layout::from_size_align(len * self.size, self.align).expect("a buffer of this length exists")
+    }
 }
 
 /// One parameter of a task. It displays as a Rust signature has it.
 #[derive(Clone, Debug)]
 pub struct Parameter {
     pub(crate) kind: ParameterKind,
-    /// Its first word among the packed arguments.
+    /// The first word among the packed arguments.
     pub(crate) offset: usize,
-    /// Its own bit, if it is mutable and so can be lent only once.
+    /// A bit of its own, if the parameter is mutable and so can be lent only once.
     pub(crate) loan: u64,
     pub(crate) element: Element,
     pub(crate) combiner: Option<Combiner>,
@@ -150,6 +129,15 @@ impl Parameter {
         Self { combiner: Some(Combiner::of::<T, Op>()), ..Self::new::<T>(name, ParameterKind::Reduce) }
     }
 
+    /// For the macro: gives a reduction tasks with kernels, so that its private copies stay on a device. They are
+    /// `(copy: TileOut<T>)`, which fills with the identity, and `(earlier: TileMut<T>, later: Tile<T>)`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_tasks(mut self, fill_task: fn() -> Task, combine_task: fn() -> Task) -> Self {
+        self.combiner = self.combiner.map(|combiner| Combiner { fill_task, combine_task, ..combiner });
+        self
+    }
+
     /// Its name.
     pub fn name(&self) -> &str {
         &self.name
@@ -163,6 +151,13 @@ impl Parameter {
     /// Its type, or that of its elements.
     pub fn element(&self) -> Element {
         self.element
+    }
+
+    /// Combines `later` into `earlier` by this reduction's operation, which is user code.
+    pub(crate) fn combine(&self, earlier: &mut [u8], later: &[u8]) {
+        if let Some(combiner) = self.combiner.filter(|_| !later.is_empty()) {
+            (combiner.combine)(earlier, later);
+        }
     }
 
     #[inline]

@@ -2,9 +2,11 @@
 
 use std::any::TypeId;
 use std::marker::PhantomData;
-use std::ops::{Deref, DerefMut};
+use std::ops::{Add, Deref, DerefMut};
 
-use crate::{Data, Mode, Parameter, Task};
+use super::Task;
+use super::parameter::Parameter;
+use crate::data::access::{Data, Mode};
 
 /// An associative operation with an identity. It need not be commutative: copies keep their order.
 pub trait Reduction<T>: 'static {
@@ -46,7 +48,6 @@ macro_rules! reductions {
     };
 }
 
-use std::ops::Add;
 reductions!(wrapping_add, MIN, MAX: i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
 reductions!(add, NEG_INFINITY, INFINITY: f32, f64);
 
@@ -78,11 +79,12 @@ impl<T, Op> DerefMut for Reduce<'_, T, Op> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Combiner {
     pub id: TypeId,
+    pub is_identity_zero: fn() -> bool,
     pub fill: fn(&mut [u8]),
     pub combine: fn(&mut [u8], &[u8]),
-    /// Makes the task `(identity: Out<T>)`.
+    /// Makes the task `(copy: TileOut<T>)`.
     pub fill_task: fn() -> Task,
-    /// Makes the task `(earlier: &mut [T], later: &[T])`.
+    /// Makes the task `(earlier: TileMut<T>, later: Tile<T>)`.
     pub combine_task: fn() -> Task,
 }
 
@@ -94,23 +96,25 @@ impl Combiner {
     pub fn of<T: Data, Op: Reduction<T>>() -> Self {
         Self {
             id: TypeId::of::<(T, Op)>(),
+            is_identity_zero: || bytemuck::bytes_of(&Op::identity()).iter().all(|&byte| byte == 0),
             fill: |bytes| bytemuck::cast_slice_mut(bytes).fill(Op::identity()),
             combine: |earlier, later| {
                 combine::<T, Op>(bytemuck::cast_slice_mut(earlier), bytemuck::cast_slice(later))
             },
             fill_task: || {
-                let task =
-                    Task::builder("identity").parameter(Parameter::slice::<T>("copy", Mode::Overwrite));
+                let task = Task::builder("identity").parameter(Parameter::tile::<T>("copy", Mode::Overwrite));
                 let task = task.cpu(|args| {
-                    args.slice_mut(0).fill(Op::identity());
+                    args.tile_mut(0).rows_mut().for_each(|row| row.fill(Op::identity()));
                     Ok(())
                 });
                 task.assemble(false)
             },
             combine_task: || {
-                let task = Task::builder("combine").parameter(Parameter::slice::<T>("earlier", Mode::Write));
-                let task = task.parameter(Parameter::slice::<T>("later", Mode::Read)).cpu(|args| {
-                    combine::<T, Op>(args.slice_mut(0), args.slice(1));
+                let task = Task::builder("combine").parameter(Parameter::tile::<T>("earlier", Mode::Write));
+                let task = task.parameter(Parameter::tile::<T>("later", Mode::Read)).cpu(|args| {
+                    for (earlier, later) in args.tile_mut(0).rows_mut().zip(args.tile(1).rows()) {
+                        combine::<T, Op>(earlier, later);
+                    }
                     Ok(())
                 });
                 task.assemble(false)

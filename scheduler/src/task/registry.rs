@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 
 use parking_lot::RwLock;
 
-use crate::{Error, ErrorKind, Result, Task};
+use super::Task;
+use crate::error::{Error, ErrorKind, Result};
 
 /// A task that the macro declared, in any crate of the program.
 #[derive(Debug)]
@@ -74,8 +75,9 @@ impl Registry {
         let declared = DECLARED.like(name);
         let mut found =
             Vec::from_iter(declared.chain(self.0.read().like(name)).filter(ends_with_it).cloned());
-        // A whole name wins over the end of one, and a user's task over a built-in.
-        let rank = |task: &Task| (task.qualified_name() != name, task.0.built_in);
+        // A whole name wins over the end of one, and a user's task over one in Cerium's own namespace.
+        let rank =
+            |task: &Task| (task.qualified_name() != name, task.qualified_name().starts_with("cerium::"));
         let best = found.iter().map(rank).min();
         found.retain(|task| Some(rank(task)) == best);
         the_one(found, format_args!("named `{name}`"), || self.suggest(name))

@@ -2,6 +2,8 @@
 
 use std::marker::PhantomData;
 
+use crate::error::Result;
+
 /// A task's return type. Its own constant, where it has one, wins over the trait's.
 #[derive(Debug)]
 pub struct Returned<T>(PhantomData<T>);

@@ -5,36 +5,35 @@ use std::ops::{Deref, DerefMut};
 
 use parking_lot::Mutex;
 
-use crate::Data;
-use crate::memory::host::Aligned;
-use crate::pool::runner::Runner;
+use crate::data::access::Data;
+use crate::data::host::{AlignedBytes, as_values, as_values_mut};
 
 /// The most blocks that a worker keeps. Tasks that waited may each bring some back.
-const KEPT: usize = 8;
+const MOST_BLOCKS: usize = 8;
 
 #[derive(Default)]
-struct Kept {
-    blocks: Vec<Aligned>,
+struct KeptBlocks {
+    blocks: Vec<AlignedBytes>,
     /// The most bytes that a task has used since the last trim.
     most_used: usize,
 }
 
 /// The blocks that one worker keeps.
 #[derive(Default)]
-pub(crate) struct Shelf(Mutex<Kept>);
+pub(crate) struct ScratchCache(Mutex<KeptBlocks>);
 
-impl Shelf {
+impl ScratchCache {
     /// The smallest block that fits. If none does, one goes, since the caller's new one will take its place.
-    fn take(&self, bytes: usize, align: usize) -> Option<Aligned> {
+    fn take(&self, bytes: usize, align: usize) -> Option<AlignedBytes> {
         let blocks = &mut self.0.lock().blocks;
         let best = (0..blocks.len()).min_by_key(|&at| (!blocks[at].fits(bytes, align), blocks[at].len()))?;
         Some(blocks.swap_remove(best)).filter(|block| block.fits(bytes, align))
     }
 
-    fn put(&self, block: Aligned, used: usize) {
+    fn put(&self, block: AlignedBytes, used: usize) {
         let mut kept = self.0.lock();
         kept.most_used = kept.most_used.max(used);
-        if kept.blocks.len() < KEPT {
+        if kept.blocks.len() < MOST_BLOCKS {
             kept.blocks.push(block);
         }
     }
@@ -53,18 +52,19 @@ impl Shelf {
 
 /// Working memory of the worker that runs a task, aligned to 64 bytes. It starts with unspecified values.
 pub struct Scratch<'a, T> {
-    memory: Aligned,
+    memory: AlignedBytes,
     len: usize,
+    cache: &'a ScratchCache,
     element: PhantomData<&'a mut [T]>,
 }
 
-impl<T: Data> Scratch<'_, T> {
+impl<'a, T: Data> Scratch<'a, T> {
     /// The length in bytes was seen not to overflow when the call was made.
-    pub(super) fn take(len: usize) -> Self {
+    pub(super) fn take(cache: &'a ScratchCache, len: usize) -> Self {
         let bytes = len * size_of::<T>();
-        let kept = Runner::with_current(|runner| runner?.scratch().take(bytes, align_of::<T>()));
-        let memory = kept.map_or_else(|| Aligned::zeroed(bytes, align_of::<T>()), Ok);
-        Self { memory: memory.unwrap_or_else(|error| panic!("{error}")), len, element: PhantomData }
+        let kept = cache.take(bytes, align_of::<T>());
+        let memory = kept.map_or_else(|| AlignedBytes::zeroed(bytes, align_of::<T>()), Ok);
+        Self { memory: memory.unwrap_or_else(|error| panic!("{error}")), len, cache, element: PhantomData }
     }
 }
 
@@ -73,23 +73,20 @@ impl<T: Data> Deref for Scratch<'_, T> {
 
     #[inline]
     fn deref(&self) -> &[T] {
-        // SAFETY: `take` made it aligned and long enough, and any bytes are a `T`. A cast would lose the length of `[()]`.
-        unsafe { std::slice::from_raw_parts(self.memory.as_ptr().cast(), self.len) }
+        as_values(&self.memory[..self.len * size_of::<T>()], self.len)
     }
 }
 
 impl<T: Data> DerefMut for Scratch<'_, T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut [T] {
-        // SAFETY: as in `deref`.
-        unsafe { std::slice::from_raw_parts_mut(self.memory.as_mut_ptr().cast(), self.len) }
+        as_values_mut(&mut self.memory[..self.len * size_of::<T>()], self.len)
     }
 }
 
 impl<T> Drop for Scratch<'_, T> {
     fn drop(&mut self) {
-        let (block, used) = (std::mem::take(&mut self.memory), self.len * size_of::<T>());
-        Runner::with_current(|runner| runner.map(|runner| runner.scratch().put(block, used)));
+        self.cache.put(std::mem::take(&mut self.memory), self.len * size_of::<T>());
     }
 }
 

@@ -2,8 +2,11 @@
 
 use std::any::{Any, type_name};
 
+use super::Task;
 use super::packed::Packed;
-use crate::{Data, Parameter, ParameterKind, Task};
+use super::parameter::{Parameter, ParameterKind};
+use crate::data::access::Data;
+use crate::error::{Error, Result, contain};
 
 /// The extent of a buffer argument, in elements. A slice is one row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,9 +72,9 @@ impl<'a> Shapes<'a> {
     /// A scalar.
     #[inline]
     pub fn scalar<T: Data>(&self, index: usize) -> T {
-        let parameter = self.parameter::<T>(index, "scalar", |kind| kind == ParameterKind::Scalar);
-        // SAFETY: the parameter was just seen to be a scalar of this type.
-        unsafe { self.packed.read(parameter.offset) }
+        self.packed
+            .scalar(index)
+            .unwrap_or_else(|| mistaken(&self.parameters()[index], "scalar", type_name::<T>()))
     }
 
     /// The bytes of a scalar.
@@ -88,9 +91,9 @@ impl<'a> Shapes<'a> {
     /// The extent of a slice, a tile, scratch or a reduction.
     #[inline]
     pub fn shape(&self, index: usize) -> Shape {
-        match self.packed.rectangle(index) {
+        match self.packed.tile(index) {
             Some(tile) => {
-                Shape { width: tile.row.len, height: tile.height, origin: tile.origin.map(|at| at as usize) }
+                Shape { width: tile.first_row().len(), height: tile.height(), origin: tile.origin() }
             }
             None => Shape { width: self.packed.scratch_len(index), height: 1, origin: [0, 0] },
         }
@@ -116,9 +119,13 @@ impl<'a> Shapes<'a> {
     }
 
     /// Runs the task's own checks, which are user code.
-    pub(crate) fn check(&self) -> Result<(), String> {
-        self.task.0.checks.iter().try_for_each(|check| check(self))?;
-        if self.task.0.ranged { self.division().map(drop) } else { Ok(()) }
+    pub(crate) fn check(&self) -> Result<()> {
+        let checked = contain(|| {
+            self.task.0.checks.iter().try_for_each(|check| check(self))?;
+            if self.task.0.has_range { self.division().map(drop) } else { Ok(()) }
+        });
+        let checked = checked.unwrap_or_else(|panic| Err(format!("its check panicked: {panic}")));
+        checked.map_err(|why| Error::refused(self.task.name(), why))
     }
 }
 

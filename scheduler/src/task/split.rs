@@ -4,9 +4,12 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::{ParameterKind, Shape, Shapes};
+use super::parameter::ParameterKind;
+use super::shapes::{Shape, Shapes};
+use crate::error::Result;
 
-/// Bytes of split data that are worth a chunk, unless the task says otherwise.
+/// Bytes of split data that are worth a chunk, unless the task says otherwise: about a microsecond of memory
+/// traffic, against some 100 ns for taking a chunk.
 const GRAIN_BYTES: usize = 16 << 10;
 
 /// How an argument is divided among the indices of a task's range.

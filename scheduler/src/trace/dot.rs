@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Write};
 
 use super::Trace;
-use crate::WorkerId;
+use crate::worker_id::WorkerId;
 
 /// As the inside of a quoted label. Graphviz also reads entities there.
 fn escaped(text: &str) -> String {

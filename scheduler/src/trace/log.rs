@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::graph::links::Generation;
-use crate::graph::node::{Node, NodeId};
-use crate::{ErrorKind, WorkerId};
+use crate::error::ErrorKind;
+use crate::graph::node::{Node, NodeId, NodeRef};
+use crate::raw::links::Dependency;
+use crate::worker_id::WorkerId;
 
-/// The most finished tasks, and the most transfers, that are kept.
-pub(super) const MOST: usize = 1_000_000;
+/// The most finished tasks, and the most transfers, that are kept: some 200 MB.
+pub(super) const MOST_ENTRIES: usize = 1_000_000;
 
 /// Since the scheduler started.
 pub(super) type Interval = Range<Duration>;
@@ -31,13 +32,13 @@ pub(super) struct Entry {
 
 #[derive(Clone, Copy)]
 pub(super) struct End {
-    /// Greater than that of everything that it waited for.
+    /// Greater than the rank of everything that the entry waited for.
     pub rank: u64,
     pub failure: Option<ErrorKind>,
 }
 
 #[derive(Clone)]
-pub(super) struct Transfer {
+pub(super) struct TransferEntry {
     pub device: WorkerId,
     pub is_upload: bool,
     pub bytes: usize,
@@ -48,49 +49,36 @@ pub(super) struct Transfer {
 #[derive(Clone, Default)]
 pub(super) struct History {
     pub entries: BTreeMap<u64, Entry>,
-    pub transfers: Vec<Transfer>,
+    pub transfers: Vec<TransferEntry>,
     pub left_out: u64,
 }
 
 #[derive(Default)]
-struct State {
+struct LogState {
     history: History,
     /// A recorded node has the number of its latest run.
-    numbers: HashMap<(usize, Generation), u64>,
+    numbers: HashMap<Dependency, u64>,
     submitted: u64,
     finished: u64,
 }
 
 pub(crate) struct Log {
     epoch: Instant,
-    state: Mutex<State>,
+    state: Mutex<LogState>,
 }
 
-fn key(id: NodeId) -> (usize, Generation) {
-    (std::ptr::from_ref(id.node).addr(), id.generation)
-}
-
-impl State {
-    fn number(&self, id: NodeId) -> Option<u64> {
-        self.numbers.get(&key(id)).copied()
-    }
-
+impl LogState {
     fn entry(&mut self, id: NodeId) -> Option<&mut Entry> {
-        self.history.entries.get_mut(self.numbers.get(&key(id))?)
+        self.history.entries.get_mut(self.numbers.get(&id.dependency())?)
     }
 
-    /// # Safety
-    /// The node is published, and cannot have started.
-    unsafe fn add(&mut self, id: NodeId, waits_for: Vec<u64>) -> u64 {
-        // SAFETY: by the caller's promise.
-        let body = unsafe { id.node.body() };
-        let parent = id.node.family().and_then(|family| self.number(family.task));
-        let (name, is_task) = (body.name().into(), body.args.task().is_some());
+    fn add(&mut self, node: NodeRef<'_>, waits_for: Vec<u64>) -> u64 {
+        let parent = node.family().and_then(|family| self.numbers.get(&family.task.dependency()).copied());
+        let (name, is_task) = (node.body().name().into(), node.body().task().is_some());
         self.submitted += 1;
-        self.numbers.insert(key(id), self.submitted);
-        self.history
-            .entries
-            .insert(self.submitted, Entry { name, is_task, waits_for, parent, spans: Vec::new(), end: None });
+        self.numbers.insert(node.id().dependency(), self.submitted);
+        let entry = Entry { name, is_task, waits_for, parent, spans: Vec::new(), end: None };
+        self.history.entries.insert(self.submitted, entry);
         self.submitted
     }
 }
@@ -114,47 +102,48 @@ impl Log {
         read(&self.state.lock().history)
     }
 
-    /// # Safety
-    /// The node is published, and has not been linked to its predecessors yet.
+    /// Notes a node that is published, and has not been linked to its predecessors yet.
     #[cold]
-    pub unsafe fn submitted(&self, id: NodeId, predecessors: impl Iterator<Item = NodeId>) {
+    pub fn submitted(&self, node: NodeRef<'_>, predecessors: &[Dependency]) {
+        let explicit =
+            node.body().extra.iter().flat_map(|extra| &extra.after).map(|after| after.task.dependency());
         let mut state = self.state.lock();
-        let mut waits_for = Vec::from_iter(predecessors.filter_map(|predecessor| state.number(predecessor)));
+        let predecessors = predecessors.iter().copied().chain(explicit);
+        let mut waits_for: Vec<u64> =
+            predecessors.filter_map(|task| state.numbers.get(&task).copied()).collect();
         waits_for.sort_unstable();
         waits_for.dedup();
-        // SAFETY: by the caller's promise.
-        let number = unsafe { state.add(id, waits_for) };
-        if let Some(array) = id.node.parent().and_then(|array| state.entry(array.id())) {
+        let number = state.add(node, waits_for);
+        if let Some(array) = node.parent().and_then(|array| state.entry(array.id())) {
             array.waits_for.push(number);
         }
     }
 
     /// Notes the tasks of a recorded graph, for one run.
-    ///
-    /// # Safety
-    /// It is the run's turn, and none of them has been released.
     #[cold]
-    pub unsafe fn began_run(&self, run: NodeId, tasks: &[NodeId]) {
-        let (mut state, mut edges) = (self.state.lock(), Vec::new());
+    pub fn began_run(&self, run: NodeId, tasks: &mut dyn Iterator<Item = NodeRef<'_>>) {
+        let (mut state, mut successors) = (self.state.lock(), Vec::new());
         let before = state.entry(run).map(|run| std::mem::take(&mut run.waits_for)).unwrap_or_default();
-        // SAFETY: by the caller's promise.
-        let numbers = Vec::from_iter(tasks.iter().map(|&task| unsafe { state.add(task, Vec::new()) }));
-        for (task, &number) in tasks.iter().zip(&numbers) {
-            task.peek(0, usize::MAX, &mut edges);
-            let last = edges.is_empty().then_some(run);
-            for successor in edges.drain(..).map(|edge| edge.target().id()).chain(last) {
-                state.entry(successor).into_iter().for_each(|entry| entry.waits_for.push(number));
+        let tasks: Vec<(NodeId, u64)> = tasks.map(|task| (task.id(), state.add(task, Vec::new()))).collect();
+        for &(task, number) in &tasks {
+            task.successors(0, usize::MAX, &mut successors);
+            let last = successors.is_empty().then_some(run);
+            for successor in successors.drain(..).map(Node::id).chain(last) {
+                if let Some(entry) = state.entry(successor) {
+                    entry.waits_for.push(number);
+                }
             }
         }
-        for &task in tasks {
-            let root = state.entry(task).filter(|entry| entry.waits_for.is_empty());
-            root.into_iter().for_each(|entry| entry.waits_for.clone_from(&before));
+        for &(task, _) in &tasks {
+            if let Some(root) = state.entry(task).filter(|entry| entry.waits_for.is_empty()) {
+                root.waits_for.clone_from(&before);
+            }
         }
     }
 
     /// Notes that a body has begun, so that a task that is running can be told from one that is ready.
     #[cold]
-    pub fn began(&self, node: &'static Node, worker: WorkerId) {
+    pub fn began(&self, node: NodeRef<'_>, worker: WorkerId) {
         let now = self.now();
         if let Some(entry) =
             self.state.lock().entry(node.id()).filter(|entry| entry.spans.iter().all(|span| span.0 != worker))
@@ -165,7 +154,7 @@ impl Log {
 
     /// Notes the end of a body that `worker` began. The chunks that one worker ran make one span.
     #[cold]
-    pub fn returned(&self, node: &'static Node, worker: WorkerId) {
+    pub fn returned(&self, node: NodeRef<'_>, worker: WorkerId) {
         let (now, mut state) = (self.now(), self.state.lock());
         if let Some((_, span)) =
             state.entry(node.id()).and_then(|entry| entry.spans.iter_mut().find(|span| span.0 == worker))
@@ -175,7 +164,7 @@ impl Log {
     }
 
     #[cold]
-    pub fn ran_on_device(&self, node: &'static Node, device: WorkerId, time: Range<Instant>) {
+    pub fn ran_on_device(&self, node: NodeRef<'_>, device: WorkerId, time: Range<Instant>) {
         if let Some(entry) = self.state.lock().entry(node.id()) {
             entry.spans = vec![(device, self.interval(time))];
         }
@@ -184,21 +173,23 @@ impl Log {
     #[cold]
     pub fn transferred(&self, device: WorkerId, is_upload: bool, bytes: usize, time: Range<Instant>) {
         let history = &mut self.state.lock().history;
-        if history.transfers.len() < MOST {
-            history.transfers.push(Transfer { device, is_upload, bytes, time: self.interval(time) });
+        if history.transfers.len() < MOST_ENTRIES {
+            history.transfers.push(TransferEntry { device, is_upload, bytes, time: self.interval(time) });
         }
     }
 
     #[cold]
-    pub fn finished(&self, node: &'static Node, failure: Option<ErrorKind>) {
+    pub fn finished(&self, node: NodeRef<'_>, failure: Option<ErrorKind>) {
         let mut state = self.state.lock();
-        let Some(number) = state.number(node.id()) else { return };
+        let Some(number) = state.numbers.get(&node.id().dependency()).copied() else { return };
         state.finished += 1;
         let end = End { rank: state.finished, failure };
-        if end.rank <= MOST as u64 {
-            state.entry(node.id()).into_iter().for_each(|entry| entry.end = Some(end));
+        if end.rank <= MOST_ENTRIES as u64 {
+            if let Some(entry) = state.entry(node.id()) {
+                entry.end = Some(end);
+            }
         } else if let Some(entry) = state.history.entries.remove(&number) {
-            state.numbers.remove(&key(node.id()));
+            state.numbers.remove(&node.id().dependency());
             state.history.left_out += u64::from(entry.is_task);
         }
     }

@@ -1,29 +1,28 @@
 //! Shows what a scheduler did, and what it is waiting for.
 
+pub(crate) mod counters;
 mod dot;
 pub(crate) mod log;
-mod statistics;
-pub(crate) mod subscriber;
+pub(crate) mod statistics;
 mod timeline;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use crate::device::Counters;
-use crate::placement::Verdict;
-use crate::{Error, Result, Scheduler, WorkerId};
+use crate::placement::model::Choice;
+use crate::worker_id::WorkerId;
+use counters::Counters;
 use log::{Entry, History, Interval, Log};
-pub use statistics::{Statistics, TaskRun, TaskStatistics};
 
 /// What a scheduler has done so far. It holds the first million tasks, and as many transfers.
 pub struct Trace {
     history: History,
     elapsed: Duration,
-    /// Those that ran nothing too.
+    /// Every worker, whether or not it ran anything.
     workers: Vec<WorkerId>,
     counters: Counters,
-    verdicts: Vec<Verdict>,
+    choices: Vec<(String, Choice)>,
 }
 
 /// A task, or a host access, that has not finished.
@@ -40,57 +39,31 @@ pub struct Unfinished {
     pub worker: Option<WorkerId>,
 }
 
-impl Scheduler {
-    fn log(&self) -> Result<&Log> {
-        self.core
-            .log
-            .as_deref()
-            .ok_or_else(|| Error::invalid("the scheduler is not traced: start it with `trace(true)`"))
-    }
-
+impl Log {
     /// A copy of what has happened so far.
-    ///
-    /// # Errors
-    /// If the scheduler was not started with tracing on.
-    pub fn trace(&self) -> Result<Trace> {
-        let log = self.log()?;
-        let devices =
-            self.core.devices.opened().into_iter().flat_map(|opened| &opened.infos).map(|info| info.id);
-        let workers = (0..self.threads()).map(|index| WorkerId::new("cpu", index)).chain(devices).collect();
-        let (history, verdicts) = (log.read(History::clone), self.core.placement.verdicts());
-        Ok(Trace { history, elapsed: log.now(), workers, counters: self.counters(), verdicts })
+    pub fn trace(&self, workers: Vec<WorkerId>, counters: Counters, choices: Vec<(String, Choice)>) -> Trace {
+        Trace { history: self.read(History::clone), elapsed: self.now(), workers, counters, choices }
     }
 
     /// The unfinished tasks, in the order of submission, each with what it waits for.
-    ///
-    /// # Errors
-    /// If the scheduler was not started with tracing on.
-    pub fn unfinished(&self) -> Result<Vec<Unfinished>> {
-        Ok(self.log()?.read(|history| {
-            let open = BTreeMap::from_iter(history.entries.iter().filter(|(_, entry)| entry.end.is_none()));
-            let describe = |(&&number, entry): (&&u64, &&Entry)| {
-                let waits_for = entry
-                    .waits_for
-                    .iter()
-                    .filter_map(|other| Some((*other, open.get(other)?.name.to_string())));
-                let worker = entry.spans.first().map(|span| span.0);
-                (
+    pub fn unfinished(&self) -> Vec<Unfinished> {
+        self.read(|history| {
+            let open = |number: &u64| history.entries.get(number).filter(|entry| entry.end.is_none());
+            let mut tasks = BTreeMap::<u64, Unfinished>::new();
+            for (&number, entry) in history.entries.iter().filter(|(_, entry)| entry.end.is_none()) {
+                let name = entry.name.to_string();
+                if let Some(parent) = entry.parent.and_then(|parent| tasks.get_mut(&parent)) {
+                    parent.waits_for.push((number, name.clone()));
+                }
+                let named = |other: &u64| Some((*other, open(other)?.name.to_string()));
+                let waits_for = entry.waits_for.iter().filter_map(named).collect();
+                tasks.insert(
                     number,
-                    Unfinished {
-                        number,
-                        name: entry.name.to_string(),
-                        waits_for: waits_for.collect(),
-                        worker,
-                    },
-                )
-            };
-            let mut tasks = BTreeMap::from_iter(open.iter().map(describe));
-            for (&&number, child) in &open {
-                let parent = child.parent.and_then(|parent| tasks.get_mut(&parent));
-                parent.into_iter().for_each(|parent| parent.waits_for.push((number, child.name.to_string())));
+                    Unfinished { number, name, waits_for, worker: entry.spans.first().map(|span| span.0) },
+                );
             }
             tasks.into_values().collect()
-        }))
+        })
     }
 }
 

@@ -5,9 +5,10 @@ use std::fmt;
 use std::time::Duration;
 
 use super::Trace;
-use super::log::{Interval, MOST};
-use crate::device::Counters;
-use crate::{Estimate, On, WorkerId};
+use super::counters::Counters;
+use super::log::{Interval, MOST_ENTRIES};
+use crate::placement::policy::Estimate;
+use crate::worker_id::{On, WorkerId};
 
 /// The most steps of the critical path that are printed.
 const SHOWN: usize = 12;
@@ -80,17 +81,19 @@ impl Trace {
         {
             let task = tasks.entry(&entry.name).or_default();
             task.unsuccessful += u64::from(entry.end.is_some_and(|end| end.failure.is_some()));
-            (task.total, task.longest) = (task.total + entry.duration(), task.longest.max(entry.duration()));
-            entry.spans.first().into_iter().for_each(|span| *task.runs.entry(span.0).or_default() += 1);
-            entry
-                .spans
-                .iter()
-                .for_each(|(worker, time)| spans.entry(*worker).or_default().push(time.clone()));
+            task.total += entry.duration();
+            task.longest = task.longest.max(entry.duration());
+            if let Some((worker, _)) = entry.spans.first() {
+                *task.runs.entry(*worker).or_default() += 1;
+            }
+            for (worker, time) in &entry.spans {
+                spans.entry(*worker).or_default().push(time.clone());
+            }
         }
-        for verdict in &self.verdicts {
-            if let Some(task) = tasks.get_mut(verdict.task.rsplit("::").next().unwrap_or_default()) {
-                let mut estimates = verdict.estimates.clone();
-                estimates[..=verdict.chosen].rotate_right(1);
+        for (name, choice) in &self.choices {
+            if let Some(task) = tasks.get_mut(name.rsplit("::").next().unwrap_or_default()) {
+                let mut estimates = choice.estimates.to_vec();
+                estimates[..=choice.chosen].rotate_right(1);
                 task.decisions.push(estimates);
             }
         }
@@ -171,7 +174,7 @@ impl fmt::Display for Statistics {
             }
         }
         if self.left_out > 0 {
-            writeln!(f, "and {} more, after the first {MOST}", self.left_out)?;
+            writeln!(f, "and {} more, after the first {}", self.left_out, MOST_ENTRIES)?;
         }
         let Counters {
             uploads,

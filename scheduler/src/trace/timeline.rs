@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::Trace;
 use super::log::Interval;
-use crate::WorkerId;
+use crate::worker_id::WorkerId;
 
 /// The most arrows into one task: those from the predecessors that ended last.
 const ARROWS: usize = 8;
@@ -16,7 +16,7 @@ const ARROWS: usize = 8;
 /// A worker, or one of its transfer queues.
 type Lane = (WorkerId, &'static str);
 
-struct Slice {
+struct TimelineSlice {
     time: Interval,
     event: Value,
     /// The entry, if this is the slice that stands for it.
@@ -52,7 +52,7 @@ impl Trace {
                 emit(
                     json!({ "ph": "M", "pid": 1, "tid": rows, "name": "thread_sort_index", "args": { "sort_index": rows } }),
                 )?;
-                for Slice { time, mut event, number } in row {
+                for TimelineSlice { time, mut event, number } in row {
                     (event["ph"], event["pid"], event["tid"]) = ("X".into(), 1.into(), rows.into());
                     (event["ts"], event["dur"]) =
                         (microseconds(time.start).into(), microseconds(time.end - time.start).into());
@@ -77,7 +77,7 @@ impl Trace {
         writeln!(writer, "\n]}}").and_then(|()| writer.flush())
     }
 
-    fn lanes(&self) -> BTreeMap<Lane, Vec<Slice>> {
+    fn lanes(&self) -> BTreeMap<Lane, Vec<TimelineSlice>> {
         let mut lanes = BTreeMap::from_iter(self.workers.iter().map(|&worker| ((worker, ""), Vec::new())));
         for (number, entry) in self.history.in_order_of_finishing() {
             for (index, (worker, time)) in entry.spans.iter().cloned().enumerate() {
@@ -90,7 +90,7 @@ impl Trace {
                 if let Some(failure) = entry.end.and_then(|end| end.failure) {
                     event["args"]["failure"] = format!("{failure:?}").into();
                 }
-                lanes.entry((worker, "")).or_default().push(Slice {
+                lanes.entry((worker, "")).or_default().push(TimelineSlice {
                     time,
                     event,
                     number: (index == 0).then_some(number),
@@ -101,7 +101,7 @@ impl Trace {
             let (name, queue) =
                 if transfer.is_upload { ("upload", " loads") } else { ("download", " stores") };
             let event = json!({ "name": name, "cat": "transfer", "args": { "worker": transfer.device.to_string(), "bytes": transfer.bytes } });
-            lanes.entry((transfer.device, queue)).or_default().push(Slice {
+            lanes.entry((transfer.device, queue)).or_default().push(TimelineSlice {
                 time: transfer.time.clone(),
                 event,
                 number: None,
@@ -130,10 +130,10 @@ impl Trace {
     }
 }
 
-/// Slices of one row may nest but not cross, and a task that waits can be crossed by the next on its seat.
-fn into_rows(mut slices: Vec<Slice>) -> Vec<Vec<Slice>> {
+/// Slices of one row may nest but not cross, and a task that waits can be crossed by the next on its worker.
+fn into_rows(mut slices: Vec<TimelineSlice>) -> Vec<Vec<TimelineSlice>> {
     slices.sort_by_key(|slice| (slice.time.start, std::cmp::Reverse(slice.time.end)));
-    let mut rows: Vec<(Vec<Duration>, Vec<Slice>)> = vec![Default::default()];
+    let mut rows: Vec<(Vec<Duration>, Vec<TimelineSlice>)> = vec![Default::default()];
     for slice in slices {
         let fits = rows.iter_mut().position(|(open, _)| {
             while open.pop_if(|end| *end <= slice.time.start).is_some() {}

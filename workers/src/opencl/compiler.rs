@@ -5,7 +5,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use cerium_kernel::worker::{AddressSpace, BuildError, Compiler, Function, KernelParameter, Signature};
-use cerium_scheduler::__private::{DiskCache, Span};
+use cerium_scheduler::device::{DiskCache, Span};
 use opencl3::error_codes::CL_BUILD_PROGRAM_FAILURE;
 use opencl3::kernel as clk;
 use opencl3::program as cl;

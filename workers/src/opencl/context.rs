@@ -3,7 +3,7 @@
 use std::ptr;
 use std::sync::OnceLock;
 
-use cerium_scheduler::__private::Pace;
+use cerium_scheduler::device::Backoff;
 use cerium_scheduler::device::Fault;
 use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, create_command_queue};
 use opencl3::error_codes as codes;
@@ -67,9 +67,9 @@ impl Context {
         // SAFETY: the buffer is live, and the driver refuses a range beyond its end.
         let event = unsafe { zero(&self.auxiliary, buffer.raw(), 0, bytes, &[]) }?;
         self.auxiliary.flush()?;
-        let mut pace = Pace::new();
+        let mut backoff = Backoff::new();
         while !event.is_complete()? {
-            pace.pause();
+            backoff.pause();
         }
         Ok(())
     }

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::sync::LazyLock;
 
 use cerium_kernel::opencl::Limits;
-use cerium_scheduler::__private::Span;
 use cerium_scheduler::WorkerId;
+use cerium_scheduler::device::Span;
 use cerium_scheduler::device::{Class, DeviceInfo};
 use opencl3::device::{self as cl, Device};
 use opencl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, ClError, DLOPEN_RUNTIME_LOAD_FAILED};

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use cerium_scheduler::__private::{DiskCache, Span, tell};
 use cerium_scheduler::device::{self, Class};
+use cerium_scheduler::device::{DiskCache, Span, report};
 
 use super::discovery::{FoundDevice, MACHINE};
 use super::worker::Worker;
@@ -105,7 +105,7 @@ impl device::Platform for Platform {
             match signals::preserving(|| Worker::open(&found, self.cache_dir.clone().map(DiskCache::new))) {
                 Ok(worker) => workers.push(Box::new(worker)),
                 Err(fault) => {
-                    tell(|| tracing::warn!(%fault, "the device could not be opened"));
+                    report(|| tracing::warn!(%fault, "the device could not be opened"));
                     problems.push(format!(
                         "{} ({}) could not be opened: {fault}",
                         found.info.id, found.info.name

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
-use cerium_scheduler::__private::Pace;
+use cerium_scheduler::device::Backoff;
 use cerium_scheduler::device::{Area, Block, Fault, HostArea, Progress, Tag};
 
 use super::clock::Clock;
@@ -135,7 +135,7 @@ impl Queues {
                 hazards.add((index, number), block, writes, &mut pending.after);
             }
         }
-        let mut pace = Pace::new();
+        let mut backoff = Backoff::new();
         loop {
             self.start_held();
             if self.held[index].is_empty() && self.can_start(index, &pending) {
@@ -146,7 +146,7 @@ impl Queues {
                 self.held[index].push_back(pending);
                 return Ok(tag(index, number));
             }
-            pace.pause();
+            backoff.pause();
         }
         // SAFETY: the caller vouches for the memory.
         match unsafe { self.start(index, pending, None) } {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::task::{Poll, Wake, Waker};
 
 use cerium_kernel::worker::{Description, KernelCalls, ProgramCache, describe};
-use cerium_scheduler::__private::DiskCache;
 use cerium_scheduler::Mode;
 use cerium_scheduler::ParameterKind::{Slice, Tile};
+use cerium_scheduler::device::DiskCache;
 use cerium_scheduler::device::{
     self, Area, Block, Class, DeviceInfo, Dma, ExtraMemory, Fault, HostArea, Launch, PinnedAllocator,
     Progress, Tag,

@@ -1,0 +1,188 @@
+//! Graphs that are recorded once and run many times.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use super::buffer::Buffer;
+use super::call::Call;
+use super::scheduler::Scheduler;
+use crate::data::access::Data;
+use crate::data::storage::{Storage, flags};
+use crate::error::{Error, Result};
+use crate::graph::action::Action;
+use crate::graph::call_builder::CallBuilder;
+use crate::graph::node::draft::Draft;
+use crate::graph::recording::builder::RecordingBuilder;
+use crate::graph::recording::run::Run;
+use crate::graph::verify::verify;
+use crate::raw::fork::new_domain;
+use crate::runtime::Runtime;
+use crate::runtime::owner::Owner;
+use crate::runtime::reduction::private_copies;
+
+/// A call that was recorded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Step {
+    graph: u64,
+    /// The nodes that edges to it, and from it, are attached to. The first holds its arguments.
+    first: usize,
+    last: usize,
+}
+
+/// A graph that is being recorded. Nothing runs until the [`Graph`] is spawned.
+pub struct Recorder {
+    runtime: Arc<Runtime>,
+    id: u64,
+    domain: u64,
+    builder: RecordingBuilder,
+    /// One for each buffer that the recording uses.
+    owners: Vec<Owner>,
+}
+
+impl Scheduler {
+    /// Starts recording a graph, to be run many times at less cost than spawning its tasks.
+    pub fn record(&self) -> Recorder {
+        let (runtime, domain) = (self.runtime.clone(), self.runtime.current_domain());
+        Recorder {
+            runtime,
+            id: new_domain(),
+            domain,
+            builder: RecordingBuilder::default(),
+            owners: Vec::new(),
+        }
+    }
+}
+
+impl Recorder {
+    /// Records a call, which waits for those before it as it would if it were spawned.
+    /// The call may be the [run](Graph::run) of another graph, which is copied as it is bound now.
+    ///
+    /// # Errors
+    /// As [`Scheduler::spawn`]. Closures, borrowed memory, groups and edges to handles cannot be recorded.
+    pub fn add<R>(&mut self, call: Call<'_, R>) -> Result<Step> {
+        let (runtime, builder, owners) = (&self.runtime, &mut self.builder, &mut self.owners);
+        let draft = call.builder.finish()?;
+        verify(&draft, &draft.sorted_accesses(), runtime.domain, self.domain)?;
+        if let Some(why) = why_unrecordable(&draft) {
+            return Err(Error::refused(draft.name(), why));
+        }
+        let keep = &mut |storage: &Storage| owners.push(Owner::new(runtime, storage.share()));
+        if let Some(Action::Run(run)) = draft.action() {
+            let (first, last) = builder.include(run, keep);
+            return Ok(Step { graph: self.id, first, last });
+        }
+        draft.mark(runtime.check(&draft, true)?);
+        let copies = private_copies(runtime, &draft, true);
+        let mut draft = draft;
+        for copy in &copies {
+            builder.push(copy.fill_draft(runtime, draft.node()), keep);
+            draft.divert(copy.argument, copy.storage());
+        }
+        let task = builder.push(draft, keep);
+        for copy in &copies {
+            builder.push(copy.combine_draft(runtime), keep);
+        }
+        Ok(Step { graph: self.id, first: task, last: task })
+    }
+
+    /// Makes `later` wait for `earlier`, and be skipped if that does not succeed.
+    ///
+    /// # Errors
+    /// If either is another recorder's.
+    pub fn edge(&mut self, earlier: Step, later: Step) -> Result<()> {
+        if earlier.graph != self.id || later.graph != self.id {
+            return Err(Error::invalid("the step belongs to another graph"));
+        }
+        self.builder.add_explicit_edge(earlier.last, later.first);
+        Ok(())
+    }
+
+    /// Ends the recording.
+    ///
+    /// # Errors
+    /// If the edges make a cycle. The error names its tasks.
+    pub fn finish(self) -> Result<Graph> {
+        let Self { runtime, id, builder, mut owners, .. } = self;
+        let next = builder.finish(runtime.cpu.slots(), &mut |layout| {
+            let storage = Storage::unallocated(runtime.home(), layout, None);
+            owners.push(Owner::new(&runtime, storage.clone()));
+            storage
+        })?;
+        Ok(Graph { id, next, _owners: owners, replacements: BTreeMap::new() })
+    }
+}
+
+fn why_unrecordable(draft: &Draft<'_>) -> Option<&'static str> {
+    if draft.task().is_some_and(|task| task.0.runs_once) {
+        Some("a closure runs once, so it cannot be recorded")
+    } else if draft.accesses().any(|access| access.storage.has(flags::BORROWED)) {
+        Some("a recorded graph could outlive the scope that borrowed its memory")
+    } else if draft.extra.as_ref().is_some_and(|extra| !extra.after.is_empty() || extra.group.is_some()) {
+        Some("give `after` and `group` to the graph's run; within it, use `Recorder::edge`")
+    } else {
+        None
+    }
+}
+
+/// Tasks that were recorded once, to be run many times with no analysis and no allocation for each.
+/// It keeps its buffers. See [`Scheduler::record`].
+pub struct Graph {
+    id: u64,
+    next: Run,
+    _owners: Vec<Owner>,
+    /// By index among the recording's buffers.
+    replacements: BTreeMap<usize, Owner>,
+}
+
+impl Graph {
+    /// A call that runs all its tasks, as they are bound now. It is ordered as one task over the whole of their
+    /// buffers, and fails with the first of them that does.
+    ///
+    /// Spawning it fails if one buffer stands for two of the recording's, and either is written.
+    pub fn run(&self) -> Call<'_> {
+        Call::of(CallBuilder::of_action(self.next.draft()))
+    }
+
+    /// Has later runs use `replacement` wherever the recording used `recorded`.
+    ///
+    /// # Errors
+    /// If the recording did not use that buffer, or the lengths differ.
+    pub fn bind<T: Data>(&mut self, recorded: &Buffer<T>, replacement: &Buffer<T>) -> Result<()> {
+        let Some(index) = self.next.index_of(&recorded.owner) else {
+            return Err(Error::invalid("the buffer to replace is not one that was recorded"));
+        };
+        if recorded.len() != replacement.len() {
+            let (recorded, given) = (recorded.len(), replacement.len());
+            return Err(Error::invalid(format!(
+                "a buffer of {recorded} elements cannot be replaced by one of {given}"
+            )));
+        }
+        self.next.bind(index, replacement.owner.storage().clone());
+        self.replacements.insert(index, replacement.owner.clone());
+        Ok(())
+    }
+
+    /// Gives the scalar called `parameter` of one step this value in later runs.
+    ///
+    /// # Errors
+    /// If the step has no such scalar, or the task's checks refuse the value.
+    pub fn set<T: Data>(&mut self, step: Step, parameter: &str, value: T) -> Result<()> {
+        if step.graph != self.id {
+            return Err(Error::invalid("the step is not a task of this graph"));
+        }
+        self.next.set_scalar(step.first, parameter, value)
+    }
+}
+
+impl fmt::Debug for Recorder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Recorder({} tasks)", self.builder.len())
+    }
+}
+
+impl fmt::Debug for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Graph({} tasks)", self.next.len())
+    }
+}

@@ -1,0 +1,16 @@
+//! What programs use: thin types over the runtime, with their documentation.
+
+#[expect(unsafe_code, reason = "it gives memory its type")]
+pub(crate) mod buffer;
+pub(crate) mod call;
+pub(crate) mod closure;
+pub(crate) mod graph;
+pub(crate) mod guard;
+pub(crate) mod handle;
+pub(crate) mod lease;
+pub(crate) mod per_worker;
+pub(crate) mod scheduler;
+#[expect(unsafe_code, reason = "it lends borrowed memory to other threads")]
+pub(crate) mod scope;
+pub(crate) mod tile_view;
+pub(crate) mod view;

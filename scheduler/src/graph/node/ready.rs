@@ -1,0 +1,286 @@
+//! A node whose turn has come, and how it finishes.
+
+use std::any::Any;
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use cerium_pool::Job;
+
+use super::body::Body;
+use super::{Node, NodeRef};
+use crate::data::storage::Storage;
+use crate::error::{Error, ErrorKind, contain};
+use crate::failure::Failure;
+use crate::graph::action::{Action, Grantee};
+use crate::graph::route::Route;
+use crate::placement::booking::Booking;
+use crate::raw::links::{ClosedEdges, Edge};
+use crate::worker_id::{On, WorkerId};
+
+/// The right, and the duty, to finish a node.
+pub(crate) struct Ready(&'static Node);
+
+impl Ready {
+    /// Counts `count` predecessors of a node as done. The last to arrive gets the node.
+    ///
+    /// # Safety
+    /// The caller owes the node that many arrivals.
+    #[inline]
+    pub(in crate::graph) unsafe fn arrive(node: &'static Node, count: u32) -> Option<Self> {
+        node.links.arrive(count).then_some(Self(node))
+    }
+
+    /// Takes a node early, if the `ours` arrivals are all that it still waits for. See [`Links::claim`].
+    ///
+    /// # Safety
+    /// The caller holds the tokens of that many of the node's predecessors. It either [unclaims](Self::unclaim) the
+    /// node, or finishes it after them and runs nothing of it that could overtake them.
+    pub unsafe fn claim(node: &'static Node, ours: u32) -> Option<Self> {
+        node.links.claim(ours).then_some(Self(node))
+    }
+
+    /// Gives back a claimed node. Returns it if its predecessors have all arrived meanwhile.
+    ///
+    /// # Safety
+    /// The token came from [`claim`](Self::claim).
+    pub unsafe fn unclaim(self) -> Option<Self> {
+        // SAFETY: a claim adds one arrival, which is the claimer's to make.
+        unsafe { Self::arrive(self.0, 1) }
+    }
+
+    /// # Safety
+    /// The caller has the only claim to run or change the node.
+    pub(in crate::graph) unsafe fn assume(node: &'static Node) -> Self {
+        Self(node)
+    }
+
+    #[inline]
+    pub fn node(&self) -> NodeRef<'_> {
+        NodeRef(self.0, PhantomData)
+    }
+
+    #[inline]
+    pub fn route(&self) -> Route {
+        self.0.route()
+    }
+
+    #[inline]
+    pub(in crate::graph) fn body_mut(&mut self) -> &mut Body {
+        // SAFETY: others read a body only while its node waits, or from inside its running task.
+        unsafe { &mut *self.0.body.get() }
+    }
+
+    /// Asks for the cache lines of the first few nodes that wait for this one.
+    #[inline]
+    pub fn prefetch_successors(&self) {
+        self.0.links.likely_successors(Node::prefetch_to_run);
+    }
+
+    pub fn set_booking(&mut self, booking: Box<Booking>) {
+        self.body_mut().extra.get_or_insert_default().booking = Some(booking);
+    }
+
+    #[inline]
+    pub fn booking_mut(&mut self) -> Option<&mut Booking> {
+        self.body_mut().extra.as_mut()?.booking.as_deref_mut()
+    }
+
+    #[inline]
+    pub fn take_booking(&mut self) -> Option<Box<Booking>> {
+        self.body_mut().extra.as_mut()?.booking.take()
+    }
+
+    /// The callback of an [`Action::Grant`], once.
+    pub fn take_grantee(&mut self) -> Option<Grantee> {
+        match &mut self.body_mut().extra.as_mut()?.action {
+            Action::Grant(grantee) => grantee.take(),
+            _ => None,
+        }
+    }
+
+    /// Keeps what the body returned, for the handle. A recorded task has none.
+    pub fn set_output(&mut self, output: Box<dyn Any + Send>) {
+        if self.route().has(Route::RECORDED) {
+            let _ = contain(|| drop(output));
+        } else {
+            self.body_mut().extra.get_or_insert_default().output = Some(output);
+        }
+    }
+
+    /// Says which worker runs the task, for the handle. A recorded task keeps its place for the next run.
+    #[inline]
+    pub fn set_worker(&self, worker: Option<WorkerId>) {
+        if !self.route().has(Route::RECORDED) {
+            self.0.set_worker(worker);
+        }
+    }
+
+    /// The failure that a predecessor or a member left here.
+    #[inline]
+    pub fn take_failure(&self) -> Option<Arc<Failure>> {
+        self.0.take_failure()
+    }
+
+    /// Why the node must not run, apart from its data: a failure behind an explicit edge, or a cancellation.
+    #[inline]
+    pub fn reason_to_skip(&self) -> Option<Arc<Failure>> {
+        (self.0.has_failure() || self.node().is_cancelled()).then(|| self.explain_skip())
+    }
+
+    #[cold]
+    fn explain_skip(&self) -> Arc<Failure> {
+        match self.take_failure() {
+            Some(cause) => self.skipped(&cause),
+            None => Failure::quiet(Error::of_task(ErrorKind::Cancelled, self.name(), "was cancelled")),
+        }
+    }
+
+    /// Ends the node, and calls `release` with each successor that this makes ready. Returns what it owes its parent.
+    #[inline]
+    pub fn finish(
+        mut self,
+        failure: Option<&Arc<Failure>>,
+        mut release: impl FnMut(Ready),
+    ) -> Option<Arrivals> {
+        let (node, route) = (self.0, self.route());
+        let parent = node.parent().filter(|_| route.has(Route::REPORTS));
+        if let Some(failure) = failure {
+            self.leave_failure(failure);
+        }
+        let arrive = |edge: Edge| {
+            let successor = Node::behind(edge);
+            if let Some(failure) = failure.filter(|_| edge.is_explicit()) {
+                successor.set_failure(failure);
+            }
+            // SAFETY: each edge is visited once, and stands for one arrival.
+            if let Some(successor) = unsafe { Self::arrive(successor, 1) } {
+                release(successor);
+            }
+        };
+        if route.has(Route::RECORDED) {
+            // SAFETY: a graph that runs is complete, and lives until the successors of this node have finished.
+            unsafe { node.links.rewind(arrive) };
+        } else {
+            // Whoever waits for the task finds that it has let go of its values and buffers.
+            let body = self.body_mut();
+            body.args.clear();
+            if route.has(Route::ACTION)
+                && let Some(extra) = &mut body.extra
+            {
+                extra.accesses = None;
+            }
+            self.close().iter().copied().for_each(arrive);
+        }
+        parent.map(|parent| Arrivals { parent, count: 1 })
+    }
+
+    /// Ends a node that nothing waits for, and that is not counted anywhere.
+    pub fn discard(self) {
+        let owed = self.finish(None, |_| debug_assert!(false, "nothing waits for it"));
+        debug_assert!(owed.is_none());
+    }
+
+    /// Ends the node for good, and returns its edges.
+    #[inline]
+    pub(in crate::graph) fn close(self) -> ClosedEdges {
+        let (edges, is_unheld) = self.0.links.close();
+        if is_unheld {
+            // SAFETY: the node is closed, and no handle holds it.
+            unsafe { self.0.recycle() }
+        }
+        edges
+    }
+
+    /// Leaves a failure with the node's data, its scope, its parent and its handle.
+    #[cold]
+    fn leave_failure(&self, failure: &Arc<Failure>) {
+        // A graph's own tasks have marked exactly what they wrote, and a prefetch writes nothing.
+        if !matches!(self.action(), Some(Action::Run(_) | Action::Prefetch)) {
+            self.poison_writes(failure);
+        }
+        if let Some(scope) = self.extra.as_ref().and_then(|extra| extra.scope.as_ref()) {
+            scope.add(self.0.id(), failure);
+        }
+        if let Some(parent) = self.0.parent() {
+            parent.set_failure(failure);
+        }
+        drop(self.take_failure());
+        if !self.route().has(Route::RECORDED) {
+            self.0.set_failure(failure);
+        }
+    }
+}
+
+impl Deref for Ready {
+    type Target = Body;
+
+    #[inline]
+    fn deref(&self) -> &Body {
+        self.node().body()
+    }
+}
+
+impl Job for Ready {
+    #[inline]
+    fn priority(&self) -> i8 {
+        self.route().priority()
+    }
+
+    fn pinned_slot(&self) -> Option<usize> {
+        match self.node().place() {
+            On::Worker(worker) if self.route().has(Route::PINNED) => Some(worker.index()),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    fn is_nested(&self) -> bool {
+        self.node().family().is_some()
+    }
+
+    /// In three passes, since each needs the lines of the one before.
+    fn prefetch(jobs: &[Self]) {
+        for job in jobs {
+            Node::prefetch_to_run(std::ptr::from_ref(job.0).cast());
+        }
+        for job in &jobs[1..] {
+            job.args.storages().for_each(Storage::prefetch_to_run);
+        }
+        for job in &jobs[1..] {
+            job.args.prefetch_data();
+        }
+    }
+}
+
+/// Arrivals that finished members owe the end of their task array or graph. A worker adds them up, since they would
+/// otherwise all write one cache line.
+#[must_use]
+pub(crate) struct Arrivals {
+    parent: &'static Node,
+    count: u32,
+}
+
+impl Arrivals {
+    /// Whether they are for the parent of this node.
+    #[inline]
+    pub fn are_for_parent_of(&self, job: &Ready) -> bool {
+        job.0.parent().is_some_and(|parent| std::ptr::eq(parent, self.parent))
+    }
+
+    /// Adds others, or returns them if they are for another parent.
+    #[inline]
+    pub fn merge(&mut self, others: Self) -> Option<Self> {
+        if !std::ptr::eq(self.parent, others.parent) {
+            return Some(others);
+        }
+        self.count += others.count;
+        None
+    }
+
+    /// Returns the parent if these were the last.
+    pub fn deliver(self) -> Option<Ready> {
+        // SAFETY: each was owed by a member that has finished.
+        unsafe { Ready::arrive(self.parent, self.count) }
+    }
+}

@@ -1,0 +1,141 @@
+//! Times what one device does, on that device's thread.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use super::booking::Booking;
+use super::{Placement, SHORT};
+use crate::data::usage::Direction;
+
+/// The end of a longer task is seen late, since the thread then sleeps between polls.
+const PROMPTLY_SEEN: Duration = Duration::from_millis(2);
+/// Smaller transfers that are queued together are seen to end together.
+const SEEN_ALONE: usize = 1 << 20;
+/// Larger transfers of pageable memory go through a worker's staging buffers.
+const STAGED: usize = 256 << 10;
+/// Staged transfers are slow until about this many bytes have set those buffers up.
+const STAGING_WARM_UP: usize = 160 << 20;
+/// Short launches are seen to end in batches. One that takes this many seconds held a launch that was not short.
+const LONGEST_SHORT_BATCH: f64 = 64.0 * SHORT;
+
+struct TimedTransfer {
+    started: Instant,
+    bytes: usize,
+    is_pinned: bool,
+}
+
+/// How a command ended.
+pub(crate) struct Ended {
+    pub has_failed: bool,
+    /// When it ran: by the device's clock if `is_by_device`, and otherwise from when it could start until it was seen.
+    pub ran: Range<Instant>,
+    pub is_by_device: bool,
+}
+
+/// Transfers are timed by the host's clock, so that their latency and staging count. Kernels go by the device's.
+#[derive(Default)]
+pub(crate) struct DeviceTimer {
+    /// By direction.
+    under_way: [VecDeque<TimedTransfer>; 2],
+    last_end: [Option<Instant>; 2],
+    staged_bytes: usize,
+    /// When the loads last ceased to be idle.
+    loading_since: Option<Instant>,
+    /// Until then, no launch counts as short.
+    doubts_short_until: Option<Instant>,
+}
+
+impl DeviceTimer {
+    /// Notes a transfer that has been queued by a call that began at `started`.
+    pub fn start_transfer(&mut self, direction: Direction, started: Instant, bytes: usize, is_pinned: bool) {
+        let queue = &mut self.under_way[direction as usize];
+        if direction == Direction::Up && queue.is_empty() {
+            self.loading_since = Some(started);
+        }
+        queue.push_back(TimedTransfer { started, bytes, is_pinned });
+    }
+
+    pub fn end_transfer(
+        &mut self,
+        placement: &Placement,
+        device: usize,
+        direction: Direction,
+        ended: &Ended,
+    ) {
+        let Some(mut transfer) = self.under_way[direction as usize].pop_front() else { return };
+        // The time for which a worker held it back says nothing of the link.
+        if ended.is_by_device {
+            transfer.started = transfer.started.max(ended.ran.start);
+        }
+        let now = Instant::now();
+        let behind = self.last_end[direction as usize].replace(now).filter(|end| *end > transfer.started);
+        if !transfer.is_pinned && transfer.bytes > STAGED && self.staged_bytes < STAGING_WARM_UP {
+            self.staged_bytes += transfer.bytes;
+        } else if !ended.has_failed && (behind.is_none() || transfer.bytes >= SEEN_ALONE) {
+            let seconds = (now - behind.unwrap_or(transfer.started)).as_secs_f64();
+            let curves = &mut placement.place(Some(device)).link.lock().transfers[direction as usize];
+            curves[usize::from(transfer.is_pinned)].add(transfer.bytes as f64, seconds, 1);
+        }
+    }
+
+    /// Whether a launch is expected to be short. The time of some kernels depends on what their size does not show.
+    pub fn is_short(&self, booking: &Booking) -> bool {
+        booking.is_short && self.doubts_short_until.is_none()
+    }
+
+    pub fn end_launch(&mut self, placement: &Placement, booking: &Booking, ended: &Ended) {
+        let (loaded, Range { start, end }) = (self.last_end[Direction::Up as usize], ended.ran.clone());
+        let start = loaded.filter(|_| !ended.is_by_device).map_or(start, |loaded| loaded.max(start));
+        let kernel = end.saturating_duration_since(start);
+        if booking.is_short && kernel.as_secs_f64() > LONGEST_SHORT_BATCH {
+            self.doubts_short_until = Some(end + kernel);
+        } else {
+            self.doubts_short_until.take_if(|until| *until < end);
+        }
+        if !booking.is_timed || ended.has_failed {
+            return;
+        }
+        booking.add_sample(kernel.as_secs_f64(), 1);
+        placement.models().note_change();
+        let now = Instant::now();
+        if let Some(booked_at) = booking.booked_at.filter(|at| booking.is_built && now - *at < PROMPTLY_SEEN)
+        {
+            let loads = self.loading_since.filter(|since| *since > booked_at).zip(loaded);
+            let busy = kernel + loads.map_or(Duration::ZERO, |(since, end)| end - since);
+            let rest = (now - booked_at).saturating_sub(busy);
+            placement.place(booking.device).link.lock().round_trip.add(rest.as_secs_f64());
+        }
+    }
+}
+
+impl Booking {
+    /// Notes that the task's kernel has been building since `since`, unless that was known.
+    pub fn note_building(&mut self, since: Instant) {
+        self.building_since.get_or_insert(since);
+    }
+}
+
+impl Placement {
+    /// Notes that a device has prepared a task, in a call that `began` then, and so has built its kernel.
+    pub fn note_prepared(&self, booking: &Booking, began: Instant) {
+        if booking.is_built {
+            return;
+        }
+        let seconds = booking.building_since.unwrap_or(began).elapsed().as_secs_f64();
+        let is_first_of_task = booking.with_model(|model| {
+            let was_built = std::mem::replace(&mut model.class(booking.size).is_built, true);
+            let is_first = model.next_build.is_none();
+            if is_first {
+                model.first_build = Some(seconds);
+                model.next_build = Some(0.0);
+            } else if !was_built {
+                model.next_build = Some(seconds);
+            }
+            is_first
+        });
+        if is_first_of_task {
+            self.place(booking.device).link.lock().builds.add(seconds);
+        }
+    }
+}
