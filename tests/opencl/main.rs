@@ -1,5 +1,6 @@
 //! The OpenCL worker, on whichever device is best.
 
+mod background;
 mod builds;
 #[path = "../common/mod.rs"]
 mod common;
