@@ -1,7 +1,6 @@
 //! Wires workers to a scheduler.
 
 use std::fmt;
-use std::path::PathBuf;
 
 use cerium_scheduler::__private::{self, Settings};
 use cerium_scheduler::device::Platform;
@@ -81,7 +80,8 @@ impl Builder {
     }
 
     /// Keeps built kernels and measured costs in this folder, for later runs. By default nothing is written.
-    pub fn cache_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+    #[cfg(feature = "disk-cache")]
+    pub fn cache_dir(mut self, folder: impl Into<std::path::PathBuf>) -> Self {
         self.settings.cache_dir = Some(folder.into());
         self
     }
@@ -129,12 +129,14 @@ impl Builder {
 /// Adds the platform for these devices, unless the user has given an OpenCL platform.
 #[cfg(feature = "opencl")]
 fn with_opencl(mut settings: Settings, devices: Devices) -> Settings {
-    let mut platform = opencl::Platform::new(devices);
+    let platform = opencl::Platform::new(devices);
+    #[cfg(feature = "disk-cache")]
+    let platform = match &settings.cache_dir {
+        Some(folder) => platform.cache_dir(folder),
+        None => platform,
+    };
     let is_replaced = settings.platforms.iter().any(|given| given.kind() == platform.kind());
     if devices != Devices::None && !is_replaced {
-        if let Some(folder) = &settings.cache_dir {
-            platform = platform.cache_dir(folder);
-        }
         settings.platforms.push(Box::new(platform));
     }
     settings

@@ -1,6 +1,7 @@
 //! The OpenCL worker, on whichever device is best.
 
 mod background;
+#[cfg(feature = "disk-cache")]
 mod builds;
 #[path = "../common/mod.rs"]
 mod common;

@@ -7,7 +7,6 @@ use std::time::Instant;
 use cerium_scheduler::device::Fault;
 use opencl3::event::{CL_PROFILING_COMMAND_END, CL_PROFILING_COMMAND_QUEUED, CL_PROFILING_COMMAND_START};
 
-use super::brevity::Load;
 use super::clock::Clock;
 use super::driver::Event;
 use super::staging::{BounceBuffer, StagedTransfer};
@@ -24,14 +23,14 @@ pub(super) enum Command {
 }
 
 pub(super) struct Started {
-    /// The event of its end, and the time just before that was asked for. Without one, a later command's serves.
-    pub(super) end: Option<(Event, Instant)>,
+    /// The event of its end. Without one, a later command's serves.
+    pub(super) end: Option<Event>,
     /// The event of the first of several timed launches.
     pub(super) start: Option<Event>,
-    pub(super) timed: bool,
+    /// If it is timed, the moment just before it was given to the driver.
+    pub(super) timed_from: Option<Instant>,
     /// When a transfer that was held back began.
     pub(super) released: Option<Instant>,
-    pub(super) load: Option<Load>,
     pub(super) action: &'static str,
 }
 
@@ -44,12 +43,12 @@ impl Command {
 impl Started {
     /// When the finished command ran, if that is known.
     pub(super) fn time(&self, clock: &mut Clock) -> Option<Range<Instant>> {
-        if !self.timed {
+        let Some(timed_from) = self.timed_from else {
             return self.released.map(|released| released..Instant::now());
-        }
-        let (last, asked) = self.end.as_ref()?;
+        };
+        let last = self.end.as_ref()?;
         let first = self.start.as_ref().unwrap_or(last);
         let ran = first.time(CL_PROFILING_COMMAND_START)?..last.time(CL_PROFILING_COMMAND_END)?;
-        Some(clock.map(first.time(CL_PROFILING_COMMAND_QUEUED)?, ran, *asked..Instant::now()))
+        Some(clock.map(first.time(CL_PROFILING_COMMAND_QUEUED)?, ran, timed_from..Instant::now()))
     }
 }

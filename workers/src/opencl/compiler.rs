@@ -5,7 +5,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use cerium_kernel::worker::{AddressSpace, BuildError, Compiler, Function, KernelParameter, Signature};
-use cerium_scheduler::device::{DiskCache, Span};
+use cerium_scheduler::device::Span;
 use opencl3::error_codes::CL_BUILD_PROGRAM_FAILURE;
 use opencl3::kernel as clk;
 use opencl3::program as cl;
@@ -14,7 +14,7 @@ use super::build_log::{blames_a_line, relocate};
 use super::context::Context;
 use super::driver::{ErrorCode, KernelHandle, ProgramHandle, explain, text};
 use super::kernel::NativeKernel;
-use super::signals;
+use super::{DiskCache, signals};
 
 /// Changes whenever the layout of a cached program does.
 const CACHE_FORMAT: &str = "opencl program 2";

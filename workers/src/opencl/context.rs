@@ -3,8 +3,7 @@
 use std::ptr;
 use std::sync::OnceLock;
 
-use cerium_scheduler::device::Backoff;
-use cerium_scheduler::device::Fault;
+use cerium_scheduler::device::{Backoff, Fault};
 use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, create_command_queue};
 use opencl3::error_codes as codes;
 use opencl3::memory::{CL_MEM_READ_WRITE, create_buffer};

@@ -5,8 +5,7 @@ use std::sync::LazyLock;
 
 use cerium_kernel::opencl::Limits;
 use cerium_scheduler::WorkerId;
-use cerium_scheduler::device::Span;
-use cerium_scheduler::device::{Class, DeviceInfo};
+use cerium_scheduler::device::{Class, DeviceInfo, Span};
 use opencl3::device::{self as cl, Device};
 use opencl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, ClError, DLOPEN_RUNTIME_LOAD_FAILED};
 use opencl3::platform::platform::{CL_PLATFORM_NAME, get_platform_data, get_platform_ids};

@@ -1,12 +1,13 @@
 //! OpenCL devices as workers.
 
-mod brevity;
 mod build_log;
 mod clock;
 mod command;
 mod discovery;
 mod hazards;
 mod identity;
+#[cfg(not(feature = "disk-cache"))]
+mod no_disk_cache;
 mod platform;
 
 // These call the driver or the system with raw handles and pointers.
@@ -39,5 +40,9 @@ mod staging;
 mod worker;
 
 use cerium_kernel::worker::OPENCL as KIND;
+#[cfg(feature = "disk-cache")]
+use cerium_scheduler::device::DiskCache;
 pub use discovery::{Survey, survey};
+#[cfg(not(feature = "disk-cache"))]
+use no_disk_cache::DiskCache;
 pub use platform::{Devices, Platform};

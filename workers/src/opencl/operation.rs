@@ -8,7 +8,6 @@ use cerium_scheduler::device::{Area, Block, Fault, HostArea};
 use opencl3::command_queue::{self as cl, CL_NON_BLOCKING};
 use opencl3::types::{cl_event, cl_mem};
 
-use super::brevity::Load;
 use super::context::Context;
 use super::driver::{ErrorCode, Event, QueueHandle, wait_list};
 use super::kernel;
@@ -117,7 +116,7 @@ pub(super) enum Operation {
     Clear(Area),
     /// A task's kernels, and how many blocks had been released when their arguments were resolved.
     Launch {
-        task: u64,
+        is_short: bool,
         calls: KernelCalls,
         releases: u64,
     },
@@ -153,11 +152,9 @@ impl Operation {
         matches!(self, Self::Launch { calls, .. } if calls.first().is_some_and(kernel::is_untried))
     }
 
-    /// The size of a launch.
-    pub(super) fn load(&self) -> Option<Load> {
-        let Self::Launch { task, calls, .. } = self else { return None };
-        let items = calls.iter().map(|call| call.global.into_iter().fold(1, usize::saturating_mul));
-        Some(Load { task: *task, work_items: items.fold(0, usize::saturating_add) })
+    /// Whether it is a launch that the scheduler expects to be short.
+    pub(super) fn is_short(&self) -> bool {
+        matches!(self, Self::Launch { is_short: true, .. })
     }
 
     /// Queues the operation behind the events. After an error, nothing of it is running.

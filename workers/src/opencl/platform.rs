@@ -1,13 +1,10 @@
 //! Chooses and opens the devices that a scheduler uses.
 
-use std::path::PathBuf;
-
-use cerium_scheduler::device::{self, Class};
-use cerium_scheduler::device::{DiskCache, Span, report};
+use cerium_scheduler::device::{self, Class, Span, report};
 
 use super::discovery::{FoundDevice, MACHINE};
 use super::worker::Worker;
-use super::{KIND, signals};
+use super::{DiskCache, KIND, signals};
 
 /// Which OpenCL devices to use. A device has the same number whichever are chosen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,20 +39,21 @@ impl Devices {
 #[derive(Clone, Debug)]
 pub struct Platform {
     devices: Devices,
-    cache_dir: Option<PathBuf>,
+    disk_cache: Option<DiskCache>,
     allows_fp64: bool,
 }
 
 impl Platform {
     /// Offers these devices. Nothing is loaded until one is wanted.
     pub fn new(devices: Devices) -> Self {
-        Self { devices, cache_dir: None, allows_fp64: true }
+        Self { devices, disk_cache: None, allows_fp64: true }
     }
 
     /// Keeps built kernels in this folder, for later runs.
     #[must_use]
-    pub fn cache_dir(mut self, path: impl Into<PathBuf>) -> Self {
-        self.cache_dir = Some(path.into());
+    #[cfg(feature = "disk-cache")]
+    pub fn cache_dir(mut self, path: impl Into<std::path::PathBuf>) -> Self {
+        self.disk_cache = Some(DiskCache::new(path));
         self
     }
 
@@ -102,7 +100,7 @@ impl device::Platform for Platform {
                 found.limits.fp64 = false;
                 found.info.features.retain(|&feature| feature != "fp64");
             }
-            match signals::preserving(|| Worker::open(&found, self.cache_dir.clone().map(DiskCache::new))) {
+            match signals::preserving(|| Worker::open(&found, self.disk_cache.clone())) {
                 Ok(worker) => workers.push(Box::new(worker)),
                 Err(fault) => {
                     report(|| tracing::warn!(%fault, "the device could not be opened"));

@@ -1,15 +1,17 @@
 //! An in-order queue, and the commands on it whose end has not been reported.
+//!
+//! An event can add three quarters to the host's cost of a launch, so most short launches get none. Such a launch is
+//! seen to have ended only when a later command has, which is harmless as long as both are short.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
-use cerium_scheduler::device::{Fault, Progress};
+use cerium_scheduler::device::{Backoff, Fault, Progress};
 use once_cell::unsync::OnceCell;
 use opencl3::types::cl_event;
 use smallvec::SmallVec;
 
-use super::brevity::Brevity;
 use super::clock::Clock;
 use super::command::{Command, Started};
 use super::context::Context;
@@ -21,7 +23,7 @@ use super::staging::Staging;
 /// The most launches in a row without an event. It is half of what the scheduler queues, so that the device has
 /// one half to work on while the other is replaced.
 const MAX_WITHOUT_EVENT: usize = 31;
-/// Brief launches in a row after which waking the feeder is worth the delay. With fewer, it keeps running dry.
+/// Short launches in a row after which waking the feeder is worth the delay. With fewer, it keeps running dry.
 const FEED_AFTER: usize = 64;
 
 /// Profiling makes a launch much dearer and is fixed when a queue is made, so timed commands go to a second
@@ -41,10 +43,10 @@ pub(super) struct Queue {
     finished: u64,
     /// How many launches have been queued since the last event.
     without_event: usize,
-    /// Whether the last thing that happened was a test in vain. A second one means that the caller is waiting.
+    /// Whether the last thing that happened was a test of an unfinished command. A second such test means that
+    /// the caller is waiting.
     was_found_unfinished: bool,
-    brevity: Brevity,
-    /// How many brief launches have been queued since anything else was, or the caller last had to wait.
+    /// How many short launches have been queued since anything else was, or the caller last had to wait.
     short_in_a_row: usize,
     feeder: Option<Feeder>,
 }
@@ -62,7 +64,6 @@ impl Queue {
             finished: 0,
             without_event: 0,
             was_found_unfinished: false,
-            brevity: Brevity::default(),
             short_in_a_row: 0,
             feeder: None,
         })
@@ -105,26 +106,22 @@ impl Queue {
         after: Option<cl_event>,
         timed: bool,
     ) -> Result<Started, Fault> {
-        let load = operation.load();
         let switching = timed != self.was_timed;
-        let is_brief = after.is_none()
-            && !switching
-            && load.is_some_and(|load| self.brevity.is_brief(load))
-            && !operation.is_untried();
+        let is_short = operation.is_short() && after.is_none() && !switching && !operation.is_untried();
         let mut after: SmallVec<[cl_event; 2]> = after.into_iter().collect();
         // Timing one launch of a run does not end it.
         if !switching {
-            self.short_in_a_row = if is_brief && !timed { self.short_in_a_row + 1 } else { 0 };
+            self.short_in_a_row = if is_short && !timed { self.short_in_a_row + 1 } else { 0 };
         }
         if self.short_in_a_row == FEED_AFTER && self.feeder.is_none() {
             self.feeder = Feeder::spawn(Arc::clone(&self.context), Arc::clone(&self.plain));
         }
-        let is_fed = is_brief && self.short_in_a_row >= FEED_AFTER;
+        let is_fed = is_short && self.short_in_a_row >= FEED_AFTER;
         if !is_fed {
             self.await_feeder();
         }
-        if !is_brief {
-            // The news of what came before must not wait for this.
+        if !is_short {
+            // What came before must be seen to end without waiting for this.
             self.give_latest_an_event().map_err(|code| self.context.fault("submitting commands", code))?;
         }
         if switching {
@@ -132,47 +129,49 @@ impl Queue {
             self.flush().map_err(|code| self.context.fault("submitting commands", code))?;
             after.extend(self.last_event(u64::MAX));
         }
-        let wanted = match timed {
-            true => WantedEvents::StartAndEnd,
-            // A launch with nothing before it is likely to be waited for.
-            false if is_brief && !self.commands.is_empty() && self.without_event < MAX_WITHOUT_EVENT => {
-                WantedEvents::None
-            }
-            false => WantedEvents::End,
+        // A launch with nothing before it is likely to be waited for.
+        let can_do_without_event =
+            is_short && !self.commands.is_empty() && self.without_event < MAX_WITHOUT_EVENT;
+        let wanted = if timed {
+            WantedEvents::StartAndEnd
+        } else if can_do_without_event {
+            WantedEvents::None
+        } else {
+            WantedEvents::End
         };
         let number = self.next();
-        let action = operation.action();
-        let mut started = Started { end: None, start: None, timed, released: None, load, action };
+        let timed_from = timed.then(Instant::now);
+        let mut started =
+            Started { end: None, start: None, timed_from, released: None, action: operation.action() };
         if let Some(feeder) = self.feeder.as_mut().filter(|_| is_fed) {
             // SAFETY: the caller vouches for the memory.
-            unsafe { feeder.give(number, operation, wanted) };
+            unsafe { feeder.submit(number, operation, wanted) };
         } else {
-            let asked = (wanted != WantedEvents::None).then(Instant::now);
             // SAFETY: the caller vouches for the memory.
             let events = unsafe { operation.enqueue(&self.context, self.handle(timed), &after, wanted) }?;
-            (started.start, started.end) = (events.first, events.last.zip(asked));
+            started.start = events.first;
+            started.end = events.last;
             self.unflushed |= started.end.is_some();
         }
         self.without_event = if wanted == WantedEvents::None { self.without_event + 1 } else { 0 };
-        (self.was_timed, self.was_found_unfinished) = (timed, false);
+        self.was_timed = timed;
+        self.was_found_unfinished = false;
         Ok(started)
     }
 
-    /// Takes the feeder's news, and tells whether it still has launches to queue.
+    /// Takes the feeder's updates, and tells whether it still has launches to queue.
     fn drain_feeder(&mut self) -> bool {
         let Some(feeder) = &mut self.feeder else { return false };
-        while let Some(Update { number, report }) = feeder.news() {
-            match (&mut self.commands[(number - self.first) as usize], report) {
-                (Command::Started(started, _), Status::Finished(elapsed)) => {
-                    started.load.inspect(|&load| self.brevity.observe(load, elapsed));
-                    self.finished = number + 1;
-                }
-                (Command::Started(started, _), Status::Queued(end @ Some(_))) => {
-                    (started.end, self.unflushed) = (end, true);
+        while let Some(Update { number, status }) = feeder.next_update() {
+            match (&mut self.commands[(number - self.first) as usize], status) {
+                (Command::Started(..), Status::Finished) => self.finished = number + 1,
+                (Command::Started(started, _), Status::Queued(Some(end))) => {
+                    started.end = Some(end);
+                    self.unflushed = true;
                 }
                 (command, Status::Failed(fault)) => {
                     *command = Command::Failed(fault);
-                    // Those before it may have been counting on its event.
+                    // The launches before it may have been counting on its event.
                     self.without_event += 1;
                 }
                 _ => {}
@@ -182,8 +181,9 @@ impl Queue {
     }
 
     fn await_feeder(&mut self) {
+        let mut backoff = Backoff::new();
         while self.drain_feeder() {
-            std::thread::yield_now();
+            backoff.pause();
         }
     }
 
@@ -191,13 +191,14 @@ impl Queue {
     fn give_latest_an_event(&mut self) -> Result<(), ErrorCode> {
         if self.without_event > 0 {
             // SAFETY: it is given no event.
-            let end = (unsafe { self.plain.barrier(&[]) }?, Instant::now());
+            let end = unsafe { self.plain.barrier(&[]) }?;
             if let Some(Command::Started(latest, _)) =
-                self.commands.iter_mut().rfind(|c| c.started().is_some())
+                self.commands.iter_mut().rfind(|command| command.started().is_some())
             {
                 latest.end = Some(end);
             }
-            (self.without_event, self.unflushed) = (0, true);
+            self.without_event = 0;
+            self.unflushed = true;
         }
         Ok(())
     }
@@ -218,7 +219,7 @@ impl Queue {
 
     /// The last event among the unreported commands up to this number.
     pub(super) fn last_event(&self, number: u64) -> Option<cl_event> {
-        self.up_to(number).rev().find_map(|command| Some(command.started()?.end.as_ref()?.0.raw()))
+        self.up_to(number).rev().find_map(|command| Some(command.started()?.end.as_ref()?.raw()))
     }
 
     /// Whether the staging threads still have a command up to this number. No event stands for those.
@@ -250,12 +251,9 @@ impl Queue {
         self.flush()?;
 
         let mut later = (number..).zip(self.commands.range((number - self.first) as usize..));
-        let next = later.find_map(|(number, command)| {
-            command.started().and_then(|s| Some((number, s.end.as_ref()?, s.load)))
-        });
-        match next {
-            Some((number, (event, asked), load)) if event.is_complete()? => {
-                load.inspect(|&load| self.brevity.observe(load, asked.elapsed()));
+        let next_event = later.find_map(|(number, command)| Some((number, command.started()?.end.as_ref()?)));
+        match next_event {
+            Some((number, event)) if event.is_complete()? => {
                 self.finished = number + 1;
                 Ok(true)
             }
@@ -276,17 +274,20 @@ impl Queue {
         self.drain_feeder();
         let index = number.wrapping_sub(self.first) as usize;
         let outcome = match self.commands.get(index) {
-            Some(&Command::Started(Started { timed, action, .. }, _)) => match self.is_finished(number) {
-                Ok(false) => Ok(Progress::Pending),
-                Ok(true) => {
-                    Ok(Progress::Done(self.commands[index].started().and_then(|started| started.time(clock))))
+            Some(&Command::Started(Started { timed_from, action, .. }, _)) => {
+                match self.is_finished(number) {
+                    Ok(false) => Ok(Progress::Pending),
+                    Ok(true) => Ok(Progress::Done(
+                        self.commands[index].started().and_then(|started| started.time(clock)),
+                    )),
+                    Err(code) => {
+                        // The command must have stopped, even if it was only the question that failed.
+                        self.await_feeder();
+                        let queue = self.handle(timed_from.is_some());
+                        Err(self.context.halt(queue, self.context.fault(action, code)))
+                    }
                 }
-                Err(code) => {
-                    // The command must have stopped, even if it was only the question that failed.
-                    self.await_feeder();
-                    Err(self.context.halt(self.handle(timed), self.context.fault(action, code)))
-                }
-            },
+            }
             Some(Command::Staged { staged, timed }) => staged.progress(*timed),
             Some(Command::Failed(fault)) => Err(fault.clone()),
             Some(Command::Reported) | None => {

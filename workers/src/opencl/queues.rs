@@ -4,8 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
-use cerium_scheduler::device::Backoff;
-use cerium_scheduler::device::{Area, Block, Fault, HostArea, Progress, Tag};
+use cerium_scheduler::device::{Area, Backoff, Block, Fault, HostArea, Progress, Tag};
 
 use super::clock::Clock;
 use super::command::Command;

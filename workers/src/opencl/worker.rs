@@ -2,17 +2,17 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::task::{Poll, Wake, Waker};
+use std::task::Poll;
 
 use cerium_kernel::worker::{Description, KernelCalls, ProgramCache, describe};
 use cerium_scheduler::Mode;
 use cerium_scheduler::ParameterKind::{Slice, Tile};
-use cerium_scheduler::device::DiskCache;
 use cerium_scheduler::device::{
     self, Area, Block, Class, DeviceInfo, Dma, ExtraMemory, Fault, HostArea, Launch, PinnedAllocator,
     Progress, Tag,
 };
 
+use super::DiskCache;
 use super::compiler::DriverCompiler;
 use super::context::Context;
 use super::discovery::FoundDevice;
@@ -113,25 +113,10 @@ unsafe impl device::Worker for Worker {
 
     fn prepare(&mut self, launch: &Launch<'_>) -> Result<ExtraMemory, Fault> {
         self.prepared = None;
-        struct Unpark(std::thread::Thread);
-
-        impl Wake for Unpark {
-            fn wake(self: Arc<Self>) {
-                self.0.unpark();
-            }
-        }
-
-        let mut described = describe(launch, &mut self.programs, Waker::noop());
-        let Description { calls, extra } = loop {
-            if let Poll::Ready(outcome) = described {
-                break outcome.map_err(|error| Fault::Failed(error.to_string()))?;
-            }
-            described =
-                describe(launch, &mut self.programs, &Arc::new(Unpark(std::thread::current())).into());
-            if described.is_pending() {
-                std::thread::park();
-            }
+        let Poll::Ready(outcome) = describe(launch, &mut self.programs, launch.waker()) else {
+            return Err(Fault::Building);
         };
+        let Description { calls, extra } = outcome.map_err(|error| Fault::Failed(error.to_string()))?;
         self.prepared = Some((calls, extra.temporaries.len()));
         Ok(extra)
     }
@@ -149,8 +134,7 @@ unsafe impl device::Worker for Worker {
         for call in &mut calls {
             call.resolve(temporaries, tables);
         }
-        let operation =
-            Operation::Launch { task: launch.shapes().task().id(), calls, releases: self.releases };
+        let operation = Operation::Launch { is_short: launch.is_short(), calls, releases: self.releases };
         // Only this queue uses a temporary, and a table is loaded once, before any kernel gets it.
         let uses = launch.shapes().parameters().iter().enumerate().filter_map(|(index, parameter)| {
             let is_read_only = matches!(parameter.kind(), Slice(Mode::Read) | Tile(Mode::Read));
