@@ -85,6 +85,7 @@ pub(super) struct Prediction {
 pub(super) struct Curve(Vec<Point>);
 
 impl Curve {
+    #[cfg(feature = "disk-cache")]
     pub fn points(&self) -> &[Point] {
         &self.0
     }
