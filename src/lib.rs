@@ -30,6 +30,7 @@ mod builder;
 pub mod manual;
 
 pub use builder::{Builder, builder, start};
+pub use cerium_kernel::{Number, kernel};
 pub use cerium_macros::{register_task, task};
 pub use cerium_scheduler::*;
 #[cfg(feature = "dot")]

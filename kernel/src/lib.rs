@@ -1,4 +1,4 @@
-//! What Cerium's devices share about code: sources and helpers, the launches that a task describes, and the programs
+//! What Cerium's devices share about code: the compiler from Rust to kernels, sources and helpers, the launches that a task describes, and the programs
 //! that a device has built.
 //!
 //! Programs use it through the `cerium` library, which re-exports it.
@@ -6,9 +6,17 @@
 #![warn(missing_debug_implementations, clippy::print_stdout, clippy::print_stderr)]
 #![deny(unsafe_code)]
 
+mod ir;
+pub mod kernel;
 mod launch;
+mod lower;
+mod plan;
+mod print;
 mod program;
 mod source;
+
+pub use cerium_macros::kernel;
+pub use kernel::number::Number;
 
 /// What a task needs to carry a kernel in OpenCL C.
 pub mod opencl {
@@ -26,9 +34,10 @@ pub mod opencl {
 /// that to its driver.
 pub mod worker {
     pub use crate::launch::{
-        AddressSpace, Argument, Description, KernelCall, KernelCalls, KernelParameter, OPENCL, Signature,
-        describe,
+        AddressSpace, Argument, Description, Failures, KernelCall, KernelCalls, KernelParameter, OPENCL,
+        Signature, describe,
     };
+    pub use crate::print::EXACT_DIVISION;
     pub use crate::program::{BuildError, Compiler, Function, ProgramCache};
 }
 

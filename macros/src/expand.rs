@@ -6,9 +6,11 @@ use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
 use syn::spanned::Spanned;
 use syn::{
-    AttrStyle, Attribute, Block, Error, Expr, Ident, Lit, Result, ReturnType, Signature, Token, Visibility,
+    AttrStyle, Attribute, Block, ConstParam, Error, Expr, GenericParam, Generics, Ident, Result, ReturnType,
+    Signature, Token, TypeParam, Visibility, parse_quote,
 };
 
+use crate::kernel::item::parameter_names;
 use crate::options::{Check, Options};
 use crate::parameter::{Form, Mode, Parameter, named};
 
@@ -37,16 +39,30 @@ impl Parse for Function {
     }
 }
 
-struct Task<'a> {
-    options: &'a Options,
-    signature: &'a Signature,
-    parameters: Vec<Parameter>,
-    library: TokenStream,
+pub struct Task<'a> {
+    pub options: &'a Options,
+    pub signature: &'a Signature,
+    pub parameters: Vec<Parameter>,
+    pub library: TokenStream,
 }
 
 /// A name that the user's own cannot collide with.
-fn own(name: &str) -> Ident {
+pub fn own(name: &str) -> Ident {
     Ident::new(name, Span::mixed_site())
+}
+
+/// Whether an option's expression may use this name.
+pub fn mentions(tokens: TokenStream, name: &Ident) -> bool {
+    tokens.into_iter().any(|token| match token {
+        TokenTree::Ident(ident) => ident == *name,
+        TokenTree::Group(group) => mentions(group.stream(), name),
+        // A format string may capture it, as a value or as a width.
+        TokenTree::Literal(literal) => {
+            let (text, name) = (literal.to_string(), name.unraw());
+            text.contains(&format!("{{{name}")) || text.contains(&format!("{name}$"))
+        }
+        TokenTree::Punct(_) => false,
+    })
 }
 
 pub fn task(options: &Options, function: &Function) -> Result<TokenStream> {
@@ -60,13 +76,27 @@ pub fn task(options: &Options, function: &Function) -> Result<TokenStream> {
         return Err(Error::new_spanned(features, why));
     }
     // The body gets another name, so that within it the task's own name makes a call.
-    let inner = Signature { ident: Ident::new("__cerium_body", signature.ident.span()), ..signature.clone() };
+    let mut inner =
+        Signature { ident: Ident::new("__cerium_body", signature.ident.span()), ..signature.clone() };
+    let mut inline = None;
+    if options.kernel.is_some() {
+        // There is a copy for each width of vectors.
+        inner.generics.params.push(parse_quote!(const __CERIUM_COPY: u8));
+        inline = attributes.iter().all(|it| !it.path().is_ident("inline")).then_some(quote!(#[inline]));
+    }
+    let inner_item = quote!(#inline #inner);
     let lints =
         attributes.iter().filter(|it| ["allow", "inline"].iter().any(|lint| it.path().is_ident(lint)));
-    let body_item = body
-        .as_ref()
-        .map(|body| quote!(#[allow(clippy::ptr_arg, clippy::too_many_arguments)] #(#lints)* #inner #body));
-    let declaration = task.declaration(body.is_some().then_some(&inner.ident))?;
+    let body_item = body.as_ref().map(
+        |body| quote!(#[allow(clippy::ptr_arg, clippy::too_many_arguments)] #(#lints)* #inner_item #body),
+    );
+    let mut builder = task.builder(body.is_some().then_some(&inner.ident))?;
+    if let (Some(kernel), Some(body)) = (&options.kernel, body) {
+        builder = task.with_rust_kernel(builder, body, kernel.fast_math)?;
+    }
+    let (declaration, declared) = task.declaration(&builder);
+    let generics = task.outer_generics();
+    let bounds = &generics.where_clause;
     let (library, name, output) = (&task.library, &signature.ident, task.output().0);
     let (formals, gives): (Vec<_>, Vec<_>) =
         task.arguments().map(|(_, parameter)| task.passing(parameter)).unzip();
@@ -75,16 +105,28 @@ pub fn task(options: &Options, function: &Function) -> Result<TokenStream> {
         #(#outer_attributes)*
         #[inline]
         #[allow(dead_code, clippy::too_many_arguments, clippy::needless_lifetimes)]
-        #visibility fn #name<'call>(#(#formals),*) -> #library::Call<'call, #output> {
+        #visibility fn #name #generics(#(#formals),*) -> #library::Call<'call, #output> #bounds {
             #body_item
             #declaration
-            __CERIUM_TASK.call()#(#gives)*.returning()
+            #declared.call()#(#gives)*.returning()
         }
     })
 }
 
 pub fn existing(options: &Options, signature: Signature) -> Result<TokenStream> {
-    let declaration = Task::new(options, &signature)?.declaration(Some(&signature.ident))?;
+    if let Some(kernel) = &options.kernel {
+        return Err(Error::new(
+            kernel.span,
+            "`kernel` needs the function's body; put `#[cerium::task]` on the function",
+        ));
+    } else if !signature.generics.params.is_empty() {
+        return Err(Error::new_spanned(
+            &signature.generics,
+            "a generic task cannot be found by name; register one for each type",
+        ));
+    }
+    let task = Task::new(options, &signature)?;
+    let (declaration, _) = task.declaration(&task.builder(Some(&signature.ident))?);
     Ok(quote!(const _: () = { #declaration };))
 }
 
@@ -95,17 +137,34 @@ impl<'a> Task<'a> {
             return refuse(word, "a task cannot be `async`; its handle is a future");
         } else if let Some(word) = &signature.unsafety {
             return refuse(word, "a task cannot be `unsafe`, since anyone can call it by name");
-        } else if !signature.generics.params.is_empty() {
-            return refuse(&signature.generics, "a task cannot be generic; declare one for each type");
+        } else if let Some(lifetime) = signature.generics.lifetimes().next() {
+            return refuse(lifetime, "a task borrows only while it runs; leave its lifetimes out");
+        } else if let Some(number) = options.number.as_ref().filter(|_| !signature.generics.params.is_empty())
+        {
+            return refuse(
+                number,
+                "a generic task cannot have a number, since each instance is a task of its own",
+            );
+        } else if let (Some(_), Some((word, _))) = (&options.kernel, &options.opencl) {
+            return Err(Error::new(*word, "a task has one kernel: remove this, or the option `kernel`"));
         }
         let parameters = signature.inputs.iter().map(Parameter::parse).collect::<Result<_>>()?;
         let library = options.library.as_ref().map_or(quote!(::cerium), ToTokens::to_token_stream);
         let task = Self { options, signature, parameters, library };
-        let is_spread = !options.over.is_empty() || options.range.is_some() || options.opencl.is_some();
+        let is_spread = !options.over.is_empty()
+            || options.range.is_some()
+            || options.opencl.is_some()
+            || options.kernel.is_some();
         if is_spread && task.output().0.to_string() != "()" {
             return refuse(
                 &signature.output,
                 "a task that is split or has a kernel cannot return a value; write to a buffer",
+            );
+        }
+        if options.kernel.is_some() && task.output().1 {
+            return refuse(
+                &signature.output,
+                "a kernel cannot return an error; fail the task with `assert!` or `panic!`",
             );
         }
         let is_mutable = |parameter: &&Parameter| {
@@ -133,7 +192,7 @@ impl<'a> Task<'a> {
     }
 
     /// The parameters that the caller passes, with their indices.
-    fn arguments(&self) -> impl Iterator<Item = (usize, &Parameter)> {
+    pub fn arguments(&self) -> impl Iterator<Item = (usize, &Parameter)> {
         self.parameters.iter().filter(|parameter| parameter.is_argument()).enumerate()
     }
 
@@ -182,38 +241,36 @@ impl<'a> Task<'a> {
         }
     }
 
-    fn declared(&self, Parameter { name, form, element, .. }: &Parameter) -> TokenStream {
-        let (library, name) = (&self.library, name.unraw().to_string());
-        let mode = |mode: &Mode| match mode {
+    pub fn mode(&self, mode: Mode) -> TokenStream {
+        let library = &self.library;
+        match mode {
             Mode::Read => quote!(#library::Mode::Read),
             Mode::Write => quote!(#library::Mode::Write),
             Mode::Overwrite => quote!(#library::Mode::Overwrite),
-        };
+        }
+    }
+
+    fn declared(&self, Parameter { name, form, element, .. }: &Parameter) -> TokenStream {
+        let (library, name) = (&self.library, name.unraw().to_string());
         let (function, extra) = match form {
             Form::Value => (quote!(value::<#element>), quote!()),
-            Form::Slice(it) => (quote!(slice::<#element>), mode(it)),
-            Form::Tile(it) => (quote!(tile::<#element>), mode(it)),
+            Form::Slice(it) => (quote!(slice::<#element>), self.mode(*it)),
+            Form::Tile(it) => (quote!(tile::<#element>), self.mode(*it)),
             Form::Scratch => (quote!(scratch::<#element>), quote!()),
             Form::Reduce(operation) => (quote!(reduce::<#element, #operation>), quote!()),
             _ => (quote!(scalar::<#element>), quote!()),
         };
-        quote!(.parameter(#library::Parameter::#function(#name, #extra)))
+        let parameter = quote!(#library::Parameter::#function(#name, #extra));
+        match (form, &self.options.kernel) {
+            (Form::Reduce(operation), Some(_)) => {
+                quote!(.parameter(#library::kernel::__private::with_device_tasks::<#element, #operation>(#parameter)))
+            }
+            _ => quote!(.parameter(#parameter)),
+        }
     }
 
     /// A closure over `Shapes` that gives `value`, with the arguments that it mentions in scope.
-    fn of_shapes(&self, value: TokenStream) -> TokenStream {
-        fn mentions(tokens: TokenStream, name: &Ident) -> bool {
-            tokens.into_iter().any(|token| match token {
-                TokenTree::Ident(ident) => ident == *name,
-                TokenTree::Group(group) => mentions(group.stream(), name),
-                // A format string may capture it, as a value or as a width.
-                TokenTree::Literal(literal) => {
-                    let (text, name) = (literal.to_string(), name.unraw());
-                    text.contains(&format!("{{{name}")) || text.contains(&format!("{name}$"))
-                }
-                TokenTree::Punct(_) => false,
-            })
-        }
+    pub fn of_shapes(&self, value: TokenStream) -> TokenStream {
         let shapes = own("_shapes");
         let bindings =
             self.arguments().filter(|(_, it)| mentions(value.clone(), &it.name)).map(|(index, parameter)| {
@@ -270,49 +327,91 @@ impl<'a> Task<'a> {
                 Form::Scheduler => quote!(#args.scheduler()),
             }
         });
-        let (call, value) = (quote!(#body(#(#lent),*)), own("value"));
-        let (library, span) = (&self.library, self.signature.output.span());
+        let (lent, generics) = (quote!(#(#lent),*), parameter_names(&self.signature.generics));
+        let (library, span, value) = (&self.library, self.signature.output.span(), own("value"));
+        if self.options.kernel.is_some() {
+            let copies = [0u8, 1, 2].map(|copy| quote!(#body::<#(#generics,)* #copy>(#lent)));
+            let baseline = &copies[0];
+            return quote!(.cpu(|#args| {
+                #[cfg(debug_assertions)]
+                #baseline;
+                #[cfg(not(debug_assertions))]
+                #library::kernel::__private::with_widest_vectors(#(|| #copies),*);
+                ::core::result::Result::Ok(())
+            }));
+        }
+        let call =
+            if generics.is_empty() { quote!(#body(#lent)) } else { quote!(#body::<#(#generics),*>(#lent)) };
         match self.output() {
             (output, true) => {
                 quote_spanned!(span=> .cpu::<#output>(|#args| ::core::result::Result::map_err(#call, ::core::convert::Into::into)))
             }
             (output, false) => {
-                let refuse_alias = quote_spanned!(span=> const _: () = #library::__private::refuse_result_alias({
+                let refusal = quote_spanned!(span=> #library::__private::refuse_result_alias({
                     #[allow(unused_imports)]
                     use #library::__private::NotResult as _;
                     <#library::__private::Returned<#output>>::IS_RESULT
-                }););
+                }));
+                // An item cannot name the task's type parameters.
+                let refuse_alias = match generics.is_empty() {
+                    true => quote_spanned!(span=> const _: () = #refusal;),
+                    false => quote_spanned!(span=> const { #refusal };),
+                };
                 quote!(.cpu(|#args| { #refuse_alias let #value = #call; ::core::result::Result::Ok(#value) }))
             }
         }
     }
 
-    fn kernel(&self, promise: Span, kernel: &Expr) -> TokenStream {
-        let (library, name, made) = (&self.library, self.signature.ident.unraw().to_string(), own("kernel"));
-        let mut bare = kernel;
-        while let Expr::Group(group) = bare {
-            bare = &group.expr;
+    /// The generics of the function that makes a call.
+    fn outer_generics(&self) -> Generics {
+        let (mut generics, library) = (self.signature.generics.clone(), &self.library);
+        generics.params.insert(0, parse_quote!('call));
+        for parameter in generics.type_params_mut() {
+            parameter.bounds.push(parse_quote!('static));
         }
-        let (value, make) = match bare {
-            Expr::Lit(file) if matches!(file.lit, Lit::Str(_)) => {
-                (quote!(::core::include_str!(#file)), quote!(from_source(#made, #name)))
+        let bounds = &mut generics.make_where_clause().predicates;
+        for Parameter { form, element, .. } in &self.parameters {
+            if let (Form::Reduce(operation), false) = (form, self.signature.generics.params.is_empty()) {
+                bounds.push(parse_quote!(#operation: #library::Reduction<#element>));
             }
-            _ => (quote!(#kernel), quote!(described(#made))),
-        };
-        // The block is the user's own word, so a crate that forbids unsafe code cannot attach a kernel.
-        let block = quote_spanned!(promise=> unsafe { #library::opencl::Kernel::#make });
-        quote!(.implementation({
-            let #made = #value;
-            #[allow(clippy::undocumented_unsafe_blocks)]
-            let #made = #block;
-            #made
-        }))
+        }
+        generics
     }
 
-    /// The static that holds the task, and its registration.
-    fn declaration(&self, body: Option<&Ident>) -> Result<TokenStream> {
+    /// The static that holds the task, with its registration, and an expression for the task.
+    fn declaration(&self, builder: &TokenStream) -> (TokenStream, TokenStream) {
+        let library = &self.library;
+        if !self.signature.generics.params.is_empty() {
+            let instances = quote!(#library::kernel::__private::Instances);
+            let declaration = quote!(static __CERIUM_TASKS: #instances = #instances::new(););
+            return (declaration, quote!(__CERIUM_TASKS.get(|| #builder.build_static())));
+        }
+        let declaration = quote! {
+            static __CERIUM_TASK: ::std::sync::LazyLock<#library::Task> = ::std::sync::LazyLock::new(|| #builder.build_static());
+            #library::__private::inventory::submit!(#library::__private::Registration(|| &__CERIUM_TASK));
+        };
+        (declaration, quote!(__CERIUM_TASK))
+    }
+
+    /// The task's name, with an instance's arguments if it is generic.
+    fn name(&self) -> TokenStream {
+        let name =
+            self.options.name.as_ref().map_or(self.signature.ident.unraw().to_string(), syn::LitStr::value);
+        let arguments = self.signature.generics.params.iter().map(|parameter| match parameter {
+            GenericParam::Type(TypeParam { ident, .. }) => quote!(&::core::any::type_name::<#ident>()),
+            GenericParam::Const(ConstParam { ident, .. }) => quote!(&#ident),
+            GenericParam::Lifetime(_) => unreachable!("it has been refused"),
+        });
+        let library = &self.library;
+        match self.signature.generics.params.is_empty() {
+            true => quote!(#name),
+            false => quote!(#library::kernel::__private::instance_name(#name, &[#(#arguments),*])),
+        }
+    }
+
+    fn builder(&self, body: Option<&Ident>) -> Result<TokenStream> {
         let (options, library) = (self.options, &self.library);
-        let name = options.name.as_ref().map_or(self.signature.ident.unraw().to_string(), syn::LitStr::value);
+        let name = self.name();
         let module = options.module.as_ref().map_or(quote!(::core::module_path!()), |path| quote!(#path));
         let mut steps = Vec::from_iter(self.arguments().map(|(_, parameter)| self.declared(parameter)));
         steps.extend(options.number.iter().map(|number| quote!(.number(#number))));
@@ -345,12 +444,7 @@ impl<'a> Task<'a> {
         }
         steps.extend(options.needs.iter().map(Ident::to_string).map(|need| quote!(.needs(#need))));
         steps.extend(body.map(|body| self.cpu(body)));
-        steps.extend(options.opencl.as_ref().map(|(promise, kernel)| self.kernel(*promise, kernel)));
-        Ok(quote! {
-            static __CERIUM_TASK: ::std::sync::LazyLock<#library::Task> = ::std::sync::LazyLock::new(|| {
-                #library::Task::builder(#name).module(#module)#(#steps)*.build_static()
-            });
-            #library::__private::inventory::submit!(#library::__private::Registration(|| &__CERIUM_TASK));
-        })
+        steps.extend(options.opencl.as_ref().map(|(promise, kernel)| self.opencl_kernel(*promise, kernel)));
+        Ok(quote!(#library::Task::builder(#name).module(#module)#(#steps)*))
     }
 }

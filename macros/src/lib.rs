@@ -1,10 +1,13 @@
 //! The task macros of Cerium. Programs use them through the `cerium` library.
 
+mod device;
 mod expand;
+mod kernel;
 mod options;
 mod parameter;
 
 use proc_macro::TokenStream;
+use quote::{ToTokens, quote};
 use syn::parse::{Parse, ParseStream};
 
 use options::Options;
@@ -34,12 +37,16 @@ use options::Options;
 /// | `variant = key` | Has calls that run different code measured apart, by a value that is `Hash` |
 /// | `cpu_hint = seconds`, `device_hint = seconds` | Its time there, which is believed until it has been measured |
 /// | `needs(fp64)`, `needs(fp16)` | What a device must have |
+/// | `kernel`, `kernel(fast_math)` | The body runs on devices too: with the CPU's rounding, or with contracted and approximate maths |
 /// | `unsafe(opencl = "file.cl")`, `unsafe(opencl = function)` | A kernel, which you promise stays in bounds for every call that the checks accept |
 /// | `crate = path` | Where the `cerium` library is |
 ///
 /// In an option's expressions a scalar or a host value is itself, and any other argument is its `Shape`.
 ///
 /// A body may return a value, or a `Result`, whose error fails the task. A function that ends in `;` has no CPU body.
+///
+/// A task may be generic over types and constants. Each instance is a task of its own, with a name such as
+/// `saxpy<f32>`, and is not found by name.
 #[proc_macro_attribute]
 pub fn task(options: TokenStream, item: TokenStream) -> TokenStream {
     let expanded = syn::parse(options).and_then(|options| expand::task(&options, &syn::parse(item)?));
@@ -55,6 +62,33 @@ pub fn register_task(input: TokenStream) -> TokenStream {
     let expanded =
         syn::parse(input).and_then(|Existing(options, signature)| expand::existing(&options, signature));
     expanded.unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+/// Lets the tasks that have the option `kernel` use a function, a struct or an `impl`, from any crate.
+///
+/// The item stays as it is for the CPU. A function also declares a hidden type of the same name.
+/// `#[kernel(crate = path)]` says where the `cerium` library is.
+#[proc_macro_attribute]
+pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
+    let mut library = quote!(::cerium);
+    let parser = syn::meta::parser(|option| {
+        if !option.path.is_ident("crate") {
+            return Err(option.error("expected `crate = path`"));
+        }
+        library = option.value()?.parse::<syn::Path>()?.to_token_stream();
+        Ok(())
+    });
+    syn::parse_macro_input!(options with parser);
+    let mut item = syn::parse_macro_input!(item as syn::Item);
+    let added = kernel::item::mark(&library, &mut item).unwrap_or_else(syn::Error::into_compile_error);
+    quote!(#item #added).into()
+}
+
+/// The number by which the kernel compiler's traits know a method.
+#[doc(hidden)]
+#[proc_macro]
+pub fn method_name(name: TokenStream) -> TokenStream {
+    kernel::method_name(&name.to_string()).into_token_stream().into()
 }
 
 struct Existing(Options, syn::Signature);

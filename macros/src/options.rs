@@ -6,7 +6,7 @@ use syn::parse::{Parse, ParseStream};
 use syn::punctuated::Punctuated;
 use syn::{Error, Expr, Ident, LitStr, Path, Result, Token, parenthesized};
 
-const KNOWN: &str = "name, module, number, same_len, check, over, range, grain, work, variant, cpu_hint, device_hint, needs, unsafe(opencl = …) and crate";
+const KNOWN: &str = "name, module, number, same_len, check, over, range, grain, work, variant, cpu_hint, device_hint, needs, kernel, unsafe(opencl = …) and crate";
 
 pub enum Check {
     SameLen(Vec<Ident>),
@@ -20,6 +20,12 @@ pub struct Over {
     /// The function of `Split`, and its sizes.
     pub form: Ident,
     pub sizes: Vec<Expr>,
+}
+
+/// The option `kernel`.
+pub struct RustKernel {
+    pub span: Span,
+    pub fast_math: bool,
 }
 
 #[derive(Default)]
@@ -37,6 +43,7 @@ pub struct Options {
     pub cpu_hint: Option<Expr>,
     pub device_hint: Option<Expr>,
     pub needs: Vec<Ident>,
+    pub kernel: Option<RustKernel>,
     /// With the place of the word `unsafe`.
     pub opencl: Option<(Span, Expr)>,
 }
@@ -87,6 +94,17 @@ impl Options {
                 if let Some(unknown) = self.needs.iter().find(|need| *need != "fp64" && *need != "fp16") {
                     return Err(Error::new(unknown.span(), "expected `fp64` or `fp16`"));
                 }
+            }
+            "kernel" => {
+                let settings = if input.peek(syn::token::Paren) { list::<Ident>(input)? } else { Vec::new() };
+                if let Some(unknown) = settings.iter().find(|setting| *setting != "fast_math") {
+                    return Err(Error::new(unknown.span(), "expected `fast_math`"));
+                }
+                once(
+                    &mut self.kernel,
+                    &key,
+                    RustKernel { span: key.span(), fast_math: !settings.is_empty() },
+                )?;
             }
             "over" => self.over.extend(list::<Over>(input)?),
             "range" => match list(input)? {

@@ -33,7 +33,7 @@ pub struct Parameter {
 }
 
 /// A type without the invisible brackets that `macro_rules` puts round it.
-fn bare(ty: &Type) -> &Type {
+pub fn bare(ty: &Type) -> &Type {
     match ty {
         Type::Group(group) => bare(&group.elem),
         Type::Paren(paren) => bare(&paren.elem),

@@ -21,7 +21,7 @@ pub mod stream;
 /// What users have, which is all that the built-in tasks use.
 #[allow(unused_imports, reason = "each family of tasks uses its own part")]
 mod api {
-    pub use cerium_kernel::opencl;
+    pub use cerium_kernel::{Number, kernel, opencl};
     pub use cerium_macros::task;
     pub use cerium_scheduler::*;
 }

@@ -1,5 +1,5 @@
 #[cerium::task]
-fn generic<T>(x: &[T]) {}
+fn borrows<'a>(x: &'a [u8]) {}
 
 #[cerium::task]
 async fn asynchronous() {}

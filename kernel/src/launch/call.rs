@@ -14,6 +14,20 @@ pub struct Description {
     pub calls: KernelCalls,
     /// The temporaries and tables that the calls use.
     pub extra: ExtraMemory,
+    /// What the calls can report, if they check themselves. They then take [`Argument::FailureWords`].
+    pub failures: Option<Failures>,
+}
+
+/// The messages of a kernel's checks.
+#[derive(Clone, Debug)]
+pub struct Failures(pub(super) Arc<[String]>);
+
+impl Failures {
+    /// What a launch has reported, given the word that was 0 before it.
+    pub fn message(&self, word: u32) -> Option<&str> {
+        (word != 0)
+            .then(|| self.0.get(crate::print::failure_of(word)).map_or("a check failed", String::as_str))
+    }
 }
 
 /// The calls of one task. Most tasks make one, which then needs no allocation.
@@ -47,6 +61,17 @@ impl KernelCall {
             }
         }
     }
+
+    /// Gives it a word for its failures, by the index of that in a block.
+    pub fn report_to(&mut self, words: Block, index: u32) {
+        for argument in &mut self.arguments {
+            match argument {
+                Argument::FailureWords => *argument = Argument::Block(Some(words)),
+                Argument::FailureIndex => *argument = Argument::of(&index.to_ne_bytes()),
+                _ => {}
+            }
+        }
+    }
 }
 
 /// The value of one parameter of a kernel.
@@ -64,6 +89,10 @@ pub enum Argument {
     Table(usize),
     /// This many bytes of local memory.
     Local(usize),
+    /// A pointer to the words in which launches leave their failures, until it has a block.
+    FailureWords,
+    /// The index of this task's word among those, until it has one.
+    FailureIndex,
 }
 
 impl Argument {

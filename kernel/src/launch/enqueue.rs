@@ -40,13 +40,11 @@ impl<'l> Enqueue<'l> {
     }
 
     /// Passes a temporary or a table as a `SLICE`.
-    pub fn memory(mut self, Memory { index, len, element }: Memory) -> Self {
-        let (pointer, origin) = match element {
-            Some(_) => (index.map(Argument::Temporary), "temporary"),
-            None => (index.map(Argument::Table), "table"),
-        };
+    pub fn memory(mut self, memory: Memory) -> Self {
+        let Memory { len, element, .. } = memory;
+        let origin = if element.is_some() { "temporary" } else { "table" };
         let passed = Passed::Pointer { element, read_only: element.is_none() };
-        self.push(pointer.unwrap_or(Argument::Block(None)), passed, origin);
+        self.push(memory.pointer(), passed, origin);
         self.push_numbers([0, len as u64], origin);
         self
     }
@@ -121,6 +119,11 @@ impl<'l> Enqueue<'l> {
                 "the sides and the origin of the tile `{name}` must be below 2³² for a kernel"
             )),
         }
+    }
+
+    /// For a kernel whose parameters were printed from the same list as its arguments are.
+    pub(super) fn push_unchecked(&mut self, argument: Argument) {
+        self.arguments.push(argument);
     }
 
     fn push_numbers<T: Data, const N: usize>(&mut self, numbers: [T; N], origin: &str) {

@@ -5,7 +5,7 @@ use std::task::{Poll, Waker};
 use cerium_scheduler::device::Launch;
 use cerium_scheduler::{Error, ErrorKind, Implementation, ParameterKind, Result};
 
-use super::{Description, Launcher};
+use super::{Description, Generated, Launcher};
 use crate::program::ProgramCache;
 use crate::source::Source;
 
@@ -21,8 +21,13 @@ pub struct Kernel {
 }
 
 enum KernelForm {
-    Simple { source: Source, name: String },
+    Simple {
+        source: Source,
+        name: String,
+    },
     Described(Box<Describe>),
+    /// Made from the task's Rust body, and so in bounds without a promise.
+    Generated(Generated),
 }
 
 impl Kernel {
@@ -61,8 +66,17 @@ impl Kernel {
         self
     }
 
+    pub(crate) fn generated(generated: Generated) -> Self {
+        Self { form: KernelForm::Generated(generated), local_size: None }
+    }
+
+    pub(crate) fn as_generated(&self) -> Option<&Generated> {
+        if let KernelForm::Generated(generated) = &self.form { Some(generated) } else { None }
+    }
+
     fn describe(&self, launcher: &mut Launcher<'_>) -> Result<()> {
         match &self.form {
+            KernelForm::Generated(generated) => generated.describe(launcher),
             KernelForm::Described(describe) => describe(launcher),
             KernelForm::Simple { source, name } => {
                 let program = launcher.program((), || source.clone())?;

@@ -8,7 +8,7 @@ use cerium_scheduler::device::{Launch, Table};
 use cerium_scheduler::{Data, Error, ErrorKind, Result, Shapes};
 
 use super::types::RustType;
-use super::{Description, Enqueue, Limits};
+use super::{Argument, Description, Enqueue, Limits};
 use crate::program::{Build, Entry, EntryState, Function, Program, ProgramCache};
 use crate::source::Source;
 
@@ -42,6 +42,13 @@ pub struct Memory {
     pub(super) len: usize,
     /// The type of a temporary's elements; `None` for a table.
     pub(super) element: Option<RustType>,
+}
+
+impl Memory {
+    pub(super) fn pointer(self) -> Argument {
+        let pointer = if self.element.is_some() { Argument::Temporary } else { Argument::Table };
+        self.index.map_or(Argument::Block(None), pointer)
+    }
 }
 
 impl<'a> Launcher<'a> {

@@ -18,6 +18,8 @@ pub struct Limits {
     pub fp64: bool,
     /// Whether kernels can compute with `half`. Loading and storing it works everywhere.
     pub fp16: bool,
+    /// Whether it has atomic operations on 64 bits.
+    pub atomics64: bool,
     /// Whether the device is a GPU.
     pub is_gpu: bool,
 }
@@ -33,6 +35,7 @@ impl Default for Limits {
             max_allocation: 0,
             fp64: false,
             fp16: false,
+            atomics64: false,
             is_gpu: false,
         }
     }

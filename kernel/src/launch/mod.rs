@@ -2,6 +2,7 @@
 
 mod call;
 mod enqueue;
+mod generated;
 #[allow(unsafe_code, reason = "whoever attaches a kernel promises that it stays in bounds")]
 mod kernel;
 mod launcher;
@@ -10,8 +11,9 @@ mod signature;
 mod types;
 mod work_group;
 
-pub use call::{Argument, Description, KernelCall, KernelCalls};
+pub use call::{Argument, Description, Failures, KernelCall, KernelCalls};
 pub use enqueue::Enqueue;
+pub(crate) use generated::Generated;
 pub use kernel::{Kernel, OPENCL, describe};
 pub use launcher::{Launcher, Location, Memory};
 pub use limits::Limits;

@@ -159,6 +159,12 @@ impl<'a, R> Call<'a, R> {
         self.builder.name()
     }
 
+    /// For `kernel::source`. A call that lacks arguments, or was given a wrong one, has none.
+    #[doc(hidden)]
+    pub fn shapes(&self) -> Option<crate::Shapes<'_>> {
+        crate::Shapes::of(&self.builder.draft().ok()?.args)
+    }
+
     /// The buffers that its arguments lie in, in their order, and what it does with each part.
     /// A reduction counts as [`Mode::Write`]. A call that lacks arguments, or was given a wrong one, has none.
     pub fn buffers(&self) -> impl Iterator<Item = (BufferId, Mode)> {

@@ -4,7 +4,9 @@ use std::ffi::CString;
 use std::ptr;
 use std::sync::Arc;
 
-use cerium_kernel::worker::{AddressSpace, BuildError, Compiler, Function, KernelParameter, Signature};
+use cerium_kernel::worker::{
+    AddressSpace, BuildError, Compiler, EXACT_DIVISION, Function, KernelParameter, Signature,
+};
 use cerium_scheduler::device::Span;
 use opencl3::error_codes::CL_BUILD_PROGRAM_FAILURE;
 use opencl3::kernel as clk;
@@ -44,15 +46,21 @@ impl DriverCompiler {
         Self { context, options, disk_cache }
     }
 
+    fn options(&self, source: &str) -> String {
+        let is_exact = self.context.device.quirks.divides_exactly && source.contains(EXACT_DIVISION);
+        self.options.clone() + if is_exact { " -cl-fp32-correctly-rounded-divide-sqrt" } else { "" }
+    }
+
     fn load_or_compile(&self, source: &str) -> Result<Vec<Function>, BuildError> {
         let info = &self.context.device.info;
         let open = || tracing::info_span!("build", device = %info.id, cached = tracing::field::Empty);
         let span = Span::new(open).entered();
-        let key = [CACHE_FORMAT, &info.name, &info.driver, &self.options, source].join("\0");
+        let options = self.options(source);
+        let key = [CACHE_FORMAT, &info.name, &info.driver, &options, source].join("\0");
         // The key would not change with a file that is included.
         let disk_cache = self.disk_cache.as_ref().filter(|_| !includes_a_file(source));
 
-        let cached = disk_cache.and_then(|cache| self.decode(&cache.get(key.as_bytes())?));
+        let cached = disk_cache.and_then(|cache| self.decode(&cache.get(key.as_bytes())?, &options));
         span.record("cached", cached.is_some());
         if let Some(functions) = cached {
             return Ok(functions);
@@ -73,7 +81,7 @@ impl DriverCompiler {
             .map_err(|code| transient("creating a program", code))?;
         // SAFETY: the program was just created.
         let program = unsafe { ProgramHandle::own(raw) };
-        let Err(code) = self.build_program(&program) else { return Ok(program) };
+        let Err(code) = self.build_program(&program, &self.options(source)) else { return Ok(program) };
 
         let log = cl::get_program_build_data(program.raw(), device.id.raw(), cl::CL_PROGRAM_BUILD_LOG);
         let log = relocate(&text(&log.unwrap_or_default()), source);
@@ -87,9 +95,9 @@ impl DriverCompiler {
         }
     }
 
-    fn build_program(&self, program: &ProgramHandle) -> Result<(), ErrorCode> {
+    fn build_program(&self, program: &ProgramHandle, options: &str) -> Result<(), ErrorCode> {
         let devices = [self.context.device.id.raw()];
-        cl::build_program(program.raw(), &devices, &c_string(&self.options)?, None, ptr::null_mut())
+        cl::build_program(program.raw(), &devices, &c_string(options)?, None, ptr::null_mut())
     }
 
     /// The kernels of a program that was built from source.
@@ -133,7 +141,7 @@ impl DriverCompiler {
     }
 
     /// Reads what [`encode`] wrote. `None` if the driver no longer accepts the binary.
-    fn decode(&self, bytes: &[u8]) -> Option<Vec<Function>> {
+    fn decode(&self, bytes: &[u8], options: &str) -> Option<Vec<Function>> {
         let nul = bytes.iter().position(|&byte| byte == 0)?;
         let lines = &bytes[..nul];
         let binary = &bytes[nul + 1..];
@@ -144,7 +152,7 @@ impl DriverCompiler {
                 cl::create_program_with_binary(self.context.handle.raw(), &devices, &[binary]).ok()?,
             )
         };
-        self.build_program(&program).ok()?;
+        self.build_program(&program, options).ok()?;
         let mut functions = Vec::new();
         for line in str::from_utf8(lines).ok()?.lines() {
             let (name, signature) = line.split_once(' ')?;

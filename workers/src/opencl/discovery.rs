@@ -77,6 +77,8 @@ pub(super) struct Quirks {
     pub(super) understates_groups: bool,
     /// Several threads may call it at once. The specification demands that, and Oclgrind crashes.
     pub(super) is_thread_safe: bool,
+    /// It can be asked to round `float` division and square roots correctly.
+    pub(super) divides_exactly: bool,
 }
 
 #[derive(Default)]
@@ -187,6 +189,7 @@ fn examine(device: Device, platform: &str, index: usize) -> Result<Result<FoundD
     limits.max_allocation = bytes(device.max_mem_alloc_size()?);
     limits.fp64 = has("cl_khr_fp64");
     limits.fp16 = has("cl_khr_fp16");
+    limits.atomics64 = has("cl_khr_int64_base_atomics");
     limits.is_gpu = class == Class::Gpu;
     let mut info = DeviceInfo::new(WorkerId::new(KIND, 0), name, class, bytes(device.global_mem_size()?));
     info.driver = format!("{platform} {}", device.driver_version()?.trim());
@@ -204,6 +207,7 @@ fn examine(device: Device, platform: &str, index: usize) -> Result<Result<FoundD
         info,
         limits,
         quirks: Quirks {
+            divides_exactly: device.single_fp_config()? & cl::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
             shares_buffers: platform == NVIDIA || platform == POCL && class == Class::Cpu,
             understates_groups: platform == NVIDIA,
             is_thread_safe: platform != OCLGRIND,

@@ -151,7 +151,9 @@ unsafe fn set_argument(kernel: &KernelHandle, index: usize, argument: &Argument)
             buffer = block.map_or(ptr::null_mut(), buffer_of);
             (size_of::<cl_mem>(), ptr::from_ref(&buffer).cast())
         }
-        Argument::Temporary(_) | Argument::Table(_) => unreachable!("a call is resolved before it is queued"),
+        Argument::Temporary(_) | Argument::Table(_) | Argument::FailureWords | Argument::FailureIndex => {
+            unreachable!("a call is resolved before it is queued")
+        }
     };
     // SAFETY: `start` points to `size` bytes or is null, and the driver copies them.
     unsafe { set_kernel_arg(kernel.raw(), index as u32, size, start) }

@@ -18,6 +18,8 @@ mod context;
 #[allow(unsafe_code)]
 mod driver;
 #[allow(unsafe_code)]
+mod failures;
+#[allow(unsafe_code)]
 mod kernel;
 #[allow(unsafe_code)]
 mod operation;

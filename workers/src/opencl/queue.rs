@@ -30,7 +30,7 @@ const FEED_AFTER: usize = 64;
 /// queue of the driver's. The first command after a switch waits for the last one before it.
 pub(super) struct Queue {
     context: Arc<Context>,
-    plain: Arc<QueueHandle>,
+    pub(super) plain: Arc<QueueHandle>,
     profiling: OnceCell<QueueHandle>,
     /// Whether the latest command went to `profiling`. The other queue has been flushed.
     was_timed: bool,
@@ -40,7 +40,7 @@ pub(super) struct Queue {
     /// The number of the first of `commands`.
     first: u64,
     /// The driver has finished its commands below this number.
-    finished: u64,
+    pub(super) finished: u64,
     /// How many launches have been queued since the last event.
     without_event: usize,
     /// Whether the last thing that happened was a test of an unfinished command. A second such test means that

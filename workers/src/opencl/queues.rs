@@ -9,6 +9,7 @@ use cerium_scheduler::device::{Area, Backoff, Block, Fault, HostArea, Progress, 
 use super::clock::Clock;
 use super::command::Command;
 use super::context::Context;
+use super::driver::QueueHandle;
 use super::hazards::{COMPUTE, Hazards, LOADS, Predecessors, STORES};
 use super::operation::{Direction, Operation, Transfer};
 use super::queue::Queue;
@@ -66,6 +67,16 @@ impl Queues {
             return Ok(Progress::Pending);
         }
         queue.test(number, &mut self.staging, &mut self.clock)
+    }
+
+    /// Whether a command has been seen to end. It does not ask the driver.
+    pub(super) fn is_known_to_have_ended(&self, tag: Tag) -> bool {
+        let (index, number) = untag(tag);
+        number < self.queues[index].finished
+    }
+
+    pub(super) fn compute_handle(&self) -> Arc<QueueHandle> {
+        Arc::clone(&self.queues[COMPUTE].plain)
     }
 
     /// Forgets the uses of a block that is released.

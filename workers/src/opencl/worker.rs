@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::task::Poll;
 
-use cerium_kernel::worker::{Description, KernelCalls, ProgramCache, describe};
+use cerium_kernel::worker::{Description, Failures, KernelCalls, ProgramCache, describe};
 use cerium_scheduler::Mode;
 use cerium_scheduler::ParameterKind::{Slice, Tile};
 use cerium_scheduler::device::{
@@ -17,6 +17,7 @@ use super::compiler::DriverCompiler;
 use super::context::Context;
 use super::discovery::FoundDevice;
 use super::driver::BufferHandle;
+use super::failures::FailureWords;
 use super::operation::{Direction, Operation};
 use super::pinned::Allocator;
 use super::queues::Queues;
@@ -25,12 +26,14 @@ use super::signals::DivisionTrap;
 // The fields are dropped in this order: the queues drain before their memory goes, and builds end before the trap.
 pub(super) struct Worker {
     queues: Queues,
+    /// Made for the first kernel that checks itself.
+    failures: Option<FailureWords>,
     blocks: HashMap<Block, BufferHandle>,
     /// How many blocks have been released. A new block can have the handle of one of those.
     releases: u64,
     programs: ProgramCache,
-    /// The kernels of the task that was prepared last, and its number of temporaries.
-    prepared: Option<(KernelCalls, usize)>,
+    /// The kernels of the task that was prepared last, its number of temporaries, and what it can report.
+    prepared: Option<(KernelCalls, usize, Option<Failures>)>,
     context: Arc<Context>,
     _trap: Option<DivisionTrap>,
 }
@@ -40,6 +43,7 @@ impl Worker {
         let context = Arc::new(Context::open(device)?);
         Ok(Self {
             queues: Queues::new(&context)?,
+            failures: None,
             blocks: HashMap::new(),
             releases: 0,
             programs: ProgramCache::new(
@@ -92,7 +96,10 @@ unsafe impl Dma for Worker {
     }
 
     fn test(&mut self, tag: Tag) -> Result<Progress, Fault> {
-        self.queues.test(tag)
+        match &mut self.failures {
+            Some(failures) => failures.test(tag, &mut self.queues),
+            None => self.queues.test(tag),
+        }
     }
 
     fn set_timed(&mut self, timed: bool) {
@@ -116,8 +123,12 @@ unsafe impl device::Worker for Worker {
         let Poll::Ready(outcome) = describe(launch, &mut self.programs, launch.waker()) else {
             return Err(Fault::Building);
         };
-        let Description { calls, extra } = outcome.map_err(|error| Fault::Failed(error.to_string()))?;
-        self.prepared = Some((calls, extra.temporaries.len()));
+        let Description { calls, extra, failures } =
+            outcome.map_err(|error| Fault::Failed(error.to_string()))?;
+        if failures.is_some() && self.failures.is_none() {
+            self.failures = Some(FailureWords::new(&self.context, &self.queues)?);
+        }
+        self.prepared = Some((calls, extra.temporaries.len(), failures));
         Ok(extra)
     }
 
@@ -127,20 +138,27 @@ unsafe impl device::Worker for Worker {
         extra: &[Block],
         after: Option<Tag>,
     ) -> Result<Tag, Fault> {
-        let Some((mut calls, temporaries)) = self.prepared.take() else {
+        let Some((mut calls, temporaries, failures)) = self.prepared.take() else {
             return Err(Fault::Failed("no task was prepared".into()));
         };
         let (temporaries, tables) = extra.split_at(temporaries);
         for call in &mut calls {
             call.resolve(temporaries, tables);
         }
-        let operation = Operation::Launch { is_short: launch.is_short(), calls, releases: self.releases };
         // Only this queue uses a temporary, and a table is loaded once, before any kernel gets it.
         let uses = launch.shapes().parameters().iter().enumerate().filter_map(|(index, parameter)| {
             let is_read_only = matches!(parameter.kind(), Slice(Mode::Read) | Tile(Mode::Read));
             Some((launch.area(index)?.block, !is_read_only))
         });
-        // SAFETY: the caller keeps the blocks alive, and the maker of the `Kernel` keeps it in bounds.
-        unsafe { self.queues.compute(operation, after, uses) }
+        let submit = |calls| {
+            let operation = Operation::Launch { is_short: launch.is_short(), calls, releases: self.releases };
+            // SAFETY: the caller keeps the blocks alive, and the maker of the `Kernel` keeps it in bounds.
+            unsafe { self.queues.compute(operation, after, uses) }
+        };
+        let Some((words, failures)) = self.failures.as_mut().zip(failures) else { return submit(calls) };
+        words.watch(failures, |words, index| {
+            calls.iter_mut().for_each(|call| call.report_to(words, index));
+            submit(calls)
+        })
     }
 }

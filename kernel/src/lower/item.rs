@@ -1,0 +1,284 @@
+//! What one work-item does: it finds its indices, and runs the body on each one's part of the arguments.
+
+use cerium_scheduler::{Mode, ParameterKind};
+
+use super::control::reached;
+use super::place::Place;
+use super::slices::Tile;
+use super::types::{Form, Kind, Type, Value};
+use super::{Flow, Lowering};
+use crate::ir::Binary::{Add, And, Div, Lt, Min, Mul, Sub};
+use crate::ir::{Access, Input, Operand, Position, Scalar, Space, Span, Statement};
+use crate::plan::{Detail, Extent, NARROW, Neighbours, Over};
+use crate::print::RANK_BITS;
+
+/// The most work-items by which a launch is rounded up along an axis.
+const PADDING: i128 = 1 << 16;
+
+/// The arguments, before they are divided.
+enum Whole {
+    Plain(Value),
+    /// A slice is a tile of one row.
+    Buffer(Tile),
+}
+
+struct Job {
+    wholes: Vec<Whole>,
+    range: [Operand; 3],
+}
+
+/// Where a work-item keeps the elements that it has loaded as vectors, by argument.
+type Staged = Vec<Option<Place>>;
+
+impl Lowering<'_> {
+    /// The span of any size or index.
+    fn sizes(&self) -> Span {
+        Span::new(0, if self.variant.is_narrow { NARROW as i128 } else { i64::MAX.into() })
+    }
+
+    pub(super) fn size_input(&mut self, input: Input, name: &str) -> Operand {
+        let held = self.ir.input(input, name, self.index_type(), self.sizes());
+        self.ir.cast(Scalar::U64, held)
+    }
+
+    pub(super) fn position(&mut self, position: Position, name: &str) -> Operand {
+        let held = self.ir.position(position, self.index_type(), Span::new(0, self.sizes().high + PADDING));
+        let held = self.ir.named(held, name);
+        self.ir.cast(Scalar::U64, held)
+    }
+
+    /// A buffer argument, whole.
+    pub(super) fn buffer(&mut self, argument: usize) -> Tile {
+        let declared = &self.signature.arguments[argument];
+        let space = Space::Argument {
+            argument,
+            is_writable: declared.is_writable(),
+            has_first: !self.variant.has_empty,
+        };
+        let first = Place::new((declared.element)(), self.ir.memory(declared.name, space, declared.scalar));
+        let mut input = |input, what: &str| self.size_input(input, &format!("{}_{what}", declared.name));
+        if !declared.is_tile() {
+            let (len, zero) = (input(Input::Side { argument, axis: 0 }, "len"), Operand::size(0));
+            return Tile { first, sides: [len, Operand::size(1)], stride: zero, origin: [zero; 2] };
+        }
+        Tile {
+            first,
+            sides: [0, 1].map(|axis| input(Input::Side { argument, axis }, ["width", "height"][axis])),
+            stride: input(Input::Stride { argument }, "stride"),
+            origin: [0, 1].map(|axis| input(Input::Origin { argument, axis }, ["x", "y"][axis])),
+        }
+    }
+
+    fn plain_argument(&mut self, argument: usize) -> Value {
+        let declared = &self.signature.arguments[argument];
+        let ty = (declared.element)();
+        let leaves = ty.leaves().into_iter().map(|(offset, scalar)| {
+            let (held, span) = match self.variant.details[argument] {
+                Detail::Small => (Scalar::U32, Span::new(0, NARROW as i128)),
+                _ => (scalar, Span::of(scalar)),
+            };
+            let input = self.ir.input(Input::Field { argument, offset }, declared.name, held, span);
+            self.ir.cast(scalar, input)
+        });
+        Value { leaves: leaves.collect(), ty }
+    }
+
+    pub(super) fn first_kernel(&mut self) -> Flow<()> {
+        let signature = self.signature;
+        let mut wholes = Vec::new();
+        for (index, argument) in signature.arguments.iter().enumerate() {
+            wholes.push(match argument.operator {
+                _ if argument.kind == ParameterKind::Scalar => Whole::Plain(self.plain_argument(index)),
+                Some(operator) => Whole::Buffer(self.begin_reduction(index, operator)?),
+                None => Whole::Buffer(self.buffer(index)),
+            });
+        }
+        let range = [0, 1, 2].map(|axis| match axis < signature.dimensions {
+            true => self.size_input(Input::Range { axis }, ["columns", "rows", "planes"][axis]),
+            false => Operand::size(1),
+        });
+        let job = Job { wholes, range };
+        if signature.is_serial() {
+            self.body(&job, None, &Staged::new())?;
+        } else {
+            self.spread(&job, signature.dimensions, [Operand::size(0); 3])?;
+        }
+        self.end_reductions()
+    }
+
+    /// The number of work-items' shares along an axis.
+    fn shares(&mut self, job: &Job, axis: usize) -> Operand {
+        let neighbours = self.variant.neighbours;
+        let count = if axis == neighbours.axis() { neighbours.count() } else { 1 };
+        let padded = self.ir.binary(Add, job.range[axis], Operand::size(count - 1));
+        self.ir.binary(Div, padded, Operand::size(count))
+    }
+
+    /// Finds this work-item's shares along the first so many axes, and runs them.
+    fn spread(&mut self, job: &Job, axes: usize, mut share: [Operand; 3]) -> Flow<()> {
+        if !self.variant.is_persistent() {
+            let mut is_inside = Operand::TRUE;
+            for axis in 0..axes {
+                share[axis] = self.position(Position::Item(axis), ["x", "y", "z"][axis]);
+                let shares = self.shares(job, axis);
+                let is_before_end = self.ir.binary(Lt, share[axis], shares);
+                is_inside = self.ir.binary(And, is_inside, is_before_end);
+            }
+            return self.when(is_inside, |this| this.share(job, share));
+        }
+        let Some(axis) = axes.checked_sub(1) else { return self.share(job, share) };
+        let (first, step) =
+            (self.position(Position::Item(axis), "item"), self.position(Position::Items(axis), "items"));
+        let shares = self.shares(job, axis);
+        self.counted([first, shares, step], false, &mut |this, at| {
+            share[axis] = this.ir.named(at, ["x", "y", "z"][axis]);
+            this.spread(job, axis, share)
+        })
+    }
+
+    /// Runs the indices of one share: unrolled if it is complete, and one by one at the end of the range.
+    fn share(&mut self, job: &Job, share: [Operand; 3]) -> Flow<()> {
+        let neighbours = self.variant.neighbours;
+        let (axis, count) = (neighbours.axis(), Operand::size(neighbours.count()));
+        let (first, step) = match neighbours {
+            Neighbours::One => return self.body(job, Some(share), &Staged::new()),
+            Neighbours::Interleaved(_) => (share[axis], self.shares(job, axis)),
+            _ => (self.ir.within(Mul, share[axis], count, self.sizes()), Operand::size(1)),
+        };
+        let first = self.ir.named(first, "first");
+        let moved = |at: Operand| std::array::from_fn(|other| if other == axis { at } else { share[other] });
+        let reach = self.ir.binary(Mul, step, Operand::size(neighbours.count() - 1));
+        let last = self.ir.binary(Add, first, reach);
+        let is_complete = self.ir.binary(Lt, last, job.range[axis]);
+        let complete = |this: &mut Self| {
+            let staged = this.stage(job, first)?;
+            this.repeat(count, &mut |this, lane| {
+                let distance = this.ir.binary(Mul, lane, step);
+                let at = this.ir.within(Add, first, distance, this.sizes());
+                let elements = staged
+                    .iter()
+                    .map(|it| it.as_ref().map(|it| this.element(it, lane, Operand::TRUE)).transpose());
+                elements.collect::<Flow<_>>().and_then(|elements| this.body(job, Some(moved(at)), &elements))
+            })?;
+            this.move_vectors(job, first, &staged, true).map(|()| Value::unit())
+        };
+        let partial = |this: &mut Self| {
+            let mut one = |this: &mut Self, at| this.body(job, Some(moved(at)), &Staged::new());
+            this.counted([first, job.range[axis], step], false, &mut one).map(|()| Value::unit())
+        };
+        self.branch(is_complete, complete, partial).map(drop)
+    }
+
+    fn stage(&mut self, job: &Job, first: Operand) -> Flow<Staged> {
+        let (Neighbours::Vector(count), mut staged) = (self.variant.neighbours, Staged::new()) else {
+            return Ok(Staged::new());
+        };
+        for argument in &self.signature.arguments {
+            let ty = Type::from(Form::Array((argument.element)(), count));
+            staged.push(
+                argument
+                    .split
+                    .map(|_| self.variable(argument.name, Value::zeroed(ty.clone())))
+                    .transpose()?,
+            );
+        }
+        self.move_vectors(job, first, &staged, false).map(|()| staged)
+    }
+
+    /// Loads the staged elements that the body may read, or stores those that it may write.
+    fn move_vectors(&mut self, job: &Job, first: Operand, staged: &Staged, is_store: bool) -> Flow<()> {
+        for ((argument, whole), private) in self.signature.arguments.iter().zip(&job.wholes).zip(staged) {
+            let (Whole::Buffer(buffer), Some(private)) = (whole, private) else { continue };
+            if argument.mode() == Some(if is_store { Mode::Read } else { Mode::Overwrite }) {
+                continue;
+            }
+            let start = self.element(&buffer.first.clone().first_of(first), first, Operand::TRUE)?;
+            let (shared, own) =
+                (self.accesses(&Place { ty: private.ty.clone(), ..start })?, self.accesses(private)?);
+            let count = argument.vector(self.variant.neighbours.count());
+            for (shared, own) in shared.into_iter().zip(own).step_by(count) {
+                let [to, from]: [Access; 2] = if is_store { [shared, own] } else { [own, shared] };
+                self.ir.push(Statement::Move { to, from, count });
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs the body for one index, or for the whole range.
+    fn body(&mut self, job: &Job, index: Option<[Operand; 3]>, staged: &Staged) -> Flow<()> {
+        let signature = self.signature;
+        let mut arguments = Vec::new();
+        for (number, (argument, whole)) in signature.arguments.iter().zip(&job.wholes).enumerate() {
+            let part = match (whole, index, staged.get(number)) {
+                (Whole::Plain(value), ..) => {
+                    arguments.push(value.clone());
+                    continue;
+                }
+                (Whole::Buffer(buffer), _, Some(Some(first))) => {
+                    Tile { first: first.clone(), sides: [Operand::size(1); 2], ..buffer.clone() }
+                }
+                (Whole::Buffer(buffer), Some(index), _) => self.part_of(number, buffer, index, job.range)?,
+                (Whole::Buffer(buffer), None, _) => buffer.clone(),
+            };
+            arguments.push(match argument.kind {
+                ParameterKind::Tile(_) => part.value(),
+                ParameterKind::Slice(Mode::Read | Mode::Write) => self.flattened(part).reference(),
+                _ => Value::record(Kind::Wrapper, [self.flattened(part).reference()]),
+            });
+        }
+        let starts = index.unwrap_or([Operand::size(0); 3]);
+        let ends = index.map_or(job.range, |index| index.map(|at| self.ir.binary(Add, at, Operand::size(1))));
+        for &position in &signature.chunks {
+            arguments
+                .insert(position, Value { ty: Type::chunk(), leaves: [starts, ends, job.range].concat() });
+        }
+        self.rank(starts, job.range);
+        let ran = self.leavable(|this, end| {
+            this.end = end;
+            this.inline(signature.body, arguments).map(|_| Value::unit())
+        });
+        reached(ran).map(drop)
+    }
+
+    fn rank(&mut self, [x, y, z]: [Operand; 3], range: [Operand; 3]) {
+        let row = self.advance(y, z, range[1]);
+        let index = self.advance(x, row, range[0]);
+        // The last rank would leave a word of zero, which means no failure.
+        let rank = self.ir.binary(Min, index, Operand::size((1 << RANK_BITS) - 2));
+        let rank = self.ir.cast(Scalar::U32, rank);
+        self.ir.push(Statement::Rank(rank));
+    }
+
+    /// One index's part of a buffer. The parts of different indices do not overlap.
+    fn part_of(
+        &mut self,
+        argument: usize,
+        buffer: &Tile,
+        mut index: [Operand; 3],
+        range: [Operand; 3],
+    ) -> Flow<Tile> {
+        let declared = &self.signature.arguments[argument];
+        let (Some(split), Detail::Split(extents)) = (declared.split, self.variant.details[argument]) else {
+            return Ok(buffer.clone());
+        };
+        if split.form == Over::planes {
+            let above = self.ir.within(Mul, index[2], range[1], self.sizes());
+            index[1] = self.ir.within(Add, above, index[1], self.sizes());
+        }
+        let (mut at, mut sides) = ([Operand::size(0); 2], buffer.sides);
+        for side in 0..if declared.is_tile() { 2 } else { 1 } {
+            let Some(axis) = split.axes()[side] else { continue };
+            let (size, divides) = match extents[side] {
+                Extent::Fixed { size, divides } => (Operand::size(size.into()), divides),
+                Extent::Given => (
+                    self.size_input(Input::Part { argument, axis: side }, &format!("{}_part", declared.name)),
+                    false,
+                ),
+            };
+            at[side] = self.ir.within(Mul, index[axis], size, self.sizes());
+            let left = self.ir.within(Sub, buffer.sides[side], at[side], self.sizes());
+            sides[side] = if divides { size } else { self.ir.binary(Min, size, left) };
+        }
+        self.subtile(buffer, at, sides, Operand::TRUE)
+    }
+}

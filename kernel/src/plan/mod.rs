@@ -1,0 +1,120 @@
+//! What a task's Rust kernel takes, and how a call of it is spread over work-items.
+
+mod variant;
+
+use cerium_scheduler::{Mode, ParameterKind, Shapes};
+
+use crate::ir::{Binary, Scalar};
+use crate::lower::tree::Function;
+use crate::lower::types::Type;
+pub(crate) use variant::{Detail, Extent, Habits, NARROW, Neighbours, Placed, Strategy, Variant};
+
+pub(crate) struct Signature {
+    pub name: &'static str,
+    pub body: fn() -> Function,
+    pub arguments: Vec<Argument>,
+    /// The positions of the body's `Chunk` parameters, among all its parameters.
+    pub chunks: Vec<usize>,
+    /// The axes of its range; 0 if it has none.
+    pub dimensions: usize,
+    pub fast_math: bool,
+}
+
+pub(crate) struct Argument {
+    pub name: &'static str,
+    pub kind: ParameterKind,
+    /// Its type, or that of its elements.
+    pub element: fn() -> Type,
+    pub size: usize,
+    /// The widest scalar of that type, and whether it has no other.
+    pub scalar: Scalar,
+    pub is_uniform: bool,
+    pub operator: Option<Binary>,
+    pub split: Option<Split>,
+}
+
+/// The forms of `over`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs, non_camel_case_types, reason = "each is spelt as in the option")]
+pub enum Over {
+    elements,
+    chunks,
+    rows,
+    columns,
+    tiles,
+    planes,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Split {
+    pub form: Over,
+    /// The form's sizes, filled up with ones.
+    pub sizes: fn(&Shapes<'_>) -> [usize; 2],
+    /// Whether they are the same in every call.
+    pub is_fixed: bool,
+}
+
+impl Split {
+    /// The axis of the range along which an argument's columns are divided, and that for its rows.
+    pub fn axes(self) -> [Option<usize>; 2] {
+        match self.form {
+            Over::elements | Over::tiles | Over::planes => [Some(0), Some(1)],
+            Over::chunks | Over::columns => [Some(0), None],
+            Over::rows => [None, Some(0)],
+        }
+    }
+
+    /// Whether the size of its parts is the user's.
+    pub fn has_sizes(self) -> bool {
+        matches!(self.form, Over::chunks | Over::tiles)
+    }
+
+    /// The range that it gives an argument with this width and height.
+    pub fn range(self, sizes: [usize; 2], [width, height]: [usize; 2]) -> Option<[usize; 3]> {
+        if sizes.contains(&0) {
+            return None;
+        }
+        Some(match self.form {
+            Over::elements | Over::tiles => [width.div_ceil(sizes[0]), height.div_ceil(sizes[1]), 1],
+            Over::chunks | Over::columns => [width.div_ceil(sizes[0]), 1, 1],
+            Over::rows => [height, 1, 1],
+            Over::planes => [width, sizes[0], height / sizes[0]],
+        })
+    }
+}
+
+impl Argument {
+    pub fn mode(&self) -> Option<Mode> {
+        match self.kind {
+            ParameterKind::Slice(mode) | ParameterKind::Tile(mode) => Some(mode),
+            ParameterKind::Scalar => None,
+            _ => Some(Mode::Write),
+        }
+    }
+
+    pub fn is_writable(&self) -> bool {
+        self.mode().is_some_and(|mode| mode != Mode::Read)
+    }
+
+    pub fn is_tile(&self) -> bool {
+        matches!(self.kind, ParameterKind::Tile(_))
+    }
+
+    /// The scalars in one element, if all are of one type.
+    pub fn scalars(&self) -> usize {
+        self.size / self.scalar.size()
+    }
+
+    /// The scalars in the widest vector that divides so many elements.
+    pub fn vector(&self, elements: usize) -> usize {
+        (1 << (elements * self.size).trailing_zeros()).min(variant::WIDEST_LOAD) / self.scalar.size()
+    }
+}
+
+impl Signature {
+    /// Whether one work-item does everything: there is no range, or a mutable argument is not split.
+    pub fn is_serial(&self) -> bool {
+        let is_shared = |it: &Argument| it.is_writable() && it.split.is_none() && it.operator.is_none();
+        self.dimensions == 0 || self.arguments.iter().any(is_shared)
+    }
+}

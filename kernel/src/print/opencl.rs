@@ -1,0 +1,344 @@
+//! Programs, kernels and statements in OpenCL C 1.2.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use super::expression::{Expressions, constant, stored_name, type_name};
+use super::layout::{Formal, Item, Layout, Path, formals, identifier};
+use crate::ir::{
+    Access, Binary, Block, Expression, Kernel, Label, Operand, Program, Scalar, Space, Statement, statements,
+};
+
+/// A failure is one word: the complement of the failing index, so that the lowest wins, over the check's number.
+pub(crate) const RANK_BITS: u32 = 20;
+const CHECK_BITS: u32 = u32::BITS - RANK_BITS;
+
+/// The number of the check that left this word, which is not 0.
+pub(crate) fn failure_of(word: u32) -> usize {
+    (word % (1 << CHECK_BITS)) as usize
+}
+
+/// A source with this line is to be built so that `f32` division and square roots are rounded correctly.
+pub const EXACT_DIVISION: &str = "#define CERIUM_EXACT_DIVISION\n";
+
+const CHECK: &str =
+    "#define CHECK(holds, number) failed = (holds) | (failed != 0) ? failed : rank + number\n";
+const FROM_HALF: &str = "float from_half(ushort bits) { return vload_half(0, (half *)&bits); }\n";
+const TO_HALF: &str =
+    "ushort to_half(float x) { ushort bits; vstore_half_rte(x, 0, (half *)&bits); return bits; }\n";
+
+/// The source, and the names of its kernels.
+pub(crate) fn opencl(program: &Program) -> (String, Vec<String>) {
+    let (mut preamble, mut text, mut names) = (BTreeSet::new(), String::new(), Vec::new());
+    for kernel in &program.kernels {
+        let layout = Layout::new(kernel);
+        let mut printer = Printer {
+            declarations: layout.declarations(),
+            of: Expressions { kernel, layout, fast_math: program.fast_math },
+            failures: &program.failures,
+            preamble: &mut preamble,
+            text: String::new(),
+            path: Path::new(),
+            loops: Vec::new(),
+            jumps: HashSet::new(),
+            can_fail: kernel.can_fail(),
+        };
+        names.push(format!("{}_kernel", identifier(&kernel.name)));
+        printer.kernel(kernel, &names[names.len() - 1]);
+        text += &printer.text;
+    }
+    let rounding = match program.fast_math {
+        true => "#pragma OPENCL FP_CONTRACT ON\n".into(),
+        false => format!("#pragma OPENCL FP_CONTRACT OFF\n{EXACT_DIVISION}"),
+    };
+    (rounding + &String::from_iter(preamble) + &text, names)
+}
+
+struct Printer<'k> {
+    of: Expressions<'k>,
+    failures: &'k [String],
+    declarations: HashMap<Path, Vec<Item>>,
+    /// Macros and functions, in an order that puts pragmas first.
+    preamble: &'k mut BTreeSet<String>,
+    text: String,
+    path: Path,
+    /// The enclosing loops, each with the block that ends its body.
+    loops: Vec<(Label, Option<Label>)>,
+    jumps: HashSet<Label>,
+    can_fail: bool,
+}
+
+impl Printer<'_> {
+    fn line(&mut self, line: &str) {
+        let depth = self.path.len().div_ceil(2).max(1);
+        self.text += &format!("{}{line}\n", "    ".repeat(depth));
+    }
+
+    fn kernel(&mut self, kernel: &Kernel, name: &str) {
+        let formals = formals(kernel);
+        let parameters =
+            Vec::from_iter(formals.iter().map(|&formal| format!("\n    {}", self.parameter(formal))));
+        let parameters = if parameters.is_empty() { "void".into() } else { parameters.join(",") };
+        self.text += &format!("\nkernel void {name}({parameters})\n{{\n");
+        for item in Vec::from_iter(self.of.layout.items()) {
+            if let Item::Array(memory, ty) = item
+                && let Space::Table(bytes) = &kernel.memories[memory].space
+            {
+                let values =
+                    Vec::from_iter(bytes.chunks_exact(ty.size()).map(|it| constant(ty, ty.read(it))));
+                let name = self.of.layout.name(item);
+                self.line(&format!("constant {} {name}[] = {{{}}};", stored_name(ty), values.join(", ")));
+            }
+        }
+        for formal in formals {
+            if let Formal::Offset(memory) = formal {
+                let name = self.of.layout.name(Item::Pointer(memory));
+                self.line(&format!("{name} += {name}_offset;"));
+            }
+        }
+        for statement in statements(&kernel.body) {
+            match statement {
+                Statement::Let(_, Expression::FromHalf(_)) => self.preamble.insert(FROM_HALF.into()),
+                Statement::Let(_, Expression::ToHalf(_)) => self.preamble.insert(TO_HALF.into()),
+                Statement::Check(..) => self.preamble.insert(CHECK.into()),
+                _ => false,
+            };
+        }
+        if self.can_fail {
+            self.line("uint failed = 0, rank = 0;");
+        }
+        self.block(&kernel.body);
+        if self.can_fail {
+            self.line("if (failed) atomic_max(failures + failure, failed);");
+        }
+        self.text += "}\n";
+    }
+
+    fn parameter(&self, formal: Formal) -> String {
+        let name = |item| self.of.layout.name(item);
+        match formal {
+            Formal::Memory(memory) => {
+                let (space, ty) = (self.of.qualifier(memory), stored_name(self.of.declared(memory)));
+                // Other work-items write local memory between barriers, which `restrict` would deny.
+                let restrict = if space == "local" { "" } else { "restrict " };
+                format!("{space} {ty} *{restrict}{}", name(Item::Pointer(memory)))
+            }
+            Formal::Offset(memory) => format!("ulong {}_offset", name(Item::Pointer(memory))),
+            Formal::Input(_, register) => {
+                format!(
+                    "{} {}",
+                    type_name(self.of.kernel.registers[register.0].ty),
+                    name(Item::Register(register.0))
+                )
+            }
+            Formal::Failures => "global uint *failures, uint failure".into(),
+        }
+    }
+
+    fn block(&mut self, block: &Block) {
+        for (index, statement) in block.iter().enumerate() {
+            self.path.push(index);
+            self.statement(statement);
+            self.path.pop();
+        }
+    }
+
+    fn inner(&mut self, number: usize, block: &Block) {
+        self.path.push(number);
+        self.block(block);
+        self.path.pop();
+    }
+
+    fn declaration(&self, item: Item) -> String {
+        let name = self.of.layout.name(item);
+        match item {
+            Item::Register(register) => {
+                format!("{} {name}", type_name(self.of.kernel.registers[register].ty))
+            }
+            Item::Variable(_, ty, _) => format!("{} {name}", type_name(ty)),
+            Item::Array(memory, ty) => {
+                let Space::Private { bytes } = self.of.kernel.memories[memory].space else { unreachable!() };
+                format!("{} {name}[{}]", type_name(ty), (bytes / ty.size()).max(1))
+            }
+            Item::Pointer(_) => unreachable!("a pointer is a parameter"),
+        }
+    }
+
+    /// Declares what is first needed here, and gives the left side of the statement's own assignment.
+    fn declare(&mut self, statement: &Statement) -> String {
+        let assigned = match statement {
+            Statement::Let(register, _) if self.of.layout.inlined.contains_key(register) => None,
+            Statement::Let(register, _) => Some(Item::Register(register.0)),
+            Statement::Loop { count: Some(count), .. } => Some(Item::Register(count.counter.0)),
+            Statement::Store(to, _) if to.valid == Operand::TRUE => {
+                Some(self.of.layout.item(*to)).filter(|item| matches!(item, Item::Variable(..)))
+            }
+            _ => None,
+        };
+        let mut left = assigned.map(|item| self.of.layout.name(item).to_string());
+        for item in self.declarations.remove(&self.path).unwrap_or_default() {
+            match Some(item) == assigned {
+                true => left = Some(self.declaration(item)),
+                false => self.line(&(self.declaration(item) + ";")),
+            }
+        }
+        left.unwrap_or_default()
+    }
+
+    fn guarded(&mut self, access: &Access, action: String) {
+        match access.valid {
+            Operand::TRUE => self.line(&action),
+            valid => self.line(&format!("if ({}) {action}", self.of.whole(valid))),
+        }
+    }
+
+    fn statement(&mut self, statement: &Statement) {
+        let left = self.declare(statement);
+        match statement {
+            Statement::Let(..) if left.is_empty() => {}
+            Statement::Let(register, expression) => {
+                let value = self.of.expression(expression, self.of.kernel.registers[register.0].ty);
+                self.line(&format!("{left} = {value};"));
+            }
+            Statement::Store(to, value) => {
+                let left = if left.is_empty() { self.of.place(*to) } else { left };
+                self.guarded(to, format!("{left} = {};", self.of.whole(*value)));
+            }
+            Statement::Atomic(to, op, value) => {
+                let function = self.atomic(to, *op);
+                self.guarded(to, format!("{function}(&{}, {});", self.of.place(*to), self.of.whole(*value)));
+            }
+            Statement::Move { to, from, count } => self.line(&self.vector_move(to, from, *count)),
+            Statement::Check(holds, number) => {
+                let check = format!("CHECK({}, {number});", self.of.whole(*holds));
+                self.line(&format!("{check} // line {}", line_of(&self.failures[*number])));
+            }
+            Statement::Rank(rank) => self.line(&format!("rank = ~{} << {CHECK_BITS};", self.of.term(*rank))),
+            Statement::If(condition, then, otherwise) => self.branch(*condition, then, otherwise),
+            Statement::Loop { label, count, heeds_failure, body } => {
+                let mut conditions =
+                    Vec::from_iter((*heeds_failure && self.can_fail).then(|| "!failed".to_string()));
+                if let Some(count) = count {
+                    if count.unroll {
+                        self.line("#pragma unroll");
+                    }
+                    let counter = self.of.layout.name(Item::Register(count.counter.0));
+                    conditions.insert(0, format!("{counter} < {}", self.of.term(count.end)));
+                    let (start, step) = (self.of.whole(count.start), self.of.whole(count.step));
+                    self.line(&format!(
+                        "for ({left} = {start}; {}; {counter} += {step}) {{",
+                        conditions.join(" && ")
+                    ));
+                } else {
+                    self.line(&format!("while ({}) {{", conditions.pop().unwrap_or("true".into())));
+                }
+                let last =
+                    if let Some(Statement::Labelled(last, _)) = body.last() { Some(*last) } else { None };
+                self.loops.push((*label, last));
+                self.inner(0, body);
+                self.loops.pop();
+                self.end(*label);
+            }
+            Statement::Labelled(label, body) => {
+                self.line("{");
+                self.inner(0, body);
+                self.end(*label);
+            }
+            Statement::Break(label) => {
+                let jump = self.jump(*label);
+                self.line(&jump);
+            }
+            Statement::Barrier => self.line("barrier(CLK_LOCAL_MEM_FENCE);"),
+            Statement::Later(_) => unreachable!("the checker refuses it"),
+        }
+    }
+
+    fn branch(&mut self, condition: Operand, then: &Block, otherwise: &Block) {
+        let (condition, number, only) = match then.is_empty() {
+            true => (format!("!{}", self.of.term(condition)), 1, otherwise),
+            false => (self.of.whole(condition), 0, then),
+        };
+        let has_both = number == 0 && !otherwise.is_empty();
+        if let ([Statement::Break(label)], false) = (&only[..], has_both) {
+            let jump = self.jump(*label);
+            return self.line(&format!("if ({condition}) {jump}"));
+        }
+        self.line(&format!("if ({condition}) {{"));
+        self.inner(number, only);
+        if has_both {
+            self.line("} else {");
+            self.inner(1, otherwise);
+        }
+        self.line("}");
+    }
+
+    fn jump(&mut self, label: Label) -> String {
+        match self.loops.last() {
+            Some(&(innermost, _)) if innermost == label => "break;".into(),
+            Some(&(_, last)) if last == Some(label) => "continue;".into(),
+            _ => {
+                self.jumps.insert(label);
+                format!("goto after{};", label.0)
+            }
+        }
+    }
+
+    fn end(&mut self, label: Label) {
+        let line = if self.jumps.contains(&label) { format!("}} after{}:;", label.0) } else { "}".into() };
+        self.line(&line);
+    }
+
+    /// The private side is used a scalar at a time, so that it can stay in registers.
+    fn vector_move(&self, to: &Access, from: &Access, count: usize) -> String {
+        let vector = format!("{}{count}", type_name(to.ty));
+        let lanes = |private: &Access| {
+            let (base, first) = (self.of.base(*private), private.index.as_integer().unwrap_or(0) as usize);
+            Vec::from_iter((first..first + count).map(|lane| format!("{base}[{lane}]")))
+        };
+        if let Item::Pointer(_) = self.of.layout.item(*to) {
+            return format!(
+                "*(global {vector} *)&{} = ({vector})({});",
+                self.of.place(*to),
+                lanes(from).join(", ")
+            );
+        }
+        let copies =
+            String::from_iter(lanes(to).iter().enumerate().map(|(at, lane)| format!(" {lane} = v.s{at:x};")));
+        format!("{{ {vector} v = *(global const {vector} *)&{};{copies} }}", self.of.place(*from))
+    }
+
+    /// The name of the function that combines atomically, which is defined here if the language lacks it.
+    fn atomic(&mut self, to: &Access, op: Binary) -> String {
+        let (ty, verb) = (type_name(to.ty), format!("{op:?}").to_lowercase());
+        let (prefix, word) = if to.ty.size() == 8 { ("atom", "ulong") } else { ("atomic", "uint") };
+        if to.ty.size() == 8 {
+            self.preamble.insert("#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable\n".into());
+        }
+        if to.ty.is_integer() && (to.ty.size() == 4 || op == Binary::Add) {
+            return format!("{prefix}_{verb}");
+        }
+        let space = self.of.qualifier(to.memory.as_memory().unwrap_or_default());
+        let combined = match op {
+            Binary::Add => format!("as_{ty}(old) + value"),
+            _ => format!(
+                "{}{verb}(as_{ty}(old), value)",
+                if matches!(to.ty, Scalar::F32 | Scalar::F64) { "f" } else { "" }
+            ),
+        };
+        let name = format!("{verb}_{space}_{ty}");
+        self.preamble.insert(format!(
+            "void {name}({space} {ty} *to, {ty} value) {{\n    \
+                 {word} old, seen = 0;\n    \
+                 do {{\n        \
+                     old = seen;\n        \
+                     seen = {prefix}_cmpxchg(({space} {word} *)to, old, as_{word}({combined}));\n    \
+                 }} while (seen != old);\n\
+             }}\n"
+        ));
+        name
+    }
+}
+
+/// The line number that ends a failure's message. None of its text is printed.
+fn line_of(failure: &str) -> u32 {
+    failure.rsplit(':').next().and_then(|line| line.parse().ok()).unwrap_or(0)
+}

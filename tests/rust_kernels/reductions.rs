@@ -1,0 +1,78 @@
+//! `Reduce` in registers, in local memory and in the target itself.
+
+use cerium::{Chunk, Max, Min, Reduce, Sum, Tile};
+
+use crate::{agreed, common, random};
+
+#[cerium::task(over(values), kernel)]
+fn summary(
+    values: &[i32],
+    mut sums: Reduce<f32, Sum>,
+    mut least: Reduce<i8, Min>,
+    mut most: Reduce<f64, Max>,
+) {
+    for &value in values {
+        sums[(value & 1) as usize] += value as f32;
+        least[0] = least[0].min(value as i8);
+        most[0] = most[0].max(value.into());
+    }
+}
+
+#[test]
+fn small_targets_are_combined_into_what_they_held() {
+    let Some(scheduler) = common::opencl() else { return };
+    for len in [1, 1000, 20_011] {
+        let values = random(len, |it| it.i32(-100..100));
+        let (least, most) = (scheduler.buffer(vec![i8::MAX]), scheduler.buffer(vec![-1000.0]));
+        let (x, sums) = (scheduler.buffer(values.clone()), scheduler.buffer(vec![0.5, 0.25]));
+        scheduler.spawn(summary(&x, &sums, &least, &most).on(cerium::On::Device)).unwrap();
+        let sum = |parity| values.iter().filter(|&&it| it & 1 == parity).sum::<i32>() as f32;
+        assert_eq!(sums.to_vec().unwrap(), [sum(0) + 0.5, sum(1) + 0.25]);
+        assert_eq!(i32::from(least.read().unwrap()[0]), *values.iter().min().unwrap());
+        assert_eq!(most.read().unwrap()[0], f64::from(*values.iter().max().unwrap()));
+    }
+}
+
+#[cerium::task(over(picture), kernel)]
+fn histograms(
+    picture: Tile<u32>,
+    mut counts: Reduce<u64, Sum>,
+    mut weights: Reduce<f32, Sum>,
+    mut highest: Reduce<u32, Max>,
+) {
+    picture.rows().flat_map(|row| row.iter()).for_each(|&value| {
+        let bin = value as usize % counts.len();
+        counts[bin] += 1;
+        weights[value as usize % 100] += 0.5;
+        highest[value as usize % 100] = highest[value as usize % 100].max(value);
+    });
+}
+
+#[test]
+fn histograms_of_any_size_count_everything() {
+    let Some(scheduler) = common::opencl() else { return };
+    let picture = scheduler.buffer(random(70 * 45, |it| it.u32(..)));
+    // No local memory holds the second.
+    for bins in [256, 1 << 20] {
+        let counts = agreed(&scheduler, &vec![0; bins], |counts, run| {
+            let (weights, highest) = (scheduler.zeros(100).unwrap(), scheduler.zeros(100).unwrap());
+            run(histograms(picture.matrix(70).unwrap(), counts, &weights, &highest));
+            assert_eq!(weights.read().unwrap().iter().sum::<f32>(), 35.0 * 45.0);
+            assert_eq!(highest.read().unwrap().iter().max(), picture.read().unwrap().iter().max());
+        });
+        assert_eq!(counts.iter().sum::<u64>(), 70 * 45);
+    }
+}
+
+#[cerium::task(range(2000), kernel)]
+fn narrow(mut counts: Reduce<u8, Sum>, chunk: Chunk) {
+    for index in chunk.x() {
+        counts[index % 20] = counts[index % 20].wrapping_add(3);
+    }
+}
+
+#[test]
+fn a_target_that_has_no_atomics_is_still_right() {
+    let Some(scheduler) = common::opencl() else { return };
+    assert_eq!(agreed(&scheduler, &[1; 20], |counts, run| run(narrow(counts))), [45; 20]);
+}
