@@ -48,6 +48,17 @@ pub enum ErrorKind {
 /// An error, with its kind, the task that it concerns and its cause. Cheap to clone.
 ///
 /// Its message is complete: it includes that of its [`source`](std::error::Error::source).
+///
+/// ```
+/// # #[cerium::task] fn sum(x: &[i32]) -> i32 { x.iter().sum() }
+/// # let scheduler = cerium::start()?;
+/// let x = scheduler.buffer(vec![1, 2, 3]);
+/// let breaks = cerium::closure("break", (cerium::writes(&x),), |_| Err::<(), _>("no luck".into()));
+/// scheduler.spawn(breaks)?;
+/// let error = scheduler.spawn(sum(&x))?.join().unwrap_err();
+/// assert_eq!((error.kind(), error.root().task()), (cerium::ErrorKind::Skipped, Some("break")));
+/// # Ok::<(), cerium::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Error(Arc<Details>);
 

@@ -21,6 +21,20 @@ use crate::runtime::owner::Owner;
 /// An array that tasks use, with a copy in each memory that has needed one. A clone is the same buffer.
 ///
 /// It may be dropped while tasks still use it, and may outlive its scheduler.
+///
+/// ```
+/// #[cerium::task]
+/// fn double(x: &mut [i32]) {
+///     x.iter_mut().for_each(|x| *x *= 2);
+/// }
+///
+/// let scheduler = cerium::start()?;
+/// let x = scheduler.zeros::<i32>(3)?;
+/// x.write()?[1] = 5;
+/// scheduler.spawn(double(&x))?;
+/// assert_eq!(x.to_vec()?, [0, 10, 0]);
+/// # Ok::<(), cerium::Error>(())
+/// ```
 pub struct Buffer<T> {
     pub(crate) owner: Owner,
     len: usize,
@@ -40,12 +54,27 @@ fn layout_of<T>(len: usize) -> Result<Layout> {
 
 impl Scheduler {
     /// Makes a buffer of these values, without copying them.
+    ///
+    /// ```
+    /// # let scheduler = cerium::start()?;
+    /// let x = scheduler.buffer(vec![1, 2, 3]);
+    /// assert_eq!(x.len(), 3);
+    /// # scheduler.wait_all()?;
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
     pub fn buffer<T: Data>(&self, values: Vec<T>) -> Buffer<T> {
         let len = values.len();
         Buffer::new(self, Storage::from_vec(self.runtime.home(), values), len)
     }
 
     /// Makes a buffer of zeros, which takes memory only where it is used.
+    ///
+    /// ```
+    /// # let scheduler = cerium::start()?;
+    /// let x = scheduler.zeros::<f32>(1 << 20)?;
+    /// assert_eq!(x.read()?[1000], 0.0);
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If no memory could be that large.
@@ -55,6 +84,15 @@ impl Scheduler {
 
     /// Makes a buffer of zeros in memory that a device moves at full speed. This opens the devices.
     /// Where there is none, it is [`zeros`](Self::zeros).
+    ///
+    /// ```
+    /// # #[cerium::task] fn sum(x: &[i32]) -> i32 { x.iter().sum() }
+    /// # let scheduler = cerium::start()?;
+    /// let x = scheduler.pinned::<i32>(3)?;
+    /// x.overwrite()?.copy_from_slice(&[1, 2, 3]);
+    /// assert_eq!(scheduler.spawn(sum(&x))?.join()?, 6);
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If there is not that much pinned memory.
@@ -140,6 +178,15 @@ impl<T: Data> Buffer<T> {
 
     /// Waits for its tasks and returns the values. The last clone of a buffer that was made from a `Vec` gives
     /// that `Vec` back; any other copies.
+    ///
+    /// ```
+    /// # #[cerium::task] fn double(x: &mut [i32]) { x.iter_mut().for_each(|x| *x *= 2); }
+    /// # let scheduler = cerium::start()?;
+    /// let x = scheduler.buffer(vec![1, 2, 3]);
+    /// scheduler.spawn(double(&x))?;
+    /// assert_eq!(x.into_vec()?, [2, 4, 6]);
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`View::read`].

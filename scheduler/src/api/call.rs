@@ -9,8 +9,7 @@ use super::buffer::{Buffer, BufferId};
 use super::handle::Handle;
 use super::tile_view::TileView;
 use super::view::View;
-use crate::data::access::Data;
-use crate::data::access::Mode;
+use crate::data::access::{Data, Mode};
 use crate::data::view::BufferTile;
 use crate::error::Error;
 use crate::graph::call_builder::CallBuilder;
@@ -23,12 +22,30 @@ use crate::worker_id::On;
 pub trait BufferArgument<'a>: sealed::Argument<'a> + Copy {}
 
 /// The target of a reduction: a buffer, a view or a tile. It is sealed.
-pub trait ReductionTarget<'a, T>: sealed::Argument<'a, Element = T> {}
+pub trait ReductionTarget<'a, T>: sealed::Target<'a, T> {}
 
-impl<'a, A: sealed::Argument<'a>> ReductionTarget<'a, A::Element> for A {}
+impl<'a, T: Data, V: Into<View<'a, T>>> ReductionTarget<'a, T> for V {}
+impl<'a, T: Data> ReductionTarget<'a, T> for TileView<'a, T> {}
+
+impl<'a, T: Data, V: Into<View<'a, T>>> sealed::Target<'a, T> for V {
+    fn into_target(self) -> BufferTile<'a, T> {
+        sealed::Argument::into_tile(self.into())
+    }
+}
+
+impl<'a, T: Data> sealed::Target<'a, T> for TileView<'a, T> {
+    fn into_target(self) -> BufferTile<'a, T> {
+        sealed::Argument::into_tile(self)
+    }
+}
 
 pub(super) mod sealed {
     use super::*;
+
+    pub trait Target<'a, T> {
+        #[doc(hidden)]
+        fn into_target(self) -> BufferTile<'a, T>;
+    }
 
     pub trait Argument<'a> {
         type Element: Data;
@@ -49,6 +66,20 @@ impl<'a, 'view: 'a, T: Data> BufferArgument<'a> for TileView<'view, T> {}
 ///
 /// Calling a task's function makes one that is complete. [`Scheduler::call`](crate::Scheduler::call) and
 /// [`Task::call`] make one that takes its arguments in order. A mistake is reported when the call is spawned.
+///
+/// ```
+/// #[cerium::task]
+/// fn shift(n: i32, x: &mut [i32]) {
+///     x.iter_mut().for_each(|x| *x += n);
+/// }
+///
+/// let scheduler = cerium::start()?;
+/// let x = scheduler.buffer(vec![1, 2, 3]);
+/// scheduler.spawn(shift(1, &x).priority(5))?;
+/// scheduler.spawn(scheduler.call("shift").scalar(10).writes(&x))?;
+/// assert_eq!(*x.read()?, [12, 13, 14]);
+/// # Ok::<(), cerium::Error>(())
+/// ```
 #[must_use = "a call does nothing until it is spawned"]
 pub struct Call<'a, R = ()> {
     pub(super) builder: CallBuilder<'a>,
@@ -115,7 +146,7 @@ impl<'a, R> Call<'a, R> {
     /// Gives the next argument: the buffer, view or tile that the task's private copy is combined into.
     /// The copy of a tile has its rows one after another.
     pub fn reduces<T: Data>(self, data: impl ReductionTarget<'a, T>) -> Self {
-        Self::of(self.builder.reduction(data.into_tile()))
+        Self::of(self.builder.reduction(data.into_target()))
     }
 
     /// Gives the next argument: the length of the task's working memory.
@@ -124,6 +155,16 @@ impl<'a, R> Call<'a, R> {
     }
 
     /// Says where it may run.
+    ///
+    /// ```
+    /// # #[cerium::task] fn sum(x: &[i32]) -> i32 { x.iter().sum() }
+    /// # let scheduler = cerium::start()?;
+    /// let x = scheduler.buffer(vec![1, 2, 3]);
+    /// let total = scheduler.spawn(sum(&x).on(cerium::On::Io))?;
+    /// total.wait()?;
+    /// assert_eq!(total.worker().unwrap().kind(), "io");
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
     #[inline]
     pub fn on(mut self, place: On) -> Self {
         self.builder.set_place(place);
@@ -137,6 +178,14 @@ impl<'a, R> Call<'a, R> {
     }
 
     /// Makes it wait for a task, which may have finished. If that task did not succeed, this one is skipped.
+    ///
+    /// ```
+    /// # let scheduler = cerium::start()?;
+    /// let connect = scheduler.spawn(cerium::closure("connect", (), |()| Err::<(), _>("no network".into())))?;
+    /// let send = scheduler.spawn(cerium::closure("send", (), |()| Ok(())).after(&connect))?;
+    /// assert_eq!(send.wait().unwrap_err().root().task(), Some("connect"));
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
     pub fn after<Other>(mut self, task: &'a Handle<Other>) -> Self {
         self.builder.run_after(&task.hold, task.domain);
         self

@@ -140,6 +140,19 @@ tuples! {
 /// A call of a closure, on a CPU or I/O worker. `arguments` is a tuple of [`reads`], [`writes`] and [`overwrites`].
 ///
 /// It costs a few allocations, which a task declared with the macro does not.
+///
+/// ```
+/// # let scheduler = cerium::start()?;
+/// use cerium::{closure, overwrites, reads};
+///
+/// let (x, squares) = (scheduler.buffer(vec![1, 2, 3]), scheduler.zeros::<i32>(3)?);
+/// scheduler.spawn(closure("square", (reads(&x), overwrites(&squares)), |(x, mut squares)| {
+///     squares.iter_mut().zip(x).for_each(|(square, x)| *square = x * x);
+///     Ok(())
+/// }))?;
+/// assert_eq!(*squares.read()?, [1, 4, 9]);
+/// # Ok::<(), cerium::Error>(())
+/// ```
 pub fn closure<'a, A: Arguments<'a>, R: Send + 'static>(
     name: &str,
     arguments: A,

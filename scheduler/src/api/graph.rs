@@ -42,6 +42,22 @@ pub struct Recorder {
 
 impl Scheduler {
     /// Starts recording a graph, to be run many times at less cost than spawning its tasks.
+    ///
+    /// ```
+    /// # #[cerium::task] fn double(x: &mut [i32]) { x.iter_mut().for_each(|x| *x *= 2); }
+    /// # #[cerium::task] fn add(n: i32, x: &mut [i32]) { x.iter_mut().for_each(|x| *x += n); }
+    /// # let scheduler = cerium::start()?;
+    /// let x = scheduler.buffer(vec![1, 2, 3]);
+    /// let mut recorder = scheduler.record();
+    /// recorder.add(double(&x))?;
+    /// recorder.add(add(1, &x))?;
+    /// let graph = recorder.finish()?;
+    /// for _ in 0..2 {
+    ///     scheduler.spawn(graph.run())?;
+    /// }
+    /// assert_eq!(*x.read()?, [7, 11, 15]);
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
     pub fn record(&self) -> Recorder {
         let (runtime, domain) = (self.runtime.clone(), self.runtime.current_domain());
         Recorder {
@@ -146,6 +162,20 @@ impl Graph {
 
     /// Has later runs use `replacement` wherever the recording used `recorded`.
     ///
+    /// ```
+    /// # #[cerium::task] fn double(x: &mut [i32]) { x.iter_mut().for_each(|x| *x *= 2); }
+    /// # let scheduler = cerium::start()?;
+    /// let x = scheduler.buffer(vec![1, 2, 3]);
+    /// let mut recorder = scheduler.record();
+    /// recorder.add(double(&x))?;
+    /// let mut graph = recorder.finish()?;
+    /// let other = scheduler.buffer(vec![5, 6, 7]);
+    /// graph.bind(&x, &other)?;
+    /// scheduler.spawn(graph.run())?;
+    /// assert_eq!((x.to_vec()?, other.to_vec()?), (vec![1, 2, 3], vec![10, 12, 14]));
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the recording did not use that buffer, or the lengths differ.
     pub fn bind<T: Data>(&mut self, recorded: &Buffer<T>, replacement: &Buffer<T>) -> Result<()> {
@@ -164,6 +194,19 @@ impl Graph {
     }
 
     /// Gives the scalar called `parameter` of one step this value in later runs.
+    ///
+    /// ```
+    /// # #[cerium::task] fn add(n: i32, x: &mut [i32]) { x.iter_mut().for_each(|x| *x += n); }
+    /// # let scheduler = cerium::start()?;
+    /// let x = scheduler.buffer(vec![1, 2, 3]);
+    /// let mut recorder = scheduler.record();
+    /// let step = recorder.add(add(1, &x))?;
+    /// let mut graph = recorder.finish()?;
+    /// graph.set(step, "n", 100)?;
+    /// scheduler.spawn(graph.run())?;
+    /// assert_eq!(*x.read()?, [101, 102, 103]);
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the step has no such scalar, or the task's checks refuse the value.

@@ -18,6 +18,15 @@ pub struct WriteGuard<'a, T>(ThreadGrant<'a>, View<'a, T>);
 impl<'a, T: Data> View<'a, T> {
     /// Waits for the tasks that write it, and fetches it from wherever it is.
     ///
+    /// ```
+    /// # #[cerium::task] fn double(x: &mut [i32]) { x.iter_mut().for_each(|x| *x *= 2); }
+    /// # let scheduler = cerium::start()?;
+    /// let x = scheduler.buffer(vec![1, 2, 3]);
+    /// scheduler.spawn(double(&x))?;
+    /// assert_eq!(*x.slice(1..)?.read()?, [4, 6]);
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If a failure left it invalid, if the wait needs a guard that this thread holds, or if this is a task
     /// and the buffer is not its own.
@@ -26,6 +35,14 @@ impl<'a, T: Data> View<'a, T> {
     }
 
     /// Waits for all the tasks that use it, and fetches it to be changed.
+    ///
+    /// ```
+    /// # let scheduler = cerium::start()?;
+    /// let x = scheduler.buffer(vec![1, 2, 3]);
+    /// x.write()?.reverse();
+    /// assert_eq!(*x.read()?, [3, 2, 1]);
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`read`](Self::read), or if the memory is borrowed for reading.

@@ -25,6 +25,21 @@ use crate::worker_id::WorkerId;
 /// A task that was submitted, and then its result. Dropping the handle does not stop the task.
 ///
 /// It is a [`Future`] on any executor.
+///
+/// ```
+/// #[cerium::task]
+/// fn sum(x: &[i32]) -> i32 {
+///     x.iter().sum()
+/// }
+///
+/// let scheduler = cerium::start()?;
+/// let x = scheduler.buffer(vec![1, 2, 3]);
+/// let total = scheduler.spawn(sum(&x))?;
+/// total.wait()?;
+/// assert!(total.is_finished());
+/// assert_eq!(total.join()?, 6);
+/// # Ok::<(), cerium::Error>(())
+/// ```
 pub struct Handle<R = ()> {
     pub(super) hold: Hold,
     pub(super) domain: u64,
@@ -63,6 +78,18 @@ impl<R> Handle<R> {
     }
 
     /// Like [`wait`](Self::wait), but gives `false` if the task has not finished in time.
+    ///
+    /// ```
+    /// # #[cerium::task] fn double(x: &mut [i32]) { x.iter_mut().for_each(|x| *x *= 2); }
+    /// # let scheduler = cerium::start()?;
+    /// let x = scheduler.buffer(vec![1, 2, 3]);
+    /// let guard = x.read()?;
+    /// let task = scheduler.spawn(double(&x))?;
+    /// assert!(!task.wait_timeout(std::time::Duration::from_millis(1))?);
+    /// drop(guard);
+    /// task.wait()?;
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
     pub fn wait_timeout(&self, timeout: Duration) -> Result<bool> {
         let finished =
             wait_for(&Finished(self), Instant::now().checked_add(timeout), self.devices.as_deref())?;
@@ -71,6 +98,18 @@ impl<R> Handle<R> {
 
     /// Has the task skipped, in its turn, if it has not started. A running body can ask
     /// [`is_cancelled`](crate::is_cancelled).
+    ///
+    /// ```
+    /// # #[cerium::task] fn sum(x: &[i32]) -> i32 { x.iter().sum() }
+    /// # let scheduler = cerium::start()?;
+    /// let x = scheduler.buffer(vec![1, 2, 3]);
+    /// let guard = x.write()?;
+    /// let total = scheduler.spawn(sum(&x))?;
+    /// total.cancel();
+    /// drop(guard);
+    /// assert_eq!(total.join().unwrap_err().kind(), cerium::ErrorKind::Cancelled);
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
     pub fn cancel(&self) {
         self.hold.cancel();
     }

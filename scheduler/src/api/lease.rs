@@ -23,6 +23,21 @@ impl<T: Data> View<'_, T> {
     /// on whichever thread made that so, perhaps this one, and must not block. [`wait_all`](crate::Scheduler::wait_all)
     /// and shutdown wait for the lease to be dropped.
     ///
+    /// ```
+    /// # #[cerium::task] fn sum(x: &[i32]) -> i32 { x.iter().sum() }
+    /// # let scheduler = cerium::start()?;
+    /// let x = scheduler.buffer(vec![1, 2, 3]);
+    /// let (send, receive) = std::sync::mpsc::channel();
+    /// x.view().lease(cerium::Mode::Write, move |lease| send.send(lease).unwrap())?;
+    /// let total = scheduler.spawn(sum(&x))?; // waits for the lease
+    ///
+    /// let mut lease = receive.recv().unwrap()?;
+    /// lease.get_mut().unwrap()[0] = 10;
+    /// drop(lease);
+    /// assert_eq!(total.join()?, 15);
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the memory is borrowed, the scheduler is shut down, or the buffer is not this task's to use.
     pub fn lease(&self, mode: Mode, granted: impl FnOnce(Result<Lease<T>>) + Send + 'static) -> Result<()> {

@@ -8,6 +8,19 @@ use parking_lot::Mutex;
 use super::scheduler::{Scheduler, current_worker};
 
 /// A value for each CPU worker, made when it is first needed. Give it to tasks as a host value.
+///
+/// ```
+/// # let scheduler = cerium::start()?;
+/// #[cerium::task]
+/// fn count(calls: &cerium::PerWorker<u32>) {
+///     calls.with(|calls| *calls += 1);
+/// }
+///
+/// let calls = std::sync::Arc::new(cerium::PerWorker::new(&scheduler, || 0));
+/// scheduler.spawn_all((0..100).map(|_| count(calls.clone())))?.wait()?;
+/// assert_eq!(calls.take_all().iter().sum::<u32>(), 100);
+/// # Ok::<(), cerium::Error>(())
+/// ```
 pub struct PerWorker<T> {
     /// One for each CPU worker, and one that all other threads share.
     values: Box<[CachePadded<Mutex<Vec<T>>>]>,

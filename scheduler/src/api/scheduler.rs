@@ -31,6 +31,20 @@ use crate::worker_id::{On, WorkerId};
 ///
 /// A clone is the same scheduler, and any thread may use it. Dropping the last clone shuts it down.
 /// Used inside one of its tasks, it spawns and waits for that task's children.
+///
+/// ```
+/// #[cerium::task]
+/// fn double(x: &mut [i32]) {
+///     x.iter_mut().for_each(|x| *x *= 2);
+/// }
+///
+/// let scheduler = cerium::start()?;
+/// let x = scheduler.buffer(vec![1, 2, 3]);
+/// scheduler.spawn(double(&x))?;
+/// scheduler.spawn(double(&x))?; // waits for the first
+/// assert_eq!(*x.read()?, [4, 8, 12]);
+/// # Ok::<(), cerium::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Scheduler {
     pub(crate) runtime: Arc<Runtime>,
@@ -58,6 +72,19 @@ impl Scheduler {
     /// At the limit on unfinished tasks this waits for room, except on a worker. It also waits while too many buffers
     /// that were filled and dropped are kept for their tasks. A thread that holds a guard never waits.
     ///
+    /// ```
+    /// #[cerium::task]
+    /// fn sum(x: &[i32]) -> i32 {
+    ///     x.iter().sum()
+    /// }
+    ///
+    /// let scheduler = cerium::start()?;
+    /// let x = scheduler.buffer(vec![1, 2, 3]);
+    /// let total = scheduler.spawn(sum(&x))?;
+    /// assert_eq!(total.join()?, 6);
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If an argument is wrong, overlaps one that is written or is refused by the task's checks; if no worker can
     /// run it; or if the scheduler is shut down. Nothing is submitted then.
@@ -69,19 +96,52 @@ impl Scheduler {
     /// Like [`spawn`](Self::spawn), but never blocks. If devices have yet to be opened, it is the handle that
     /// says when none can run the task.
     ///
+    /// ```
+    /// # #[cerium::task] fn double(x: &mut [i32]) { x.iter_mut().for_each(|x| *x *= 2); }
+    /// let scheduler = cerium::builder().task_limit(1).start()?;
+    /// let x = scheduler.buffer(vec![1, 2, 3]);
+    /// let guard = x.write()?; // keeps the first task waiting
+    /// scheduler.try_spawn(double(&x))?;
+    /// let error = scheduler.try_spawn(double(&x)).unwrap_err();
+    /// assert_eq!(error.kind(), cerium::ErrorKind::Full);
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
+    ///
     /// # Errors
-    /// Also [`ErrorKind::Full`], at the limit.
+    /// Also [`Full`](crate::ErrorKind::Full), at the limit.
     pub fn try_spawn<R>(&self, call: Call<'_, R>) -> Result<Handle<R>> {
         Handle::submit(&self.runtime, call.builder.finish()?, Admission::Refuse)
     }
 
     /// Like [`try_spawn`](Self::try_spawn), but awaits room. Each waiting future may then pass the limit by its task.
+    ///
+    /// ```
+    /// # #[cerium::task] fn sum(x: &[i32]) -> i32 { x.iter().sum() }
+    /// # let scheduler = cerium::start()?;
+    /// async fn total(scheduler: &cerium::Scheduler, values: Vec<i32>) -> cerium::Result<i32> {
+    ///     let x = scheduler.buffer(values);
+    ///     scheduler.spawn_async(sum(&x)).await?.await
+    /// }
+    /// # let executor = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    /// # assert_eq!(executor.block_on(total(&scheduler, vec![1, 2]))?, 3);
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
     pub async fn spawn_async<R>(&self, call: Call<'_, R>) -> Result<Handle<R>> {
         self.runtime.room().await;
         Handle::submit(&self.runtime, call.builder.finish()?, Admission::Exempt)
     }
 
     /// Tells whether [`spawn`](Self::spawn) would accept a call, and submits nothing.
+    ///
+    /// ```
+    /// # #[cerium::task] fn double(x: &mut [i32]) { x.iter_mut().for_each(|x| *x *= 2); }
+    /// # let scheduler = cerium::start()?;
+    /// let x = scheduler.buffer(vec![1, 2, 3]);
+    /// assert!(scheduler.check(&double(&x)).is_ok());
+    /// assert!(scheduler.check(&double(&x).scalar(1)).is_err()); // one argument too many
+    /// # scheduler.wait_all()?;
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
     ///
     /// # Errors
     /// What `spawn` would refuse it for.
@@ -94,6 +154,15 @@ impl Scheduler {
     /// Submits a task array: the calls in order, with one handle that waits for, or cancels, them all.
     /// It fails with the first of them that does.
     ///
+    /// ```
+    /// # #[cerium::task] fn double(x: &mut [i32]) { x.iter_mut().for_each(|x| *x *= 2); }
+    /// # let scheduler = cerium::start()?;
+    /// let x = scheduler.buffer(vec![1, 2, 3]);
+    /// scheduler.spawn_all(x.chunks(1)?.map(|part| double(part)))?.wait()?;
+    /// assert_eq!(*x.read()?, [2, 4, 6]);
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As [`spawn`](Self::spawn). The calls before the one that is refused stay submitted.
     pub fn spawn_all<'a, R>(&self, calls: impl IntoIterator<Item = Call<'a, R>>) -> Result<Handle> {
@@ -103,6 +172,16 @@ impl Scheduler {
 
     /// Runs `continuation` on a CPU worker with the result of `task`, whatever that is. What it spawns is submitted
     /// as if by the program at that moment, and [`wait_all`](Self::wait_all) waits for that too.
+    ///
+    /// ```
+    /// # #[cerium::task] fn sum(x: &[i32]) -> i32 { x.iter().sum() }
+    /// # let scheduler = cerium::start()?;
+    /// let x = scheduler.buffer(vec![1, 2, 3]);
+    /// let total = scheduler.spawn(sum(&x))?;
+    /// let text = scheduler.then(total, |_, total| Ok(format!("{} in all", total?)))?;
+    /// assert_eq!(text.join()?, "6 in all");
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`spawn`](Self::spawn).
@@ -126,6 +205,16 @@ impl Scheduler {
     /// Moves data to where it will be read, once the tasks that write it have finished: to the host for [`On::Cpu`].
     /// Data that a device has no room for is left where it is.
     ///
+    /// ```
+    /// # #[cerium::task] fn double(x: &mut [i32]) { x.iter_mut().for_each(|x| *x *= 2); }
+    /// # let scheduler = cerium::start()?;
+    /// let x = scheduler.buffer(vec![1, 2, 3]);
+    /// scheduler.spawn(double(&x))?;
+    /// scheduler.prefetch(&x, cerium::On::Cpu)?; // the download overlaps what the program does next
+    /// assert_eq!(*x.read()?, [2, 4, 6]);
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As [`spawn`](Self::spawn).
     pub fn prefetch<'a, A: BufferArgument<'a>>(&self, data: A, to: On) -> Result<Handle> {
@@ -137,6 +226,14 @@ impl Scheduler {
 
     /// Waits until no task is unfinished. Inside a task, it waits for that task's children.
     ///
+    /// ```
+    /// # let scheduler = cerium::start()?;
+    /// scheduler.spawn(cerium::closure("parse", (), |()| Ok("one".parse::<i32>()?)))?;
+    /// assert_eq!(scheduler.wait_all().unwrap_err().task(), Some("parse"));
+    /// scheduler.wait_all()?; // a failure is reported once
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// The failures that nobody has looked at, once: the first few, and a count. Or that tasks wait for a guard
     /// that this thread holds.
@@ -146,6 +243,17 @@ impl Scheduler {
 
     /// Refuses new tasks, waits for the others, writes back what lives only on devices, and ends the threads.
     /// Buffers can still be read and written afterwards.
+    ///
+    /// ```
+    /// # #[cerium::task] fn double(x: &mut [i32]) { x.iter_mut().for_each(|x| *x *= 2); }
+    /// # let scheduler = cerium::start()?;
+    /// let x = scheduler.buffer(vec![1, 2, 3]);
+    /// scheduler.spawn(double(&x))?;
+    /// scheduler.shutdown()?;
+    /// assert_eq!(*x.read()?, [2, 4, 6]);
+    /// assert!(scheduler.spawn(double(&x)).is_err());
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`wait_all`](Self::wait_all). From a task, or behind this thread's guard, it does nothing but say so.
@@ -181,6 +289,21 @@ impl Scheduler {
 
     /// Lets this scheduler find a task that was built at run time.
     ///
+    /// ```
+    /// # let scheduler = cerium::start()?;
+    /// use cerium::{Mode, Parameter, Task};
+    ///
+    /// let negate = Task::builder("negate").parameter(Parameter::slice::<i32>("x", Mode::Write)).cpu(|args| {
+    ///     args.slice_mut::<i32>(0).iter_mut().for_each(|x| *x = -*x);
+    ///     Ok(())
+    /// });
+    /// scheduler.register(negate.build()?)?;
+    /// let x = scheduler.buffer(vec![1, 2, 3]);
+    /// scheduler.spawn(scheduler.call("negate").writes(&x))?;
+    /// assert_eq!(*x.read()?, [-1, -2, -3]);
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If another has its qualified name or its number.
     pub fn register(&self, task: Task) -> Result<()> {
@@ -204,6 +327,15 @@ impl Scheduler {
 
     /// A copy of what has happened so far.
     ///
+    /// ```
+    /// # #[cerium::task] fn double(x: &mut [i32]) { x.iter_mut().for_each(|x| *x *= 2); }
+    /// let scheduler = cerium::builder().trace(true).start()?;
+    /// let x = scheduler.buffer(vec![1, 2, 3]);
+    /// scheduler.spawn(double(&x))?.wait()?;
+    /// assert_eq!(scheduler.trace()?.statistics().tasks[0].name, "double");
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the scheduler was not started with tracing on.
     pub fn trace(&self) -> Result<Trace> {
@@ -214,6 +346,17 @@ impl Scheduler {
     }
 
     /// The unfinished tasks, in the order of submission, each with what it waits for.
+    ///
+    /// ```
+    /// # #[cerium::task] fn double(x: &mut [i32]) { x.iter_mut().for_each(|x| *x *= 2); }
+    /// let scheduler = cerium::builder().trace(true).start()?;
+    /// let x = scheduler.buffer(vec![1, 2, 3]);
+    /// let guard = x.read()?;
+    /// scheduler.spawn(double(&x))?;
+    /// let waiting = scheduler.unfinished()?.pop().unwrap();
+    /// assert_eq!((&*waiting.name, &*waiting.waits_for[0].1), ("double", "host access"));
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the scheduler was not started with tracing on.
@@ -234,6 +377,19 @@ impl fmt::Debug for Scheduler {
 }
 
 /// Whether the task that is running on this thread, or one that it descends from, has been cancelled.
+///
+/// ```
+/// # let scheduler = cerium::start()?;
+/// let search = scheduler.spawn(cerium::closure("search", (), |()| {
+///     while !cerium::is_cancelled() {
+///         std::thread::yield_now();
+///     }
+///     Ok(())
+/// }))?;
+/// search.cancel();
+/// scheduler.wait_all()?;
+/// # Ok::<(), cerium::Error>(())
+/// ```
 pub fn is_cancelled() -> bool {
     let is_cancelled = |task: NodeRef<'_>| task.is_cancelled() || task.ancestors().any(NodeRef::is_cancelled);
     WorkerContext::with_current(|worker| {

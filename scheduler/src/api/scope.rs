@@ -18,15 +18,14 @@ use super::scheduler::Scheduler;
 use super::tile_view::TileView;
 use super::view::View;
 use crate::data::access::{Data, Mode};
-use crate::data::storage::Storage;
+use crate::data::storage::{MemoryInUse, Storage};
 use crate::data::view::BufferSlice;
 use crate::error::{BoxError, Result, contain};
 use crate::graph::action::Action;
 use crate::graph::scope_failures::ScopeFailures;
-use crate::graph::wait_graph::Need;
 use crate::runtime::Runtime;
 use crate::runtime::owner::Owner;
-use crate::runtime::wait::as_waiter;
+use crate::runtime::wait::revoke_as_waiter;
 use crate::task::args::Args;
 use crate::task::tile::{Rows, Tile, TileMut};
 
@@ -61,10 +60,9 @@ impl<F: Send> ClosureShare<F> {
 
 impl<F: Send> Drop for ClosureShare<F> {
     fn drop(&mut self) {
-        // The scope cannot end while the token is entered, and once it is revoked the scope drops the body.
-        if self.token.begin_use() {
+        // The scope cannot end while the token is in use, and once it is revoked the scope drops the body.
+        if let Some(_in_use) = MemoryInUse::begin([&*self.token]) {
             let _ = contain(|| self.body.expire());
-            self.token.end_use();
         }
     }
 }
@@ -83,6 +81,15 @@ pub struct Scope<'scope, 'env: 'scope> {
 impl Scheduler {
     /// Runs `work`, whose tasks may use the program's own memory without a copy. It returns, or goes on with a
     /// panic, only when those tasks have finished and their results are in that memory.
+    ///
+    /// ```
+    /// # #[cerium::task] fn double(x: &mut [i32]) { x.iter_mut().for_each(|x| *x *= 2); }
+    /// # let scheduler = cerium::start()?;
+    /// let mut values = [1, 2, 3];
+    /// scheduler.scope(|scope| scheduler.spawn(double(scope.borrow_mut(&mut values))))?;
+    /// assert_eq!(values, [2, 4, 6]);
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
     ///
     /// # Errors
     /// What `work` returns, or else the failure of a closure whose handle was dropped unread, or the one that left
@@ -137,6 +144,16 @@ impl<'scope> Scope<'scope, '_> {
 
     /// Like [`closure`](fn@crate::closure), for a closure that borrows. If it does not succeed and its handle is
     /// dropped unread, the scope fails.
+    ///
+    /// ```
+    /// # let scheduler = cerium::start()?;
+    /// let text = String::from("borrowed, not copied");
+    /// let words = scheduler.scope(|scope| {
+    ///     scheduler.spawn(scope.closure("count", (), |()| Ok(text.split(' ').count())))?.join()
+    /// })?;
+    /// assert_eq!(words, 3);
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
     pub fn closure<'a, A: Arguments<'a>, R: Send + 'static>(
         &'scope self,
         name: &str,
@@ -149,7 +166,7 @@ impl<'scope> Scope<'scope, '_> {
         type Body<'b, R> = Box<dyn FnOnce(&Args<'_>) -> Result<R, BoxError> + Send + 'b>;
         let run: fn(_, &Args<'_>) -> _ = closure::call_with::<A, R, _>;
         let body: Body<'scope, R> = Box::new(move |args| run(body, args));
-        // SAFETY: it runs, or is dropped early, only between entering and leaving the token, which `end` revokes before it drops
+        // SAFETY: it runs, or is dropped early, only while the token is in use, which `end` revokes before it drops
         // whatever is left of the body.
         let body = unsafe { std::mem::transmute::<Body<'scope, R>, Body<'static, R>>(body) };
         let slot = Arc::new(Mutex::new(Some(body)));
@@ -235,8 +252,7 @@ impl<'scope> Scope<'scope, '_> {
             if settled.is_ok() {
                 owner.revoke();
             } else {
-                // A running task that is part of the same cycle must be able to find it too, or it would never end.
-                as_waiter(Need::Node(settling.hold.id().dependency()), false, |_| owner.revoke());
+                revoke_as_waiter(owner, settling.hold.id());
             }
             let valid = owner.poison_in(owner.region()).map_or(Ok(()), |failure| Err(failure.observe()));
             outcome = outcome.and(settled).and(valid);

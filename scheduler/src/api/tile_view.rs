@@ -11,6 +11,21 @@ use crate::error::{Error, Result};
 use crate::runtime::grant::ThreadGrant;
 
 /// A rectangle of a buffer that is seen as a matrix. Tasks on tiles that do not overlap run in parallel.
+///
+/// ```
+/// # let scheduler = cerium::start()?;
+/// #[cerium::task]
+/// fn fill(value: u8, mut tile: cerium::TileOut<u8>) {
+///     tile.rows_mut().for_each(|row| row.fill(value));
+/// }
+///
+/// let picture = scheduler.zeros(4 * 2)?;
+/// for (tile, value) in picture.matrix(4)?.tiles(2, 2)?.zip(1..) {
+///     scheduler.spawn(fill(value, tile))?;
+/// }
+/// assert_eq!(*picture.read()?, [1, 1, 2, 2, 1, 1, 2, 2]);
+/// # Ok::<(), cerium::Error>(())
+/// ```
 pub struct TileView<'a, T> {
     /// From the matrix's first element to its last.
     matrix: View<'a, T>,
@@ -97,6 +112,14 @@ impl<'a, T: Data> TileView<'a, T> {
     }
 
     /// It with this many more columns and rows on each side, as far as the matrix goes.
+    ///
+    /// ```
+    /// # let scheduler = cerium::start()?;
+    /// let grid = scheduler.zeros::<f32>(8 * 8)?;
+    /// let corner = grid.matrix(8)?.tile(0..4, 4..8)?.halo(1, 1);
+    /// assert_eq!((corner.origin(), corner.width(), corner.height()), ([0, 3], 5, 5));
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
     #[must_use]
     pub fn halo(&self, columns: usize, rows: usize) -> Self {
         let halo = [columns, rows].map(|reach| reach.try_into().unwrap_or(u32::MAX));

@@ -14,6 +14,17 @@ use crate::graph::throttle::Admission;
 use crate::runtime::Runtime;
 
 /// Consecutive elements of a buffer. Tasks on views that do not overlap run in parallel.
+///
+/// ```
+/// # #[cerium::task] fn double(x: &mut [i32]) { x.iter_mut().for_each(|x| *x *= 2); }
+/// # #[cerium::task] fn add(n: i32, x: &mut [i32]) { x.iter_mut().for_each(|x| *x += n); }
+/// # let scheduler = cerium::start()?;
+/// let x = scheduler.buffer(vec![1, 2, 3]);
+/// scheduler.spawn(double(x.slice(..1)?))?;
+/// scheduler.spawn(add(10, x.slice(1..)?))?; // runs beside the first
+/// assert_eq!(*x.read()?, [2, 12, 13]);
+/// # Ok::<(), cerium::Error>(())
+/// ```
 pub struct View<'a, T> {
     pub(super) slice: BufferSlice<'a, T>,
     pub(super) runtime: &'a Runtime,
@@ -67,6 +78,14 @@ impl<'a, T: Data> View<'a, T> {
 
     /// Its parts of `len` elements. The last may be shorter.
     ///
+    /// ```
+    /// # let scheduler = cerium::start()?;
+    /// let x = scheduler.buffer(vec![1, 2, 3]);
+    /// let lengths: Vec<usize> = x.chunks(2)?.map(|part| part.len()).collect();
+    /// assert_eq!(lengths, [2, 1]);
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If `len` is 0.
     pub fn chunks(&self, len: usize) -> Result<impl ExactSizeIterator<Item = Self> + Clone + use<'a, T>> {
@@ -90,6 +109,16 @@ impl<'a, T: Data> View<'a, T> {
     }
 
     /// Copies it in a task, without blocking, even at the limit on tasks.
+    ///
+    /// ```
+    /// # #[cerium::task] fn double(x: &mut [i32]) { x.iter_mut().for_each(|x| *x *= 2); }
+    /// # let scheduler = cerium::start()?;
+    /// let x = scheduler.buffer(vec![1, 2, 3]);
+    /// let before = x.to_vec_async()?;
+    /// scheduler.spawn(double(&x))?;
+    /// assert_eq!(before.join()?, [1, 2, 3]);
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the scheduler is shut down, or the buffer is not this task's to use.
@@ -117,7 +146,7 @@ macro_rules! slices_are_arguments {
     )*};
 }
 
-slices_are_arguments!(View<'view, T>, &View<'view, T>, &'view Buffer<T>);
+slices_are_arguments!(View<'view, T>, &'view Buffer<T>);
 
 impl<'a, T: Data> From<&'a Buffer<T>> for View<'a, T> {
     #[inline]

@@ -232,19 +232,6 @@ impl Storage {
         Ok(())
     }
 
-    /// Begins to touch the host copy. False if that was borrowed, and its scope has ended.
-    pub fn begin_use(&self) -> bool {
-        let add_one = |borrowers| (borrowers & REVOKED == 0).then_some(borrowers + 1);
-        !self.has(flags::BORROWED) || self.borrowers.fetch_update(Acquire, Relaxed, add_one).is_ok()
-    }
-
-    /// Once after each [`begin_use`](Self::begin_use) that succeeded.
-    pub fn end_use(&self) {
-        if self.has(flags::BORROWED) {
-            self.borrowers.fetch_sub(1, Release);
-        }
-    }
-
     /// Returns once nothing touches the borrowed memory, or ever will.
     pub fn revoke(&self) {
         self.borrowers.fetch_or(REVOKED, Relaxed);
@@ -322,6 +309,32 @@ impl Storage {
     #[inline]
     pub fn prefetch_to_run(&self) {
         prefetch::for_reading(&raw const self.host);
+    }
+}
+
+/// The right to touch the host copies of some storages. A scope that lent one does not end until this is dropped.
+#[derive(Default)]
+pub(crate) struct MemoryInUse(Vec<Arc<Storage>>);
+
+impl MemoryInUse {
+    /// `None` if one was borrowed by a scope that has ended.
+    pub fn begin<'a>(storages: impl IntoIterator<Item = &'a Storage>) -> Option<Self> {
+        let mut in_use = Self::default();
+        for storage in storages.into_iter().filter(|storage| storage.has(flags::BORROWED)) {
+            let add_one = |borrowers| (borrowers & REVOKED == 0).then_some(borrowers + 1);
+            storage.borrowers.fetch_update(Acquire, Relaxed, add_one).ok()?;
+            in_use.0.push(storage.share());
+        }
+        Some(in_use)
+    }
+}
+
+impl Drop for MemoryInUse {
+    #[inline]
+    fn drop(&mut self) {
+        for storage in &self.0 {
+            storage.borrowers.fetch_sub(1, Release);
+        }
     }
 }
 

@@ -74,7 +74,7 @@ impl<'a, T> BufferSlice<'a, T> {
     pub(crate) fn tile(self, stride: usize, origin: [u32; 2], size: [u32; 2]) -> BufferTile<'a, T> {
         let ([x, y], [width, height]) = (origin.map(|at| at as usize), size.map(|side| side as usize));
         let start = y * stride + x;
-        let is_empty = width == 0 || height == 0;
+        let is_empty = width == 0 || height == 0 || size_of::<T>() == 0;
         assert!(
             is_empty || x + width <= stride.max(width) && start + (height - 1) * stride + width <= self.len
         );

@@ -242,7 +242,7 @@ impl OpenDevices {
         let Some(mut reasons) = obstacles else { return Ok(()) };
         reasons.extend(self.problems.iter().cloned());
         if reasons.is_empty() {
-            reasons.push("the scheduler was started without any".into());
+            reasons.push("the scheduler was started without any: its `Builder` chooses them".into());
         }
         let what = format_args!("has no device to run on: {}", reasons.join("; "));
         Err(Error::of_task(ErrorKind::NoWorker, node.body().name(), what))

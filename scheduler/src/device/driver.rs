@@ -36,6 +36,10 @@ const TRIM_AFTER: Duration = Duration::from_secs(2);
 /// A task's priority and the number of its arrival, which give the order of starting.
 type Turn = (Reverse<i8>, u64);
 
+fn awaits_same_build(job: &Ready, other: &Ready) -> bool {
+    job.booking().zip(other.booking()).is_some_and(|(job, other)| job.awaits_same_build_as(other))
+}
+
 pub(crate) struct Driver {
     pub(super) client: Arc<dyn DriverClient>,
     pub(super) index: usize,
@@ -268,6 +272,11 @@ impl Driver {
         let mut progressed = false;
         while self.in_flight.len() < MOST_IN_FLIGHT && !self.is_full {
             let Some((turn, mut job)) = self.waiting.pop_first() else { break };
+            // Trying it would take memory, and perhaps evict data, for nothing.
+            if self.building.iter().rev().any(|(_, other)| awaits_same_build(&job, other)) {
+                self.building.push((turn, job));
+                continue;
+            }
             let why = match self.start(&job, false) {
                 Ok(commands) => {
                     self.in_flight.push_back(InFlight::new(job, false, commands));

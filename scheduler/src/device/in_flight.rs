@@ -16,6 +16,7 @@ use super::launch::Obstacle;
 use super::queues::Command;
 use crate::data::dma::Fault;
 use crate::data::region::Region;
+use crate::data::storage::MemoryInUse;
 use crate::error::Result;
 use crate::failure::Failure;
 use crate::graph::node::ready::Ready;
@@ -29,6 +30,7 @@ const MOST_SUCCESSORS: usize = 16;
 /// What has been queued for one task.
 #[derive(Default)]
 pub(super) struct Commands {
+    pub in_use: MemoryInUse,
     pub is_launched: bool,
     pub pinned: SmallVec<[BlockId; 6]>,
     /// What the commands make valid in each block.
@@ -200,7 +202,7 @@ impl Driver {
         for &id in &commands.pinned {
             self.cache.unpin(id);
         }
-        job.end_use();
+        drop(commands.in_use);
         self.status.load.fetch_sub(1, Relaxed);
         let job = match &why {
             GiveBack::Finished(failure) => {

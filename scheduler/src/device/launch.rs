@@ -13,6 +13,7 @@ use super::types::{ExtraMemory, Launch};
 use crate::data::access::{Access, Mode};
 use crate::data::coherence::WriteBack;
 use crate::data::dma::{Area, Block, Fault};
+use crate::data::storage::MemoryInUse;
 use crate::error::{Error, ErrorKind, Result, contain};
 use crate::events::Span;
 use crate::failure::Failure;
@@ -45,6 +46,7 @@ pub(super) enum Obstacle {
 /// The memory of a task that is being started.
 #[derive(Default)]
 struct Reservation<'a> {
+    in_use: MemoryInUse,
     pinned: SmallVec<[BlockId; 6]>,
     /// For each access that is not empty.
     blocks: SmallVec<[(Access<'a>, BlockId); 4]>,
@@ -68,7 +70,11 @@ impl Driver {
                 return Err(if is_lost { Obstacle::Lost } else { obstacle });
             }
         };
-        let mut commands = Commands { pinned: std::mem::take(&mut reserved.pinned), ..Commands::default() };
+        let mut commands = Commands {
+            in_use: std::mem::take(&mut reserved.in_use),
+            pinned: std::mem::take(&mut reserved.pinned),
+            ..Commands::default()
+        };
         let outcome = self.queue(job, &mut commands, &reserved, range);
         self.notice_loss(&outcome);
         if outcome.is_err() {
@@ -123,7 +129,8 @@ impl Driver {
         if let Some(failure) = invalid_input() {
             return Err(Obstacle::Skip(failure));
         }
-        job.begin_use().map(|()| range).map_err(Obstacle::Fail)
+        reserved.in_use = job.begin_use().map_err(Obstacle::Fail)?;
+        Ok(range)
     }
 
     /// If `generous`, a block may be larger than its access.

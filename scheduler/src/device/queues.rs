@@ -9,6 +9,7 @@ use super::contract::Worker;
 use super::message::WriteBackWaiter;
 use crate::data::dma::{Fault, Progress, Tag};
 use crate::data::region::Region;
+use crate::data::storage::MemoryInUse;
 use crate::error::{Result, contain};
 use crate::events::Span;
 use crate::placement::timer::Ended;
@@ -32,6 +33,7 @@ pub(super) struct Command {
 pub(super) struct Store {
     pub block: BlockId,
     pub piece: Region,
+    pub _in_use: MemoryInUse,
     pub waiters: Vec<Arc<WriteBackWaiter>>,
 }
 

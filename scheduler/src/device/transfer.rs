@@ -15,7 +15,7 @@ use crate::data::access::Access;
 use crate::data::coherence::{Copies, DeviceCopy, HostCopy};
 use crate::data::dma::{Area, Block, Fault, HostArea, Tag};
 use crate::data::region::Region;
-use crate::data::storage::Storage;
+use crate::data::storage::{MemoryInUse, Storage};
 use crate::data::usage::Direction;
 use crate::error::Result;
 use crate::events::Span;
@@ -226,13 +226,13 @@ impl Driver {
         drop(coherence);
         for (piece, block) in stale.0 {
             for (piece, [from]) in self.areas(piece, [block]) {
-                if !storage.begin_use() {
+                let Some(_in_use) = MemoryInUse::begin([storage]) else {
                     // Its scope has ended, so nothing can read it.
                     storage.coherence().update(storage, piece, |_, copies| *copies = Copies::default());
                     continue;
-                }
+                };
                 self.cache.pin(block);
-                let store = Store { block, piece, waiters: Vec::from_iter(waiter.cloned()) };
+                let store = Store { block, piece, _in_use, waiters: Vec::from_iter(waiter.cloned()) };
                 let span = Span::new(
                     || tracing::trace_span!("transfer", direction = "download", bytes = piece.bytes(), worker = %self.info.id),
                 );
@@ -258,7 +258,6 @@ impl Driver {
         if let Content::Data(storage, _) = &self.cache[store.block].content {
             let host = if outcome.is_ok() { HostCopy::Valid } else { HostCopy::Stale };
             storage.coherence().update(storage, store.piece, |_, copies| copies.host = host);
-            storage.end_use();
         }
         self.cache.unpin(store.block);
         match outcome {

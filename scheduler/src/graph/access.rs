@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::node::body::Body;
 use crate::data::access::{Access, Accesses, OwnedAccess};
 use crate::data::coherence::WriteBack;
+use crate::data::storage::MemoryInUse;
 use crate::data::usage::note_host_use;
 use crate::error::{Error, ErrorKind, Result};
 use crate::failure::Failure;
@@ -55,20 +56,11 @@ impl Body {
     }
 
     /// Begins to touch the buffers, unless one was borrowed by a scope that has ended.
-    pub fn begin_use(&self) -> Result<()> {
-        let Some(refused) = self.accesses().position(|access| !access.storage.begin_use()) else {
-            return Ok(());
+    pub fn begin_use(&self) -> Result<MemoryInUse> {
+        let too_late = || {
+            Error::of_task(ErrorKind::Deadlock, self.name(), "did not run: its scope could not wait for it")
         };
-        for access in self.accesses().take(refused) {
-            access.storage.end_use();
-        }
-        Err(Error::of_task(ErrorKind::Deadlock, self.name(), "did not run: its scope could not wait for it"))
-    }
-
-    pub fn end_use(&self) {
-        for access in self.accesses() {
-            access.storage.end_use();
-        }
+        MemoryInUse::begin(self.accesses().map(|access| access.storage)).ok_or_else(too_late)
     }
 
     /// The write-backs that must finish before the node can run on `device`, or else on the host. Where there are

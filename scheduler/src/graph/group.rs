@@ -4,6 +4,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 /// Tasks that are cancelled together. [`Call::group`](crate::Call::group) adds one. A clone is the same group.
+///
+/// ```
+/// # #[cerium::task] fn sum(x: &[i32]) -> i32 { x.iter().sum() }
+/// # let scheduler = cerium::start()?;
+/// let x = scheduler.buffer(vec![1, 2, 3]);
+/// let request = cerium::Group::new();
+/// request.cancel();
+/// let total = scheduler.spawn(sum(&x).group(&request))?;
+/// assert_eq!(total.join().unwrap_err().kind(), cerium::ErrorKind::Cancelled);
+/// # Ok::<(), cerium::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Group(Arc<AtomicBool>);
 

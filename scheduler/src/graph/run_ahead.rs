@@ -314,3 +314,29 @@ impl Goal for RoomForBytes<'_> {
         self.domain
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+    use crate::data::storage::Home;
+
+    #[test]
+    fn later_work_may_use_the_excess_again_and_only_the_oldest_pays_it_back() {
+        let run_ahead = RunAhead::new(Amount { bytes: 2 * SMALLEST_ORPHAN, buffers: 2 });
+        let drop_one = || {
+            let storage = Storage::from_vec(Home { root_domain: 0, maker: None }, vec![0u8; SMALLEST_ORPHAN]);
+            (run_ahead.add_orphan(&storage), storage)
+        };
+        let [(_, oldest), (is_full, _stuck)] = [drop_one(), drop_one()];
+        assert!(is_full);
+        run_ahead.let_through(2 * SMALLEST_ORPHAN);
+        for _ in 0..10 {
+            let (is_full, overtaker) = drop_one();
+            assert!(!is_full);
+            run_ahead.remove_orphan(&overtaker);
+        }
+        let _later = drop_one();
+        run_ahead.remove_orphan(&oldest);
+        assert!(drop_one().0);
+    }
+}

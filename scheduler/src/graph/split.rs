@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use super::node::Node;
 use super::node::ready::Ready;
 use crate::data::host::AlignedBytes;
+use crate::data::storage::MemoryInUse;
 use crate::error::{Error, Result, contain_in_task};
 use crate::task::Task;
 use crate::task::shapes::Shapes;
@@ -27,8 +28,6 @@ pub(crate) struct SplitRun {
     pub node: &'static Node,
     pub division: Division,
     pub grid: Grid,
-    /// The task has begun to use its buffers, and must end that.
-    pub is_using_buffers: bool,
     next: AtomicUsize,
     unfinished: AtomicUsize,
     has_failed: AtomicBool,
@@ -38,6 +37,7 @@ pub(crate) struct SplitRun {
 #[derive(Default)]
 pub(crate) struct ChunkResults {
     pub job: Option<Ready>,
+    pub in_use: Option<MemoryInUse>,
     /// With the number of their chunk.
     pub errors: Vec<(usize, Error)>,
     /// Copies that wait for their sibling in the tree, by height and position. At the end, the root.
@@ -76,16 +76,15 @@ pub(crate) fn identities(shapes: &Shapes<'_>) -> Result<ChunkCopies> {
 }
 
 impl SplitRun {
-    pub fn new(job: Ready, division: Division, grid: Grid, is_using_buffers: bool) -> Self {
+    pub fn new(job: Ready, division: Division, grid: Grid, in_use: Option<MemoryInUse>) -> Self {
         Self {
             node: job.node().id().node,
             division,
             unfinished: AtomicUsize::new(grid.count()),
             grid,
-            is_using_buffers,
             next: AtomicUsize::new(0),
             has_failed: AtomicBool::new(false),
-            results: Mutex::new(ChunkResults { job: Some(job), ..ChunkResults::default() }),
+            results: Mutex::new(ChunkResults { job: Some(job), in_use, ..ChunkResults::default() }),
         }
     }
 
@@ -108,7 +107,11 @@ impl SplitRun {
     }
 
     /// Counts chunks as done. Returns the task and its results if they were the last.
-    pub fn count_done(&self, chunks: usize) -> Option<ChunkResults> {
+    ///
+    /// # Safety
+    /// The caller took that many, has ended them, and has not counted them before.
+    #[expect(unsafe_code, reason = "counting too many would finish a task that is running")]
+    pub unsafe fn count_done(&self, chunks: usize) -> Option<ChunkResults> {
         let is_last = chunks > 0 && self.unfinished.fetch_sub(chunks, AcqRel) == chunks;
         is_last.then(|| std::mem::take(&mut *self.results.lock()))
     }

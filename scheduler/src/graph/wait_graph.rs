@@ -149,8 +149,11 @@ static WAITERS: Mutex<WaiterList> = Mutex::new(BTreeMap::new());
 struct ListedWaiter(u64);
 
 /// Lists the calling thread, which runs `task` of the scheduler with that domain, as waiting while `wait` runs.
-/// That gets a function that gives the error if the wait is in a cycle. It must drop no guard.
-pub(crate) fn while_listed<R>(
+/// That gets a function that gives the error if the wait is in a cycle.
+///
+/// # Safety
+/// `wait` drops none of the guards that this thread holds.
+pub(crate) unsafe fn while_listed<R>(
     need: Need,
     task: Option<(NodeRef<'_>, u64)>,
     has_deadline: bool,

@@ -5,12 +5,11 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use super::LAUNCH;
-use super::curve::KEPT_SAMPLES;
+use super::curve::{KEPT_SAMPLES, class_of};
 use super::decision::Decision;
 use super::model::{Choice, Label, PlaceModel, TaskModel};
 use super::retry::RetryDelay;
-use super::{Placement, SHORT};
+use super::{LAUNCH, Placement, SHORT};
 use crate::data::coherence::DeviceSet;
 use crate::task::shapes::Shapes;
 
@@ -70,6 +69,13 @@ impl Booking {
             let retry = &mut model.class(self.size).retry;
             *retry = Some(RetryDelay::after_refusal(*retry, Instant::now()));
         });
+    }
+
+    /// Whether the task probably needs the very kernel that is being built for another.
+    pub fn awaits_same_build_as(&self, other: &Self) -> bool {
+        !self.is_built
+            && Arc::ptr_eq(&self.model, &other.model)
+            && class_of(self.size) == class_of(other.size)
     }
 
     /// True the first time that this is asked of a task and a device.

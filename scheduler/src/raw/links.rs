@@ -55,11 +55,25 @@ impl Generation {
 /// A task that later ones can wait for: one generation of a node's links. It does not keep the task.
 #[derive(Clone, Copy)]
 pub(crate) struct Dependency {
-    pub links: &'static Links,
-    pub generation: Generation,
+    links: &'static Links,
+    generation: Generation,
 }
 
 impl Dependency {
+    #[inline]
+    pub fn new(links: &'static Links, generation: Generation) -> Self {
+        Self { links, generation }
+    }
+
+    /// Makes a successor wait for the task, unless that has finished.
+    ///
+    /// # Safety
+    /// The edge leads to a node of the type that the task's finisher expects, which counts on this one arrival.
+    #[inline]
+    pub unsafe fn link(self, successor: Edge) -> bool {
+        self.links.link(self.generation, successor)
+    }
+
     #[inline]
     pub fn is_finished(self) -> bool {
         self.links.is_finished(self.generation)
@@ -190,7 +204,7 @@ impl Links {
 
     /// Adds an edge, unless that generation has finished.
     #[inline]
-    pub fn link(&self, generation: Generation, edge: Edge) -> bool {
+    fn link(&self, generation: Generation, edge: Edge) -> bool {
         let Some(state) = self.lock(generation) else { return false };
         let count = (state & COUNT) as usize;
         let state = if count < INLINE {
@@ -217,8 +231,11 @@ impl Links {
     }
 
     /// Finishes the node. Returns its edges, and whether the caller must recycle it.
+    ///
+    /// # Safety
+    /// This is called once for each generation.
     #[inline]
-    pub fn close(&self) -> (ClosedEdges, bool) {
+    pub unsafe fn close(&self) -> (ClosedEdges, bool) {
         loop {
             let state = self.unlocked();
             let edges = self.inline();

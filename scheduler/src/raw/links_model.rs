@@ -34,7 +34,8 @@ impl Task {
     /// Runs it, and then each successor that it is the last to arrive at. Tells whether it must recycle itself.
     fn finish(&self, predecessors_of_successors: &[&Self]) -> bool {
         self.run_after(&[]);
-        let (successors, unheld) = self.links.close();
+        // SAFETY: each task is finished once.
+        let (successors, unheld) = unsafe { self.links.close() };
         // SAFETY: every edge here leads to a task.
         let successors = successors.iter().map(|edge| unsafe { edge.target::<Self>() });
         for successor in successors.filter(|it| it.links.arrive(1)) {
@@ -89,7 +90,9 @@ fn a_reused_node_counts_as_finished() {
         });
         task.submit(&[predecessor]);
         finisher.join().unwrap();
-        assert_eq!((task.runs(), predecessor.0.links.close().0.len()), (1, 0));
+        // SAFETY: the new generation has not been closed.
+        let (edges, _) = unsafe { predecessor.0.links.close() };
+        assert_eq!((task.runs(), edges.len()), (1, 0));
     });
 }
 

@@ -7,6 +7,7 @@ use super::dispatch::Destination;
 use super::grant::grant;
 use super::worker::{as_scheduler, scheduler_depth};
 use crate::data::coherence::WriteBack;
+use crate::data::storage::MemoryInUse;
 use crate::error::Result;
 use crate::failure::Failure;
 use crate::graph::action::Action;
@@ -102,9 +103,8 @@ pub(super) enum NotOnHost {
     Failed(Arc<Failure>),
 }
 
-/// Makes the host's copy of all that `job` uses the one to use. After a success the job must
-/// [`end_use`](crate::graph::node::body::Body::end_use).
-pub(super) fn use_on_host(runtime: &Runtime, job: &Ready) -> Result<(), NotOnHost> {
+/// Makes the host's copy of all that `job` uses the one to use.
+pub(super) fn use_on_host(runtime: &Runtime, job: &Ready) -> Result<MemoryInUse, NotOnHost> {
     let require_valid_input =
         || job.skipped_for_invalid_input().map_or(Ok(()), |failure| Err(NotOnHost::Failed(failure)));
     let fail = |error| NotOnHost::Failed(runtime.record_failure(Some(job.node()), error));
@@ -119,7 +119,7 @@ pub(super) fn use_on_host(runtime: &Runtime, job: &Ready) -> Result<(), NotOnHos
     }
     // A device that is lost poisons its data before it lets go of it.
     require_valid_input()?;
-    job.begin_use().map_err(fail)?;
+    let in_use = job.begin_use().map_err(fail)?;
     job.clear_poison_of_overwrites();
-    Ok(())
+    Ok(in_use)
 }

@@ -7,6 +7,7 @@ use cerium_pool::Urgency;
 use super::action::{NotOnHost, act, use_on_host};
 use super::dispatch::Destination;
 use super::worker::WorkerContext;
+use crate::data::storage::MemoryInUse;
 use crate::data::view::BufferTile;
 use crate::error::{BoxError, Error, Result, contain, contain_in_task};
 use crate::events::{Entered, Span};
@@ -41,15 +42,15 @@ pub(super) fn execute(worker: &WorkerContext<'_>, mut job: Ready, keeps_next: bo
             return None;
         }
     }
-    let is_using_buffers = !job.uses_plain_host_memory();
-    if is_using_buffers {
+    let mut in_use = None;
+    if !job.uses_plain_host_memory() {
         let Some(admitted) = runtime.run_ahead.admit(job) else {
             runtime.resources.alarm.raise(Urgency::Urgent);
             return None;
         };
         job = admitted;
         match use_on_host(runtime, &job) {
-            Ok(()) => {}
+            Ok(begun) => in_use = Some(begun),
             Err(NotOnHost::Failed(failure)) => return skip(worker, job, failure, keeps_next),
             Err(NotOnHost::Elsewhere(write_backs)) => {
                 runtime.write_back(write_backs, job, None);
@@ -65,11 +66,11 @@ pub(super) fn execute(worker: &WorkerContext<'_>, mut job: Ready, keeps_next: bo
     }
     if job.task().is_some_and(|task| task.0.has_range) {
         // SAFETY: its data is on the host.
-        return unsafe { execute_split(worker, job, is_using_buffers, keeps_next) };
+        return unsafe { execute_split(worker, job, in_use, keeps_next) };
     }
     // SAFETY: its turn has come, and its data is on the host.
     let outcome = unsafe { call_body(worker, job.node(), None) };
-    conclude(worker, job, outcome, is_using_buffers, keeps_next)
+    conclude(worker, job, outcome, in_use, keeps_next)
 }
 
 /// For a node that has no body to run here.
@@ -114,10 +115,9 @@ unsafe fn call_body(
     if let Some((log, id)) = traced {
         log.began(node, id);
     }
-    let ended = worker.run_as(node, || {
-        let _span = tracing::level_enabled!(tracing::Level::TRACE).then(|| enter_span(worker, shapes.task));
-        contain(|| body(&args))
-    });
+    let span = tracing::level_enabled!(tracing::Level::TRACE).then(|| enter_span(worker, shapes.task));
+    let ended = worker.run_as(node, || body(&args));
+    drop(span);
     let outcome = match ended {
         (Ok(Ok(output)), Ok(())) => Ok(output),
         (returned, children) => Err(explain_failure(shapes.task.name(), returned, children)),
@@ -162,12 +162,10 @@ fn conclude(
     worker: &WorkerContext<'_>,
     mut job: Ready,
     outcome: Result<Output>,
-    is_using_buffers: bool,
+    in_use: Option<MemoryInUse>,
     keeps_next: bool,
 ) -> Option<Ready> {
-    if is_using_buffers {
-        job.end_use();
-    }
+    drop(in_use);
     let mut failure = None;
     match outcome {
         Ok(None) => {}
@@ -184,21 +182,21 @@ fn conclude(
 unsafe fn execute_split(
     worker: &WorkerContext<'_>,
     job: Ready,
-    is_using_buffers: bool,
+    in_use: Option<MemoryInUse>,
     keeps_next: bool,
 ) -> Option<Ready> {
     let workers = if job.route().has(Route::PINNED) { 1 } else { worker.thread.pool().slots() };
     let (division, grid) = match job.shapes().map_or(Ok(None), |shapes| plan_chunks(&shapes, workers)) {
         Ok(Some(plan)) => plan,
         nothing_to_run => {
-            return conclude(worker, job, nothing_to_run.map(|_| None), is_using_buffers, keeps_next);
+            return conclude(worker, job, nothing_to_run.map(|_| None), in_use, keeps_next);
         }
     };
     if grid.count() == 1 {
         let whole = ChunkArgs { division: &division, chunk: Chunk::whole(division.range), copies: &[] };
         // SAFETY: its turn has come, its data is on the host, and this is the only chunk.
         let outcome = unsafe { call_body(worker, job.node(), Some(&whole)) };
-        return conclude(worker, job, outcome, is_using_buffers, keeps_next);
+        return conclude(worker, job, outcome, in_use, keeps_next);
     }
     let helpers = workers.min(grid.count()) - 1;
     if let Some(booking) = job.booking() {
@@ -206,7 +204,7 @@ unsafe fn execute_split(
     }
     let (route, family) =
         (Route::default().with_priority(job.route().priority()), job.node().family().cloned());
-    let split = Arc::new(SplitRun::new(job, division, grid, is_using_buffers));
+    let split = Arc::new(SplitRun::new(job, division, grid, in_use));
     worker.thread.push_many((0..helpers).map(|_| {
         let mut helper = Draft::new(route);
         helper.extra_mut().action = Action::Help(split.clone());
@@ -234,7 +232,8 @@ fn take_chunks(worker: &WorkerContext<'_>, split: &SplitRun, keeps_next: bool) -
     while let Some(helper) = worker.thread.pop_if(is_needless) {
         helper.discard();
     }
-    let ChunkResults { job, errors, copies } = split.count_done(done)?;
+    // SAFETY: this thread took that many, and has ended them.
+    let ChunkResults { job, in_use, errors, copies } = unsafe { split.count_done(done) }?;
     let job = job?;
     let outcome = match contain(|| errors.into_iter().min_by_key(|error| error.0)) {
         Ok(Some((_, first))) => Err(first),
@@ -245,7 +244,7 @@ fn take_chunks(worker: &WorkerContext<'_>, split: &SplitRun, keeps_next: bool) -
             }
         }),
     };
-    conclude(worker, job, outcome.map(|()| None), split.is_using_buffers, keeps_next)
+    conclude(worker, job, outcome.map(|()| None), in_use, keeps_next)
 }
 
 /// # Safety

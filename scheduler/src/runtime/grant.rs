@@ -134,11 +134,8 @@ pub(super) fn grant(runtime: &Runtime, mut job: Ready) {
         .take_failure()
         .map_or_else(|| use_on_host(runtime, &job), |it| Err(NotOnHost::Failed(it)))
     {
-        Ok(()) => {
-            // A guard's lifetime keeps it within its scope.
-            job.end_use();
-            None
-        }
+        // A guard's lifetime keeps it within its scope.
+        Ok(_in_use) => None,
         Err(NotOnHost::Elsewhere(write_backs)) => return runtime.write_back(write_backs, job, None),
         Err(NotOnHost::Failed(failure)) => Some(failure),
     };

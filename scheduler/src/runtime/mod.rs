@@ -17,6 +17,7 @@ pub(crate) mod settings;
 pub(crate) mod shutdown;
 #[expect(unsafe_code, reason = "it hands a call's buffers over to the order of accesses")]
 pub(crate) mod submit;
+#[expect(unsafe_code, reason = "it lets other threads read a waiter's nodes")]
 pub(crate) mod wait;
 #[expect(unsafe_code, reason = "a thread-local points at the stack")]
 pub(crate) mod worker;

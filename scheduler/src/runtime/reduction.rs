@@ -23,7 +23,7 @@ use crate::graph::node::ready::Ready;
 use crate::graph::node::{NodeId, NodeRef};
 use crate::graph::route::Route;
 use crate::task::Task;
-use crate::task::reduce::Combiner;
+use crate::task::reduce::{Combiner, ReductionTasks};
 
 /// The most regions of one buffer whose copies may be pending, since each new copy searches them all.
 const MOST_TREES: usize = 64;
@@ -39,6 +39,7 @@ pub(crate) struct PrivateCopy {
     /// The target's bytes.
     region: Region,
     combiner: Combiner,
+    tasks: Option<ReductionTasks>,
 }
 
 /// A private copy for each reduction of `draft`. Unless `is_recorded`, each will hold the identity when it is first used.
@@ -63,12 +64,11 @@ pub(crate) fn private_copies(runtime: &Runtime, draft: &Draft<'_>, is_recorded: 
             target: OwnedTile::of(target),
             region: target.access(element.size, Mode::Write).region,
             combiner,
+            tasks: parameter.reduction_tasks.clone(),
         };
-        if !is_recorded && !is_zeros && draft.node().route().has(Route::DEVICE) {
+        if !is_recorded && !is_zeros && copy.tasks.is_some() && draft.node().route().has(Route::DEVICE) {
             let fill = copy.fill_draft(&runtime, draft.node());
-            if let Some(job) =
-                fill.node().route().has(Route::DEVICE).then(|| runtime.submit_reduction_step(fill)).flatten()
-            {
+            if let Some(job) = runtime.submit_reduction_step(fill) {
                 runtime.dispatch(job);
             }
         }
@@ -84,8 +84,9 @@ impl PrivateCopy {
 
     /// The task that fills the copy with the identity, where `reducer` runs if it can.
     pub fn fill_draft(&self, runtime: &Runtime, reducer: NodeRef<'_>) -> Draft<'_> {
-        let mut draft = step(&(self.combiner.fill_task)(), &[&self.tile]);
-        let has_kernel = draft.task().is_some_and(|task| task.kinds().next().is_some());
+        let task = self.tasks.as_ref().map_or_else(self.combiner.fill_task, |tasks| tasks.fill.clone());
+        let mut draft = step(&task, &[&self.tile]);
+        let has_kernel = task.kinds().next().is_some();
         if has_kernel && reducer.route().has(Route::DEVICE | Route::PLACEABLE) {
             draft.set_place(reducer.place());
             draft.mark(runtime.check(&draft, false).unwrap_or(0));
@@ -95,7 +96,11 @@ impl PrivateCopy {
 
     /// The task that combines the copy into its target.
     pub fn combine_draft(&self, runtime: &Runtime) -> Draft<'_> {
-        combine_draft(runtime, &(self.combiner.combine_task)(), &self.target, &self.tile)
+        combine_draft(runtime, &self.combine_task(), &self.target, &self.tile)
+    }
+
+    fn combine_task(&self) -> Task {
+        self.tasks.as_ref().map_or_else(self.combiner.combine_task, |tasks| tasks.combine.clone())
     }
 
     fn is_like(&self, other: &Self) -> bool {
@@ -181,7 +186,7 @@ impl<'a> LockedReductions<'a> {
     fn add(&mut self, new: PrivateCopy) {
         let trees = self.targets.entry(new.target.storage.id()).or_default();
         let at = trees.iter().position(|tree| tree.first().is_like(&new)).unwrap_or_else(|| {
-            trees.push(Tree { combine: (new.combiner.combine_task)(), copies: Vec::new() });
+            trees.push(Tree { combine: new.combine_task(), copies: Vec::new() });
             trees.len() - 1
         });
         let Tree { combine, copies } = &mut trees[at];

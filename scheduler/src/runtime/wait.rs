@@ -9,10 +9,11 @@ use cerium_pool::{Backoff, Executor};
 
 use super::Runtime;
 use super::worker::{WorkerContext, is_scheduler_at_work};
+use crate::data::storage::Storage;
 use crate::device::devices::BusyPolling;
 use crate::error::{Error, ErrorKind, Result};
 use crate::graph::family::Family;
-use crate::graph::node::NodeRef;
+use crate::graph::node::{NodeId, NodeRef};
 use crate::graph::route::Route;
 use crate::graph::wait::Goal;
 use crate::graph::wait_graph::{HeldGuard, Need, while_listed};
@@ -85,7 +86,7 @@ fn sleep(goal: &impl Goal, deadline: Option<Instant>, worker: Option<&WorkerCont
     worker.inspect(|worker| worker.flush());
     // The slot comes back after the waiter has left the list.
     let mut _lent_slot = None;
-    as_waiter(goal.need(), deadline.is_some(), |find_deadlock| {
+    let park_until_reached = |find_deadlock: &dyn Fn() -> Option<Error>| {
         // Only now, since this may be when the monitor looks for what the waiter needs.
         _lent_slot = worker.map(|worker| worker.thread.lend_slot(worker.with_task(|task| task.is_some())));
         let (mut interval, mut search_at) = (FIRST_SEARCH, Instant::now() + FIRST_SEARCH);
@@ -107,19 +108,30 @@ fn sleep(goal: &impl Goal, deadline: Option<Instant>, worker: Option<&WorkerCont
                 }
             }
         }
-    })
+    };
+    // SAFETY: it runs none of the program's code, which alone has the guards.
+    unsafe { as_waiter(goal.need(), deadline.is_some(), park_until_reached) }
 }
 
-/// See [`while_listed`].
-pub(crate) fn as_waiter<R>(
+/// Revokes borrowed memory after a wait for `node` has failed. A running task that is part of the same cycle must be
+/// able to find this thread in it, or it would never end.
+pub(crate) fn revoke_as_waiter(storage: &Storage, node: NodeId) {
+    // SAFETY: revoking only waits.
+    unsafe { as_waiter(Need::Node(node.dependency()), false, |_| storage.revoke()) }
+}
+
+/// # Safety
+/// As [`while_listed`].
+unsafe fn as_waiter<R>(
     need: Need,
     has_deadline: bool,
     wait: impl FnOnce(&dyn Fn() -> Option<Error>) -> R,
 ) -> R {
+    // SAFETY: by the caller's promise.
+    let listed = |task: Option<(NodeRef<'_>, u64)>| unsafe { while_listed(need, task, has_deadline, wait) };
     WorkerContext::with_current(|worker| match worker {
-        Some(worker) => worker
-            .with_task(|task| while_listed(need, task.zip(Some(worker.runtime.domain)), has_deadline, wait)),
-        None => while_listed(need, None, has_deadline, wait),
+        Some(worker) => worker.with_task(|task| listed(task.zip(Some(worker.runtime.domain)))),
+        None => listed(None),
     })
 }
 

@@ -11,7 +11,7 @@ use super::Runtime;
 use super::dispatch::{Destination, Finisher};
 use super::execute::execute;
 use super::wait::wait_for_children;
-use crate::error::Result;
+use crate::error::{Result, contain};
 use crate::failure::Failure;
 use crate::graph::family::Family;
 use crate::graph::node::NodeRef;
@@ -113,12 +113,16 @@ impl WorkerContext<'_> {
         with(self.task.get())
     }
 
-    /// Runs a task's body, which must not unwind, and then waits for its children. Gives their unseen failure too.
+    /// Runs a task's body, and then waits for its children. Gives its panic, and their unseen failure, too.
     #[inline]
-    pub(super) fn run_as<R>(&self, task: NodeRef<'_>, body: impl FnOnce() -> R) -> (R, Result<()>) {
+    pub(super) fn run_as<R>(
+        &self,
+        task: NodeRef<'_>,
+        body: impl FnOnce() -> R,
+    ) -> (Result<R, String>, Result<()>) {
         // SAFETY: it is taken out again before the borrow ends.
         self.task.set(Some(unsafe { NodeRef::new(task.id().node) }));
-        let returned = body();
+        let returned = contain(body);
         let children = if self.children.borrow().is_some() { self.end_family(task) } else { Ok(()) };
         self.task.set(None);
         (returned, children)

@@ -17,6 +17,26 @@ use crate::error::{BoxError, Error, Result};
 const MOST_MUTABLE: usize = u64::BITS as usize;
 
 /// A task that is being described.
+///
+/// ```
+/// # let scheduler = cerium::start()?;
+/// use cerium::{Mode, Parameter, Split, Task};
+///
+/// let scale = Task::builder("scale")
+///     .parameter(Parameter::scalar::<i32>("factor"))
+///     .parameter(Parameter::slice::<i32>("x", Mode::Write))
+///     .split(1, |_| Split::elements())
+///     .cpu(|args| {
+///         let factor: i32 = args.scalar(0);
+///         args.slice_mut::<i32>(1).iter_mut().for_each(|x| *x *= factor);
+///         Ok(())
+///     })
+///     .build()?;
+/// let x = scheduler.buffer(vec![1, 2, 3]);
+/// scheduler.spawn(scale.call().scalar(3).writes(&x))?;
+/// assert_eq!(*x.read()?, [3, 6, 9]);
+/// # Ok::<(), cerium::Error>(())
+/// ```
 #[must_use]
 pub struct TaskBuilder(Definition);
 

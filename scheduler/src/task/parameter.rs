@@ -5,7 +5,7 @@ use std::any::{Any, TypeId, type_name};
 use std::fmt;
 
 use super::Task;
-use super::reduce::{Combiner, Reduction};
+use super::reduce::{Combiner, Reduction, ReductionTasks};
 use crate::data::access::{Data, Mode};
 
 /// The form of a parameter.
@@ -91,12 +91,22 @@ pub struct Parameter {
     pub(crate) loan: u64,
     pub(crate) element: Element,
     pub(crate) combiner: Option<Combiner>,
+    /// In place of those that the combiner makes, which have no kernels.
+    pub(crate) reduction_tasks: Option<ReductionTasks>,
     name: String,
 }
 
 impl Parameter {
     fn new<T: 'static>(name: impl Into<String>, kind: ParameterKind) -> Self {
-        Self { kind, offset: 0, loan: 0, element: Element::of::<T>(), combiner: None, name: name.into() }
+        Self {
+            kind,
+            offset: 0,
+            loan: 0,
+            element: Element::of::<T>(),
+            combiner: None,
+            reduction_tasks: None,
+            name: name.into(),
+        }
     }
 
     /// Plain data, copied into the task.
@@ -131,11 +141,19 @@ impl Parameter {
 
     /// For the macro: gives a reduction tasks with kernels, so that its private copies stay on a device. They are
     /// `(copy: TileOut<T>)`, which fills with the identity, and `(earlier: TileMut<T>, later: Tile<T>)`.
+    ///
+    /// # Panics
+    /// If their parameters are others.
     #[doc(hidden)]
     #[must_use]
-    pub fn with_tasks(mut self, fill_task: fn() -> Task, combine_task: fn() -> Task) -> Self {
-        self.combiner = self.combiner.map(|combiner| Combiner { fill_task, combine_task, ..combiner });
-        self
+    pub fn with_tasks(self, fill: fn() -> Task, combine: fn() -> Task) -> Self {
+        let (fill, combine) = (fill(), combine());
+        let takes = |task: &Task, modes: &[Mode]| {
+            let wanted = modes.iter().map(|&mode| (ParameterKind::Tile(mode), self.element.id));
+            task.has_cpu_body() && task.parameters().iter().map(|it| (it.kind, it.element.id)).eq(wanted)
+        };
+        assert!(takes(&fill, &[Mode::Overwrite]) && takes(&combine, &[Mode::Write, Mode::Read]));
+        Self { reduction_tasks: Some(ReductionTasks { fill, combine }), ..self }
     }
 
     /// Its name.

@@ -52,6 +52,21 @@ reductions!(wrapping_add, MIN, MAX: i8, i16, i32, i64, isize, u8, u16, u32, u64,
 reductions!(add, NEG_INFINITY, INFINITY: f32, f64);
 
 /// A task's private copy of a buffer, filled with the identity of `Op`, which combines it in afterwards.
+///
+/// ```
+/// # let scheduler = cerium::start()?;
+/// use cerium::{Max, Reduce};
+///
+/// #[cerium::task]
+/// fn largest(x: &[i32], mut most: Reduce<i32, Max>) {
+///     most[0] = x.iter().copied().fold(most[0], i32::max);
+/// }
+///
+/// let (x, most) = (scheduler.buffer(vec![3, 9, 4, 1]), scheduler.zeros(1)?);
+/// scheduler.spawn_all(x.chunks(2)?.map(|part| largest(part, &most)))?; // these run side by side
+/// assert_eq!(*most.read()?, [9]);
+/// # Ok::<(), cerium::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct Reduce<'a, T, Op>(&'a mut [T], PhantomData<fn(Op)>);
 
@@ -73,6 +88,13 @@ impl<T, Op> DerefMut for Reduce<'_, T, Op> {
     fn deref_mut(&mut self) -> &mut [T] {
         self.0
     }
+}
+
+/// The tasks that fill and combine a reduction's private copies, with kernels.
+#[derive(Clone, Debug)]
+pub(crate) struct ReductionTasks {
+    pub fill: Task,
+    pub combine: Task,
 }
 
 /// A [`Reduction`] without its types. The bytes that it is given are aligned for them.

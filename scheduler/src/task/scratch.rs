@@ -51,6 +51,19 @@ impl ScratchCache {
 }
 
 /// Working memory of the worker that runs a task, aligned to 64 bytes. It starts with unspecified values.
+///
+/// ```
+/// # let scheduler = cerium::start()?;
+/// #[cerium::task]
+/// fn median(x: &[i32], mut copy: cerium::Scratch<i32>) -> i32 {
+///     copy.copy_from_slice(x);
+///     *copy.select_nth_unstable(x.len() / 2).1
+/// }
+///
+/// let x = scheduler.buffer(vec![9, 1, 4]);
+/// assert_eq!(scheduler.spawn(median(&x, x.len()))?.join()?, 4);
+/// # Ok::<(), cerium::Error>(())
+/// ```
 pub struct Scratch<'a, T> {
     memory: AlignedBytes,
     len: usize,

@@ -88,6 +88,21 @@ impl Split {
 }
 
 /// The indices that one call of a split task's body covers.
+///
+/// ```
+/// # let scheduler = cerium::start()?;
+/// #[cerium::task(over(squares))]
+/// fn tabulate(mut squares: cerium::Out<usize>, chunk: cerium::Chunk) {
+///     for (index, square) in chunk.x().zip(squares.iter_mut()) {
+///         *square = index * index;
+///     }
+/// }
+///
+/// let squares = scheduler.zeros(50_000)?;
+/// scheduler.spawn(tabulate(&squares))?;
+/// assert_eq!(squares.read()?[40_000], 1_600_000_000);
+/// # Ok::<(), cerium::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Chunk {
     start: [usize; 3],

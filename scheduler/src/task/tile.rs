@@ -53,6 +53,12 @@ impl<T> Rows<T> {
 }
 
 /// A rectangle that a task reads, a row at a time.
+///
+/// ```
+/// let matrix = cerium::Tile::from_slice(&[1, 2, 3, 4, 5, 6], 3);
+/// let right = matrix.tile(1..3, 0..2);
+/// assert_eq!(right.rows().collect::<Vec<_>>(), [[2, 3], [5, 6]]);
+/// ```
 #[derive(Debug)]
 pub struct Tile<'a, T>(pub(crate) Rows<T>, PhantomData<&'a [T]>);
 

@@ -9,7 +9,7 @@ use crate::raw::links::{Dependency, Links};
 
 fn node() -> Dependency {
     let links = Box::leak(Box::new(Links::new()));
-    Dependency { generation: links.renew(false), links }
+    Dependency::new(links, links.renew(false))
 }
 
 /// A tracker whose tasks never finish, with what each of its joins stands for.

@@ -31,6 +31,7 @@ struct UnusedNode(&'static Node);
 impl<'a> Draft<'a> {
     #[inline]
     pub fn new(route: Route) -> Self {
+        assert!(!route.has(Route::RECORDED | Route::REPORTS));
         let node = take_node();
         node.set_route(route);
         node.set_worker(None);
@@ -68,15 +69,17 @@ impl<'a> Draft<'a> {
         self.body_mut().extra.get_or_insert_default()
     }
 
+    /// # Safety
+    /// Whatever arguments it is left with are borrowed for `'a`.
     #[inline]
-    pub(in crate::graph) fn args_mut(&mut self) -> &mut Packed {
+    pub(in crate::graph) unsafe fn args_mut(&mut self) -> &mut Packed {
         &mut self.body_mut().args
     }
 
     /// Adds flags to the route.
     #[inline]
     pub fn mark(&self, flags: u32) {
-        debug_assert_eq!(flags & (Route::RECORDED | Route::REPORTS), 0);
+        assert!(flags & (Route::RECORDED | Route::REPORTS) == 0);
         self.0.0.set_route(self.0.0.route().with(flags));
     }
 
@@ -131,7 +134,8 @@ impl<'a> Draft<'a> {
         node.links.expect(count);
         let mut finished = 0;
         for After { task, carries_failure, .. } in after {
-            if task.node.links.link(task.generation, Edge::new(node, carries_failure)) {
+            // SAFETY: the node expects an arrival for each edge.
+            if unsafe { task.dependency().link(Edge::new(node, carries_failure)) } {
                 continue;
             }
             finished += 1;
@@ -141,7 +145,8 @@ impl<'a> Draft<'a> {
             }
         }
         for predecessor in predecessors {
-            finished += u32::from(!predecessor.links.link(predecessor.generation, Edge::new(node, false)));
+            // SAFETY: as above.
+            finished += u32::from(!unsafe { predecessor.link(Edge::new(node, false)) });
         }
         // Otherwise the node is its predecessors' now, and may be gone already.
         if finished == 0 && count > 0 {

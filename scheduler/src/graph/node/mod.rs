@@ -70,9 +70,9 @@ impl Node {
         }
     }
 
-    /// The node that an edge leads to.
+    /// The node that one of a node's own edges leads to.
     #[inline]
-    pub(super) fn behind(edge: Edge) -> &'static Self {
+    fn behind(edge: Edge) -> &'static Self {
         // SAFETY: every edge in a node's links was made from a node.
         unsafe { edge.target() }
     }
@@ -180,7 +180,7 @@ pub(crate) struct NodeId {
 impl NodeId {
     #[inline]
     pub fn dependency(self) -> Dependency {
-        Dependency { links: &self.node.links, generation: self.generation }
+        Dependency::new(&self.node.links, self.generation)
     }
 
     #[inline]

@@ -16,6 +16,7 @@ use crate::graph::action::{Action, Grantee};
 use crate::graph::route::Route;
 use crate::placement::booking::Booking;
 use crate::raw::links::{ClosedEdges, Edge};
+use crate::task::packed::Packed;
 use crate::worker_id::{On, WorkerId};
 
 /// The right, and the duty, to finish a node.
@@ -65,8 +66,14 @@ impl Ready {
         self.0.route()
     }
 
+    /// # Safety
+    /// The arguments that it is left with are ordered as those that it had, and their buffers are kept.
+    pub(in crate::graph) unsafe fn args_mut(&mut self) -> &mut Packed {
+        &mut self.body_mut().args
+    }
+
     #[inline]
-    pub(in crate::graph) fn body_mut(&mut self) -> &mut Body {
+    fn body_mut(&mut self) -> &mut Body {
         // SAFETY: others read a body only while its node waits, or from inside its running task.
         unsafe { &mut *self.0.body.get() }
     }
@@ -168,7 +175,7 @@ impl Ready {
             if route.has(Route::ACTION)
                 && let Some(extra) = &mut body.extra
             {
-                extra.accesses = None;
+                let _ = contain(|| drop(extra.accesses.take()));
             }
             self.close().iter().copied().for_each(arrive);
         }
@@ -184,7 +191,8 @@ impl Ready {
     /// Ends the node for good, and returns its edges.
     #[inline]
     pub(in crate::graph) fn close(self) -> ClosedEdges {
-        let (edges, is_unheld) = self.0.links.close();
+        // SAFETY: this uses up the only token.
+        let (edges, is_unheld) = unsafe { self.0.links.close() };
         if is_unheld {
             // SAFETY: the node is closed, and no handle holds it.
             unsafe { self.0.recycle() }

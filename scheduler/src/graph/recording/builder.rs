@@ -9,7 +9,7 @@ use super::run::Run;
 use super::shared_copies::share_copies;
 use super::{RecordedBuffer, RecordedNodes, Recording, Template, add_edge};
 use crate::data::access::Access;
-use crate::data::storage::{Storage, StorageId};
+use crate::data::storage::{Storage, StorageId, flags};
 use crate::data::tracker::Tracker;
 use crate::data::tracker::users::Predecessors;
 use crate::error::{Error, ErrorKind, Result};
@@ -49,6 +49,7 @@ impl RecordingBuilder {
     /// `new_buffer` is called for each buffer that the recording has not used before.
     pub fn push(&mut self, draft: Draft<'_>, new_buffer: &mut dyn FnMut(&Storage)) -> usize {
         assert!(draft.other_accesses().is_empty() && !has_conflict(&draft.sorted_accesses()));
+        assert!(draft.accesses().all(|access| !access.storage.has(flags::BORROWED)));
         // SAFETY: the recording keeps each buffer from below on.
         let (args, copy) = unsafe { (draft.args.duplicate(), draft.args.duplicate()) };
         let number = self.len();

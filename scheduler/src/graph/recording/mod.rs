@@ -41,7 +41,8 @@ impl Drop for RecordedNodes {
 
 /// Adds an edge between two nodes that are being recorded.
 fn add_edge(earlier: Dependency, later: &'static Node, is_explicit: bool) {
-    earlier.links.link(earlier.generation, Edge::new(later, is_explicit));
+    // SAFETY: the arrival is counted just below.
+    unsafe { earlier.link(Edge::new(later, is_explicit)) };
     later.links.set_inputs(later.links.inputs() + 1);
 }
 

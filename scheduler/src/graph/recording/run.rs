@@ -137,7 +137,7 @@ impl Run {
             let mut draft = Draft::new(template.route);
             draft.set_place(template.place);
             // SAFETY: the drafts borrow this run, which keeps the buffers.
-            *draft.args_mut() = unsafe { template.args.duplicate() };
+            unsafe { *draft.args_mut() = template.args.duplicate() };
             drafts.push(draft);
         }
         // SAFETY: as above.
@@ -162,9 +162,7 @@ pub(crate) fn start_run(
     let old = std::mem::replace(&mut *run.applied.lock(), run.bindings.clone());
     if !Arc::ptr_eq(&old, &run.bindings) {
         // SAFETY: it is this run's turn, none of its nodes has been released, and `applied` keeps the buffers.
-        unsafe {
-            run.rebind(&old, |node, change| change(&mut Ready::assume(tasks[node].node).body_mut().args))
-        };
+        unsafe { run.rebind(&old, |node, change| change(&mut *Ready::assume(tasks[node].node).args_mut())) };
     }
     // Each task is skipped in its turn, which is how what it was to write becomes invalid.
     if let Some(cause) = job.take_failure() {

@@ -50,7 +50,7 @@ pub(super) fn share_copies(
         };
         for &(node, argument) in uses {
             // SAFETY: the graph has not run yet, and keeps the copy, whose other users are ordered before these.
-            unsafe { Ready::assume(nodes.0[node].node).body_mut().args.redirect(argument, &copy, true) };
+            unsafe { Ready::assume(nodes.0[node].node).args_mut().redirect(argument, &copy, true) };
         }
         copies.push_back((copy, last));
     }
