@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::{
-    Access, Binary, Block, Count, Expression, Input, Kernel, Label, Memory, Operand, Position, Register,
-    RegisterInfo, Scalar, Space, Span, Statement,
+    Access, Binary, Block, Count, Expression, Input, Kernel, Label, Lane, Memory, Operand, Position,
+    Register, RegisterInfo, Scalar, Space, Span, Statement,
 };
 
 /// A block under construction, and what holds from here to its end.
@@ -100,7 +100,7 @@ impl Builder {
         Access { memory, ty, index: Operand::Constant(Scalar::U32, 0), valid: Operand::TRUE }
     }
 
-    fn register(&mut self, ty: Scalar, span: Span, definition: Option<Expression>) -> Register {
+    pub(super) fn register(&mut self, ty: Scalar, span: Span, definition: Option<Expression>) -> Register {
         self.kernel.registers.push(RegisterInfo { ty, name: None, span, definition });
         Register(self.kernel.registers.len() - 1)
     }
@@ -182,11 +182,40 @@ impl Builder {
     pub fn load_within(&mut self, access: Access, span: Span) -> Operand {
         let space = access.memory.as_memory().map(|memory| &self.kernel.memories[memory].space);
         if let Some(Space::Table(_) | Space::Argument { is_writable: false, .. }) = space {
-            return self.define(access.ty, Expression::Load(access), span);
+            let load = self.as_lane(access).unwrap_or(Expression::Load(access));
+            return self.define(access.ty, load, span);
         }
         let register = self.register(access.ty, span, Some(Expression::Load(access)));
         self.push(Statement::Let(register, Expression::Load(access)));
         Operand::Register(access.ty, register)
+    }
+
+    /// A load as one of a vector, if the buffer's elements are vectors and it is known which scalar is meant.
+    fn as_lane(&mut self, access: Access) -> Option<Expression> {
+        let memory = &self.kernel.memories[access.memory.as_memory()?];
+        let Space::Argument { vector: of @ 2.., .. } = memory.space else { return None };
+        let (quotient, number) = self.divided(access.index, of as i128)?;
+        // The index may have wrapped where the quotient has not.
+        let index = self.binary(Binary::And, quotient, quotient.like(quotient.ty().greatest() / of as i128));
+        Some(Expression::LoadLane(Access { index, ..access }, Lane { number: number as usize, of }))
+    }
+
+    /// The quotient and the remainder of an index, if the remainder is a constant.
+    fn divided(&mut self, index: Operand, by: i128) -> Option<(Operand, i128)> {
+        if let Some(index_value) = index.as_integer() {
+            return Some((index.like(index_value / by), index_value % by));
+        }
+        let &Expression::Binary(op, a, b) = self.definition(index)? else { return None };
+        match (op, b.as_integer()) {
+            (Binary::Mul, Some(factor)) if factor % by == 0 => {
+                Some((self.binary(op, a, b.like(factor / by)), 0))
+            }
+            (Binary::Add, _) => {
+                let ((a, first), (b, second)) = (self.divided(a, by)?, self.divided(b, by)?);
+                (first + second < by).then(|| (self.binary(op, a, b), first + second))
+            }
+            _ => None,
+        }
     }
 
     pub fn store(&mut self, access: Access, value: Operand) {
@@ -226,9 +255,12 @@ impl Builder {
         const MOST: usize = 8;
         let is_cheap = |statement: &Statement| match statement {
             Statement::Later(_) => true,
-            Statement::Let(_, Expression::Binary(Binary::Div | Binary::Rem, ..) | Expression::Math(..)) => {
-                false
-            }
+            Statement::Let(
+                _,
+                Expression::Binary(Binary::Div | Binary::Rem, ..)
+                | Expression::Math(..)
+                | Expression::LoadLane(..),
+            ) => false,
             Statement::Let(_, Expression::Load(access)) => {
                 let memory = access.memory.as_memory().map(|memory| &self.kernel.memories[memory].space);
                 matches!(memory, Some(Space::Private { .. })) && access.index.as_integer().is_some()

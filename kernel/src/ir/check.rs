@@ -119,6 +119,7 @@ fn gives(expression: &Expression, ty: Scalar) -> bool {
         Expression::FromHalf(a) => a.ty() == Scalar::U16 && ty == Scalar::F32,
         Expression::ToHalf(a) => a.ty() == Scalar::F32 && ty == Scalar::U16,
         Expression::Load(access) => access.ty == ty,
+        Expression::LoadLane(access, lane) => access.ty == ty && lane.number < lane.of,
         Expression::Position(_) => ty.is_integer(),
     }
 }

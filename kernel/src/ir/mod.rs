@@ -6,13 +6,18 @@
 mod build;
 mod check;
 mod fold;
+mod hoist;
+mod operand;
 mod scalar;
 mod simplify;
 mod span;
+mod walk;
 
 pub(crate) use build::Builder;
+pub(crate) use operand::Operand;
 pub use scalar::Scalar;
 pub(crate) use span::Span;
+pub(crate) use walk::{statements, weight};
 
 /// The kernels of one task, which run in order.
 pub(crate) struct Program {
@@ -41,13 +46,6 @@ pub(crate) struct RegisterInfo {
     pub span: Span,
     /// `None` for an input or a loop's counter.
     pub definition: Option<Expression>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Operand {
-    /// Its bits, zero-extended.
-    Constant(Scalar, u64),
-    Register(Scalar, Register),
 }
 
 /// A number that the host gives at each launch. Arguments go by their index in the task.
@@ -113,6 +111,8 @@ pub(crate) enum Space {
         argument: usize,
         is_writable: bool,
         has_first: bool,
+        /// Its elements are made of aligned vectors of so many scalars.
+        vector: usize,
     },
     /// A work-group's copy of a reduction, or one for each of its members.
     Group {
@@ -134,6 +134,13 @@ pub(crate) struct Access {
     /// It counts scalars of type `ty`.
     pub index: Operand,
     pub valid: Operand,
+}
+
+/// One scalar of an aligned vector.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Lane {
+    pub number: usize,
+    pub of: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -185,6 +192,8 @@ pub(crate) enum Expression {
     /// The bits of the nearest `f16`.
     ToHalf(Operand),
     Load(Access),
+    /// A load from a buffer whose index counts vectors, so that those of one vector become a single load.
+    LoadLane(Access, Lane),
     Position(Position),
 }
 
@@ -194,6 +203,7 @@ pub(crate) struct Label(pub usize);
 pub(crate) type Block = Vec<Statement>;
 
 /// The counter of a loop.
+#[derive(Clone, Copy)]
 pub(crate) struct Count {
     pub counter: Register,
     pub start: Operand,
@@ -233,164 +243,4 @@ pub(crate) enum Statement {
     Barrier,
     /// Statements that the builder is given later.
     Later(usize),
-}
-
-impl Operand {
-    pub const TRUE: Self = Self::Constant(Scalar::Bool, 1);
-    pub const FALSE: Self = Self::Constant(Scalar::Bool, 0);
-
-    /// A number of any type. An integer wraps to it.
-    pub fn number(ty: Scalar, value: i128) -> Self {
-        match ty.is_float() {
-            true => Self::float(ty, value as f64),
-            false => Self::Constant(ty, value as u64 & ty.mask()),
-        }
-    }
-
-    pub fn float(ty: Scalar, value: f64) -> Self {
-        Self::Constant(ty, if ty == Scalar::F32 { (value as f32).to_bits().into() } else { value.to_bits() })
-    }
-
-    pub fn size(value: usize) -> Self {
-        Self::Constant(Scalar::U64, value as u64)
-    }
-
-    pub fn memory(index: usize) -> Self {
-        // Zero is no memory, as in the reference that a `None` holds.
-        Self::Constant(Scalar::Memory, index as u64 + 1)
-    }
-
-    /// The index of the memory that a constant names.
-    pub fn as_memory(self) -> Option<usize> {
-        let Self::Constant(Scalar::Memory, number) = self else { return None };
-        (number as usize).checked_sub(1)
-    }
-
-    pub fn ty(self) -> Scalar {
-        let (Self::Constant(ty, _) | Self::Register(ty, _)) = self;
-        ty
-    }
-
-    /// A constant of the same type.
-    pub fn like(self, value: i128) -> Self {
-        Self::number(self.ty(), value)
-    }
-
-    /// Its value, if it is a constant and no float.
-    pub fn as_integer(self) -> Option<i128> {
-        match self {
-            Self::Constant(ty, bits) if !ty.is_float() => Some(ty.value_of(bits)),
-            _ => None,
-        }
-    }
-}
-
-impl Access {
-    fn operands(&self) -> Vec<Operand> {
-        vec![self.memory, self.index, self.valid]
-    }
-}
-
-impl Expression {
-    pub fn operands(&self) -> Vec<Operand> {
-        match self {
-            Self::Unary(_, a) | Self::Cast(_, a) | Self::Bits(_, a) | Self::FromHalf(a) | Self::ToHalf(a) => {
-                vec![*a]
-            }
-            Self::Binary(_, a, b) | Self::Exact(_, a, b) => vec![*a, *b],
-            Self::Select(condition, a, b) => vec![*condition, *a, *b],
-            Self::Math(_, operands) => operands.clone(),
-            Self::Load(access) => access.operands(),
-            Self::Position(_) => Vec::new(),
-        }
-    }
-}
-
-impl Statement {
-    /// What it reads itself, apart from the statements in it.
-    pub fn operands(&self) -> Vec<Operand> {
-        match self {
-            Self::Let(_, expression) => expression.operands(),
-            Self::Store(access, value) | Self::Atomic(access, _, value) => {
-                [access.operands(), vec![*value]].concat()
-            }
-            Self::Move { to, from, .. } => [to.operands(), from.operands()].concat(),
-            Self::Check(operand, _) | Self::Rank(operand) | Self::If(operand, ..) => vec![*operand],
-            Self::Loop { count: Some(count), .. } => vec![count.start, count.end, count.step],
-            _ => Vec::new(),
-        }
-    }
-
-    /// The scalars that it loads or stores itself.
-    pub fn accesses(&self) -> Vec<Access> {
-        match self {
-            Self::Let(_, Expression::Load(access)) | Self::Store(access, _) | Self::Atomic(access, ..) => {
-                vec![*access]
-            }
-            Self::Move { to, from, .. } => vec![*to, *from],
-            _ => Vec::new(),
-        }
-    }
-
-    pub fn blocks(&self) -> Vec<&Block> {
-        match self {
-            Self::If(_, then, otherwise) => vec![then, otherwise],
-            Self::Loop { body, .. } | Self::Labelled(_, body) => vec![body],
-            _ => Vec::new(),
-        }
-    }
-
-    pub fn blocks_mut(&mut self) -> Vec<&mut Block> {
-        match self {
-            Self::If(_, then, otherwise) => vec![then, otherwise],
-            Self::Loop { body, .. } | Self::Labelled(_, body) => vec![body],
-            _ => Vec::new(),
-        }
-    }
-}
-
-/// Every statement of a block, at any depth, in order.
-pub(crate) fn statements(block: &Block) -> Vec<&Statement> {
-    let mut all = Vec::new();
-    for statement in block {
-        all.push(statement);
-        all.extend(statement.blocks().into_iter().flat_map(statements));
-    }
-    all
-}
-
-/// The number of statements that a block has with its loops unrolled, if that is fixed and small.
-pub(crate) fn weight(block: &Block) -> Option<usize> {
-    // Unrolled, a 5 × 5 filter with all its checks stays below this.
-    const MOST: usize = 2048;
-    let mut total = 0usize;
-    for statement in block {
-        let rounds = match statement {
-            Statement::Loop { count, .. } => usize::try_from(count.as_ref()?.end.as_integer()?).ok()?,
-            _ => 1,
-        };
-        let inner = statement.blocks().into_iter().map(weight).sum::<Option<usize>>()?;
-        total = total.saturating_add(inner.saturating_mul(rounds)).saturating_add(1);
-    }
-    (total <= MOST).then_some(total)
-}
-
-impl Kernel {
-    pub fn can_fail(&self) -> bool {
-        statements(&self.body).iter().any(|statement| matches!(statement, Statement::Check(..)))
-    }
-
-    /// The memories that it uses, by index.
-    pub fn used_memories(&self) -> Vec<usize> {
-        let accesses = statements(&self.body).into_iter().flat_map(Statement::accesses);
-        let mut used = Vec::from_iter(accesses.filter_map(|access| access.memory.as_memory()));
-        used.sort_unstable();
-        used.dedup();
-        used
-    }
-
-    /// Whether any value in it has this type.
-    pub fn mentions(&self, ty: Scalar) -> bool {
-        statements(&self.body).into_iter().flat_map(Statement::operands).any(|operand| operand.ty() == ty)
-    }
 }

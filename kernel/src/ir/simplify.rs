@@ -202,10 +202,13 @@ impl Live {
 }
 
 fn sweep(block: &mut Block, live: &Live, kernel: &Kernel) {
+    let mut is_unreachable = false;
     for mut statement in std::mem::take(block) {
-        if !live.keeps(&statement, kernel) {
+        if is_unreachable || !live.keeps(&statement, kernel) {
             continue;
         }
+        // Jumps do not name a loop yet, so only a failure leads to its end.
+        is_unreachable = matches!(statement, Statement::Loop { count: None, .. }) && !live.can_fail;
         for inner in statement.blocks_mut() {
             sweep(inner, live, kernel);
         }

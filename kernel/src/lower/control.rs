@@ -15,7 +15,7 @@ pub(super) struct Exit {
 }
 
 /// A value that reaches a join, and the place for the statements that hand it over.
-struct Arrival {
+pub(super) struct Arrival {
     value: Value,
     place: usize,
 }
@@ -103,7 +103,8 @@ impl Lowering<'_> {
         self.branch(condition, |this| body(this).map(|()| Value::unit()), |_| Ok(Value::unit())).map(drop)
     }
 
-    fn arm(
+    /// The block for one outcome of a condition, and the value that it ends with.
+    pub(super) fn arm(
         &mut self,
         condition: Operand,
         holds: bool,

@@ -54,6 +54,7 @@ impl Lowering<'_> {
             argument,
             is_writable: declared.is_writable(),
             has_first: !self.variant.has_empty,
+            vector: if declared.is_uniform { declared.vector(1) } else { 1 },
         };
         let first = Place::new((declared.element)(), self.ir.memory(declared.name, space, declared.scalar));
         let mut input = |input, what: &str| self.size_input(input, &format!("{}_{what}", declared.name));
@@ -136,7 +137,7 @@ impl Lowering<'_> {
         })
     }
 
-    /// Runs the indices of one share: unrolled if it is complete, and one by one at the end of the range.
+    /// Runs the indices of one share: unrolled, unless it is the end of the range or a check is about to fail.
     fn share(&mut self, job: &Job, share: [Operand; 3]) -> Flow<()> {
         let neighbours = self.variant.neighbours;
         let (axis, count) = (neighbours.axis(), Operand::size(neighbours.count()));
@@ -150,9 +151,10 @@ impl Lowering<'_> {
         let reach = self.ir.binary(Mul, step, Operand::size(neighbours.count() - 1));
         let last = self.ir.binary(Add, first, reach);
         let is_complete = self.ir.binary(Lt, last, job.range[axis]);
-        let complete = |this: &mut Self| {
+        let (mut unrolled, _) = self.arm(is_complete, true, |this| {
             let staged = this.stage(job, first)?;
             this.repeat(count, &mut |this, lane| {
+                let lane = this.ir.named(lane, "lane");
                 let distance = this.ir.binary(Mul, lane, step);
                 let at = this.ir.within(Add, first, distance, this.sizes());
                 let elements = staged
@@ -161,12 +163,18 @@ impl Lowering<'_> {
                 elements.collect::<Flow<_>>().and_then(|elements| this.body(job, Some(moved(at)), &elements))
             })?;
             this.move_vectors(job, first, &staged, true).map(|()| Value::unit())
-        };
-        let partial = |this: &mut Self| {
+        })?;
+        let hoist = |this: &mut Self| Ok(this.ir.hoist_checks(&mut unrolled).into());
+        let is_safe = self.branch(is_complete, hoist, |_| Ok(Operand::FALSE.into()))?.leaves[0];
+        let (one_by_one, _) = self.arm(is_safe, false, |this| {
+            let reach = this.ir.binary(Mul, step, count);
+            let end = this.ir.binary(Add, first, reach);
+            let end = this.ir.binary(Min, end, job.range[axis]);
             let mut one = |this: &mut Self, at| this.body(job, Some(moved(at)), &Staged::new());
-            this.counted([first, job.range[axis], step], false, &mut one).map(|()| Value::unit())
-        };
-        self.branch(is_complete, complete, partial).map(drop)
+            this.counted([first, end, step], false, &mut one).map(|()| Value::unit())
+        })?;
+        self.ir.push(Statement::If(is_safe, unrolled, one_by_one));
+        Ok(())
     }
 
     fn stage(&mut self, job: &Job, first: Operand) -> Flow<Staged> {
@@ -175,12 +183,15 @@ impl Lowering<'_> {
         };
         for argument in &self.signature.arguments {
             let ty = Type::from(Form::Array((argument.element)(), count));
-            staged.push(
-                argument
-                    .split
-                    .map(|_| self.variable(argument.name, Value::zeroed(ty.clone())))
-                    .transpose()?,
-            );
+            staged.push(match argument.mode().filter(|_| argument.split.is_some()) {
+                None => None,
+                Some(Mode::Overwrite) => Some(self.variable(argument.name, Value::zeroed(ty))?),
+                Some(_) => {
+                    let memory =
+                        self.ir.memory(argument.name, Space::Private { bytes: ty.size() }, argument.scalar);
+                    Some(Place::new(ty, memory))
+                }
+            });
         }
         self.move_vectors(job, first, &staged, false).map(|()| staged)
     }

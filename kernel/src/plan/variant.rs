@@ -101,7 +101,10 @@ pub(crate) struct Habits {
 impl Habits {
     pub fn of(kernel: &Kernel, signature: &Signature) -> Self {
         let gathers = statements(&kernel.body).into_iter().any(|statement| {
-            let Statement::Let(_, Expression::Load(access)) = statement else { return false };
+            let Statement::Let(_, Expression::Load(access) | Expression::LoadLane(access, _)) = statement
+            else {
+                return false;
+            };
             match access.memory.as_memory().map(|memory| &kernel.memories[memory].space) {
                 Some(&Space::Argument { argument, is_writable: false, .. }) => {
                     signature.arguments[argument].split.is_none() && access.index.as_integer().is_none()

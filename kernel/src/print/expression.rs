@@ -1,7 +1,7 @@
 //! Expressions in OpenCL C, with the IR's meaning where C's differs.
 
 use super::layout::{Item, Layout};
-use crate::ir::{Access, Binary, Expression, Kernel, Operand, Position, Scalar, Space, Unary};
+use crate::ir::{Access, Binary, Expression, Kernel, Lane, Operand, Position, Scalar, Space, Unary};
 
 /// The functions that `fast_math` replaces for `f32`.
 const NATIVE: [&str; 9] = ["sqrt", "rsqrt", "exp", "exp2", "log", "log2", "log10", "sin", "cos"];
@@ -153,7 +153,11 @@ impl Expressions<'_> {
             Expression::Math(function, ref operands) => self.call(function, operands),
             Expression::FromHalf(a) => self.call("from_half", &[a]),
             Expression::ToHalf(a) => self.call("to_half", &[a]),
-            Expression::Load(access) => self.load(access),
+            Expression::Load(access) => self.load(access, &self.base(access), ""),
+            Expression::LoadLane(access, Lane { number, of }) => {
+                let vectors = format!("((global const {name}{of} *){})", self.base(access));
+                self.load(access, &vectors, &format!(".s{number:x}"))
+            }
             Expression::Position(position) => {
                 let text = match position {
                     Position::Item(axis) => format!("get_global_id({axis})"),
@@ -204,22 +208,20 @@ impl Expressions<'_> {
         }
     }
 
-    fn load(&self, access: Access) -> Text {
+    fn load(&self, access: Access, base: &str, lane: &str) -> Text {
         let (Item::Array(memory, _) | Item::Pointer(memory)) = self.layout.item(access) else {
-            return Text(self.place(access), false);
+            return Text(base.into(), false);
         };
-        if access.valid == Operand::TRUE {
-            return Text(self.place(access), false);
-        }
-        let valid = self.term(access.valid);
+        let (valid, index) = (self.term(access.valid), self.whole(access.index));
         match self.kernel.memories[memory].space {
+            _ if access.valid == Operand::TRUE => Text(format!("{base}[{index}]{lane}"), false),
             // A load that always happens needs no branch. Elsewhere the first scalar may be missing, or another's.
             Space::Private { .. }
             | Space::Table(_)
             | Space::Argument { is_writable: false, has_first: true, .. } => {
-                Text(format!("{}[{valid} ? {} : 0]", self.base(access), self.term(access.index)), false)
+                Text(format!("{base}[{valid} ? {index} : 0]{lane}"), false)
             }
-            _ => promoted(format!("{valid} ? {} : 0", self.place(access)), access.ty),
+            _ => promoted(format!("{valid} ? {base}[{index}]{lane} : 0"), access.ty),
         }
     }
 }

@@ -196,7 +196,10 @@ impl<'k> Layout<'k> {
     /// Every name ends in a number, so that none is a word of the language.
     fn choose_names(&mut self) {
         let mut counts = HashMap::<String, usize>::new();
-        for &item in self.uses.keys() {
+        // Parameters come last among the items, and get the first numbers.
+        let (parameters, others): (Vec<_>, Vec<_>) =
+            self.items().partition(|item| matches!(item, Item::Pointer(_)));
+        for item in parameters.into_iter().chain(others) {
             let wanted = match item {
                 Item::Register(register) if self.inlined.contains_key(&Register(register)) => continue,
                 Item::Register(register) => self.kernel.registers[register].name.as_deref().unwrap_or("t"),

@@ -1,5 +1,6 @@
 //! Prints the IR as the source of a device's compiler.
 
+mod atomic;
 mod expression;
 mod layout;
 mod opencl;

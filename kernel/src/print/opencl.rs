@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use super::atomic::atomic;
 use super::expression::{Expressions, constant, stored_name, type_name};
 use super::layout::{Formal, Item, Layout, Path, formals, identifier};
 use crate::ir::{
-    Access, Binary, Block, Expression, Kernel, Label, Operand, Program, Scalar, Space, Statement, statements,
+    Access, Block, Count, Expression, Kernel, Label, Operand, Program, Space, Statement, statements,
 };
 
 /// A failure is one word: the complement of the failing index, so that the lowest wins, over the check's number.
@@ -20,6 +21,11 @@ pub(crate) fn failure_of(word: u32) -> usize {
 /// A source with this line is to be built so that `f32` division and square roots are rounded correctly.
 pub const EXACT_DIVISION: &str = "#define CERIUM_EXACT_DIVISION\n";
 
+/// A loop may go on for this many rounds after a failure. Testing the flag so rarely costs nothing.
+const ROUNDS_AFTER_FAILURE: u64 = 256;
+
+/// Some drivers print their compiler's warnings, of which the user can mend none.
+const QUIET: &str = "#pragma clang diagnostic ignored \"-Weverything\"\n";
 const CHECK: &str =
     "#define CHECK(holds, number) failed = (holds) | (failed != 0) ? failed : rank + number\n";
 const FROM_HALF: &str = "float from_half(ushort bits) { return vload_half(0, (half *)&bits); }\n";
@@ -50,7 +56,7 @@ pub(crate) fn opencl(program: &Program) -> (String, Vec<String>) {
         true => "#pragma OPENCL FP_CONTRACT ON\n".into(),
         false => format!("#pragma OPENCL FP_CONTRACT OFF\n{EXACT_DIVISION}"),
     };
-    (rounding + &String::from_iter(preamble) + &text, names)
+    (rounding + QUIET + &String::from_iter(preamble) + &text, names)
 }
 
 struct Printer<'k> {
@@ -68,9 +74,12 @@ struct Printer<'k> {
 }
 
 impl Printer<'_> {
+    fn indent(&self) -> String {
+        "    ".repeat(self.path.len().div_ceil(2).max(1))
+    }
+
     fn line(&mut self, line: &str) {
-        let depth = self.path.len().div_ceil(2).max(1);
-        self.text += &format!("{}{line}\n", "    ".repeat(depth));
+        self.text += &format!("{}{line}\n", self.indent());
     }
 
     fn kernel(&mut self, kernel: &Kernel, name: &str) {
@@ -204,7 +213,8 @@ impl Printer<'_> {
                 self.guarded(to, format!("{left} = {};", self.of.whole(*value)));
             }
             Statement::Atomic(to, op, value) => {
-                let function = self.atomic(to, *op);
+                let space = self.of.qualifier(to.memory.as_memory().unwrap_or_default());
+                let function = atomic(to.ty, *op, space, self.preamble);
                 self.guarded(to, format!("{function}(&{}, {});", self.of.place(*to), self.of.whole(*value)));
             }
             Statement::Move { to, from, count } => self.line(&self.vector_move(to, from, *count)),
@@ -215,21 +225,10 @@ impl Printer<'_> {
             Statement::Rank(rank) => self.line(&format!("rank = ~{} << {CHECK_BITS};", self.of.term(*rank))),
             Statement::If(condition, then, otherwise) => self.branch(*condition, then, otherwise),
             Statement::Loop { label, count, heeds_failure, body } => {
-                let mut conditions =
-                    Vec::from_iter((*heeds_failure && self.can_fail).then(|| "!failed".to_string()));
-                if let Some(count) = count {
-                    if count.unroll {
-                        self.line("#pragma unroll");
-                    }
-                    let counter = self.of.layout.name(Item::Register(count.counter.0));
-                    conditions.insert(0, format!("{counter} < {}", self.of.term(count.end)));
-                    let (start, step) = (self.of.whole(count.start), self.of.whole(count.step));
-                    self.line(&format!(
-                        "for ({left} = {start}; {}; {counter} += {step}) {{",
-                        conditions.join(" && ")
-                    ));
-                } else {
-                    self.line(&format!("while ({}) {{", conditions.pop().unwrap_or("true".into())));
+                let heeds_failure = *heeds_failure && self.can_fail;
+                match count {
+                    Some(count) => self.counted(count, &left, body, heeds_failure),
+                    None => self.line(if heeds_failure { "while (!failed) {" } else { "while (true) {" }),
                 }
                 let last =
                     if let Some(Statement::Labelled(last, _)) = body.last() { Some(*last) } else { None };
@@ -250,6 +249,39 @@ impl Printer<'_> {
             Statement::Barrier => self.line("barrier(CLK_LOCAL_MEM_FENCE);"),
             Statement::Later(_) => unreachable!("the checker refuses it"),
         }
+    }
+
+    /// The head of a counted loop. One that tests the flag in each round could not be unrolled.
+    fn counted(&mut self, count: &Count, declared: &str, body: &Block, heeds_failure: bool) {
+        let (counter, ty) =
+            (self.of.layout.name(Item::Register(count.counter.0)).to_string(), count.end.ty());
+        let [start, end, step] = [count.start, count.end, count.step].map(|operand| self.of.term(operand));
+        let next = if count.step.as_integer() == Some(1) {
+            format!("{counter}++")
+        } else {
+            format!("{counter} += {step}")
+        };
+        if count.unroll {
+            self.line("#pragma unroll");
+        }
+        let inside = statements(body);
+        let checks = inside.iter().any(|it| matches!(it, Statement::Check(..)));
+        let leaves = inside.iter().any(|it| matches!(it, Statement::Break(_)));
+        self.line(&match (heeds_failure, checks) {
+            (false, _) => format!("for ({declared} = {start}; {counter} < {end}; {next}) {{"),
+            (true, false) => {
+                format!("if (!failed) for ({declared} = {start}; {counter} < {end}; {next}) {{")
+            }
+            (true, true) if leaves || count.step.as_integer() != Some(1) => {
+                format!("for ({declared} = {start}; {counter} < {end} && !failed; {next}) {{")
+            }
+            (true, true) => {
+                let (indent, rounds) = (self.indent(), constant(ty, ROUNDS_AFTER_FAILURE));
+                let stop = format!("{} stop = {counter} + min({end} - {counter}, {rounds})", type_name(ty));
+                let outer = format!("for ({declared} = {start}; {counter} < {end} && !failed;)");
+                format!("{outer}\n{indent}for ({stop}; {counter} < stop; {next}) {{")
+            }
+        });
     }
 
     fn branch(&mut self, condition: Operand, then: &Block, otherwise: &Block) {
@@ -304,37 +336,6 @@ impl Printer<'_> {
         let copies =
             String::from_iter(lanes(to).iter().enumerate().map(|(at, lane)| format!(" {lane} = v.s{at:x};")));
         format!("{{ {vector} v = *(global const {vector} *)&{};{copies} }}", self.of.place(*from))
-    }
-
-    /// The name of the function that combines atomically, which is defined here if the language lacks it.
-    fn atomic(&mut self, to: &Access, op: Binary) -> String {
-        let (ty, verb) = (type_name(to.ty), format!("{op:?}").to_lowercase());
-        let (prefix, word) = if to.ty.size() == 8 { ("atom", "ulong") } else { ("atomic", "uint") };
-        if to.ty.size() == 8 {
-            self.preamble.insert("#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable\n".into());
-        }
-        if to.ty.is_integer() && (to.ty.size() == 4 || op == Binary::Add) {
-            return format!("{prefix}_{verb}");
-        }
-        let space = self.of.qualifier(to.memory.as_memory().unwrap_or_default());
-        let combined = match op {
-            Binary::Add => format!("as_{ty}(old) + value"),
-            _ => format!(
-                "{}{verb}(as_{ty}(old), value)",
-                if matches!(to.ty, Scalar::F32 | Scalar::F64) { "f" } else { "" }
-            ),
-        };
-        let name = format!("{verb}_{space}_{ty}");
-        self.preamble.insert(format!(
-            "void {name}({space} {ty} *to, {ty} value) {{\n    \
-                 {word} old, seen = 0;\n    \
-                 do {{\n        \
-                     old = seen;\n        \
-                     seen = {prefix}_cmpxchg(({space} {word} *)to, old, as_{word}({combined}));\n    \
-                 }} while (seen != old);\n\
-             }}\n"
-        ));
-        name
     }
 }
 
