@@ -4,7 +4,7 @@
 //! which a waiter takes before it goes on. So the waiters' tasks and guards stay unfinished, and with them every node
 //! that the search reaches.
 
-#![expect(clippy::mutable_key_type, reason = "a node is hashed by its address")]
+#![allow(clippy::mutable_key_type, reason = "a node is hashed by its address")]
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
