@@ -226,7 +226,9 @@ impl<'a> Task<'a> {
         let (ty, verb, converts) = match form {
             Form::Value => (quote!(::std::sync::Arc<#element>), quote!(value), true),
             Form::Slice(mode) => (view, verb(mode), true),
-            Form::Reduce(_) => (view, quote!(reduces), true),
+            Form::Reduce(_) => {
+                (quote!(impl #library::ReductionTarget<'call, #element>), quote!(reduces), false)
+            }
             Form::Tile(mode) => (quote!(#library::TileView<'call, #element>), verb(mode), false),
             Form::Scratch => (quote!(usize), quote!(scratch), false),
             _ => (quote!(#element), quote_spanned!(element.span()=> scalar), false),

@@ -55,7 +55,8 @@ fn each_failure_names_its_cause_and_line() {
             scheduler.spawn(fragile(&cases, &table, out.slice(..len).unwrap()).on(on)).unwrap().wait()
         };
         let (on_cpu, on_device) = (run(On::Cpu, 100), run(On::Device, 100));
-        assert_eq!(on_cpu.is_err(), on_device.is_err(), "case {case}");
+        let kinds = [&on_cpu, &on_device].map(|outcome| outcome.as_ref().err().map(cerium::Error::kind));
+        assert_eq!(kinds[0], kinds[1], "case {case}");
         if on_cpu.is_err() {
             let error = run(On::Device, 300).unwrap_err().to_string();
             let place = format!("{cause} at {}:{}", file!(), FIRST_LINE + line);

@@ -124,11 +124,15 @@ fn control(values: &[i32], mut out: Out<[i32; 14]>) {
 }
 
 #[cerium::task(over(chunks(values, 8), out), kernel)]
-fn adaptors(values: &[i32], mut out: Out<[i32; 16]>) {
+fn adaptors(values: &[i32], mut out: Out<[i32; 19]>) {
     for (v, out) in values.chunks_exact(8).zip(out.iter_mut()) {
         let n = v[0].unsigned_abs() as usize % 10;
         let weigh = |total: i32, x: i32| total.wrapping_mul(31).wrapping_add(x);
-        let mut running = 0;
+        let (mut running, mut seen) = (0, 0);
+        let tally = move |x: &i32| {
+            seen += 1;
+            x + 100 * seen
+        };
         let prefixes = v.iter().map(|x| {
             running += x;
             running
@@ -150,6 +154,16 @@ fn adaptors(values: &[i32], mut out: Out<[i32; 16]>) {
             v.iter().filter_map(|x| 100i32.checked_rem(*x)).rev().reduce(weigh).unwrap_or(0),
             (v[2]..=v[3]).map(i32::abs).last().unwrap_or(-1),
             [v[4], v[5]].map(|x| x * 2).into_iter().fold(i32::from(v.contains(&3)), weigh),
+            v.iter().map(tally).take(n).rev().fold(0, weigh),
+            v.iter()
+                .map(tally)
+                .skip(n / 3)
+                .step_by(n / 2 + 1)
+                .enumerate()
+                .rev()
+                .map(|(i, x)| i as i32 + x)
+                .fold(0, weigh),
+            v.iter().map(|x| x + 1).step_by(2).zip(0..n as i32).rev().map(|(x, i)| x * i).fold(0, weigh),
         ];
     }
 }
@@ -166,8 +180,8 @@ fn control_flow_patterns_and_references_mean_the_same() {
 fn adaptors_mean_the_same() {
     let Some(scheduler) = common::opencl() else { return };
     let values = scheduler.buffer(random(8 * 500, |it| it.i32(-20..=20)));
-    let out = agreed(&scheduler, &[[0; 16]; 500], |out, run| run(adaptors(&values, out)));
-    assert!((0..16).all(|column| out.iter().any(|row| row[column] != out[0][column])));
+    let out = agreed(&scheduler, &[[0; 19]; 500], |out, run| run(adaptors(&values, out)));
+    assert!((0..19).all(|column| out.iter().any(|row| row[column] != out[0][column])));
 }
 
 #[cerium::kernel]

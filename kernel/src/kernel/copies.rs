@@ -32,7 +32,7 @@ pub fn with_device_tasks<T: Data + Value, Op: Reducer + Reduction<T>>(reduction:
             TASKS
                 .get(|| {
                     let (body, tiles) = (slot(), [("copy", Mode::Overwrite)]);
-                    let identity = identity::__cerium_link::<T, Op>(body, identity::<T, Op>);
+                    let identity = identity::__cerium_link::<T, Op, _>(body, identity::<T, Op>);
                     task::<T, Op>("identity", body, &tiles, move |args| identity(args.tile_mut(0)))
                 })
                 .clone()
@@ -41,7 +41,7 @@ pub fn with_device_tasks<T: Data + Value, Op: Reducer + Reduction<T>>(reduction:
             TASKS
                 .get(|| {
                     let (body, tiles) = (slot(), [("earlier", Mode::Write), ("later", Mode::Read)]);
-                    let combine = combine::__cerium_link::<T, Op>(body, combine::<T, Op>);
+                    let combine = combine::__cerium_link::<T, Op, _>(body, combine::<T, Op>);
                     task::<T, Op>("combine", body, &tiles, move |args| {
                         combine(args.tile_mut(0), args.tile(1))
                     })

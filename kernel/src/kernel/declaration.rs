@@ -3,6 +3,7 @@
 use cerium_scheduler::{Max, Min, Mode, ParameterKind, Shapes, Sum, TaskBuilder};
 
 use super::Value;
+use super::methods::Reducible;
 use crate::ir::Binary;
 use crate::launch::{Generated, Kernel};
 use crate::lower::tree::{Function, Operator};
@@ -58,7 +59,7 @@ impl Declaration {
         self.argument(name, ParameterKind::Tile(mode), T::kernel_type, None)
     }
 
-    pub fn reduce<T: Value, Op: Reducer>(self, name: &'static str) -> Self {
+    pub fn reduce<T: Value + Reducible, Op: Reducer>(self, name: &'static str) -> Self {
         self.argument(name, ParameterKind::Reduce, T::kernel_type, Some(Op::OPERATOR.0))
     }
 
@@ -96,7 +97,7 @@ impl Declaration {
         if !cfg!(all(target_pointer_width = "64", target_endian = "little")) {
             return task;
         }
-        let is_unfit = |it: &&Argument| !(it.element)().is_plain() || it.operator.is_some() && !it.is_uniform;
+        let is_unfit = |it: &&Argument| !(it.element)().is_plain();
         let generated = match self.0.arguments.iter().find(is_unfit) {
             Some(unfit) => Err(format!("a kernel needs `{}` to be made of numbers", unfit.name)),
             None => Generated::new(self.0),

@@ -15,9 +15,8 @@ use super::{Float, Value};
 use crate::lower::tree::Fact;
 
 #[diagnostic::on_unimplemented(
-    message = "a kernel cannot call this method of `{Self}`",
-    label = "not a method of kernels",
-    note = "mark your own `impl` with `#[cerium::kernel]`; otherwise use a loop, or one of the methods that the manual lists"
+    message = "a kernel cannot call this method of `{Self}`; write a loop, or mark your `impl` with `#[cerium::kernel]`",
+    label = "not among the methods that the manual lists"
 )]
 pub trait Method<const NAME: u64, Owner> {}
 
@@ -64,6 +63,25 @@ pub trait Marked {}
     note = "write `r[i] += x` for `Sum`, `r[i] = r[i].min(x)` for `Min`, and `r[i] = r[i].max(x)` for `Max`"
 )]
 pub trait UpdatedBy<const NAME: u64> {}
+
+/// What `Sum`, `Min` and `Max` combine number by number. A user's own `Reduction` may do anything.
+#[diagnostic::on_unimplemented(
+    message = "a kernel cannot reduce a `{Self}`",
+    note = "reduce numbers, complex numbers or arrays of them"
+)]
+pub trait Reducible {}
+
+/// The owner of a method that does not leave an iterator half used in a variable.
+#[diagnostic::on_unimplemented(
+    message = "a kernel cannot leave an iterator half used",
+    note = "call this at the end of the chain, or after `.clone()`"
+)]
+pub trait NoIterator {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Value> NoIterator for T {}
+#[diagnostic::do_not_recommend]
+impl<Owner: NoIterator> NoIterator for Through<Owner> {}
 
 /// The macro implements this for each struct, which rustc refuses if kernels would overlook the struct's `Deref`.
 pub trait KernelStructsCannotImplementDeref {}
@@ -123,6 +141,7 @@ implement!(Comparable: [] f32, [] f64, [] bool, [T: Comparable] &T, [T: Comparab
 implement!(Comparable: [T: Comparable] Option<T>, [T: Comparable, const N: usize] [T; N]);
 implement!(Comparable: [A: Comparable, B: Comparable] (A, B), [A: Comparable, B: Comparable, C: Comparable] (A, B, C));
 implement!(Comparable: [A: Comparable, B: Comparable, C: Comparable, D: Comparable] (A, B, C, D));
+implement!(Reducible: [T: Number] T, [T: Reducible, const N: usize] [T; N]);
 implement!(UpdatedBy<{ method_name!(add) }>: [] Sum);
 implement!(UpdatedBy<{ method_name!(min) }>: [] Min);
 implement!(UpdatedBy<{ method_name!(max) }>: [] Max);
@@ -218,6 +237,7 @@ mod complex {
 
     implement!(Arithmetic: [T: Float] Complex<T>);
     implement!(Comparable: [T: Float] Complex<T>);
+    implement!(Reducible: [T: Float] Complex<T>);
     methods!(12, [T: Float] Complex<T>: arg clone conj exp inv norm norm_sqr scale unscale);
     implement!(Associated<{ method_name!(new) }, Self, Builtin<12>>: [T: Float] Complex<T>);
     implement!(Associated<{ method_name!(cis) }, Self, Builtin<12>>: [T: Float] Complex<T>);

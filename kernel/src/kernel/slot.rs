@@ -6,7 +6,9 @@
 use std::marker::PhantomData;
 
 use super::Value;
-use super::methods::{Arithmetic, Associated, Comparable, Definition, Marked, Method, Operator, UpdatedBy};
+use super::methods::{
+    Arithmetic, Associated, Builtin, Comparable, Definition, Marked, Method, NoIterator, Operator, UpdatedBy,
+};
 use crate::lower::tree::{Fact, Leaf};
 use crate::lower::types::Type;
 
@@ -42,6 +44,12 @@ impl<T> Slot<T> {
     /// For a receiver that is a place, which must not be moved.
     pub fn see<const NAME: u64, R: Method<NAME, T> + ?Sized>(self, _receiver: &R) -> ! {
         never()
+    }
+
+    pub fn no_iterator(self)
+    where
+        T: NoIterator,
+    {
     }
 
     pub fn type_fact(self) -> Fact
@@ -124,7 +132,7 @@ impl<T> Owned for T {}
 pub struct Unmarked;
 
 impl Unmarked {
-    pub fn __cerium_link<F: Marked>(_slot: Slot<super::methods::Builtin<0>>, function: F) -> F {
+    pub fn __cerium_link<F: Marked>(_slot: Slot<Builtin<0>>, function: F) -> F {
         function
     }
 }
@@ -148,12 +156,8 @@ pub fn promoted<'a, T>(_literal: &T) -> &'a T {
     never()
 }
 
-pub fn after<T>(_first: (), value: T) -> T {
-    value
-}
-
-pub fn comparable<T: Comparable + ?Sized>(value: &T) -> &T {
-    value
+pub fn comparable<T: Comparable + ?Sized>(_place: &T) -> ! {
+    never()
 }
 
 pub fn ordered<T: Comparable>(value: T) -> T {

@@ -20,6 +20,9 @@ const REDUCING_GROUP: usize = 256;
 /// Such groups for each compute unit. An NVIDIA multiprocessor holds 2,048 work-items.
 const GROUPS_FOR_EACH_UNIT: usize = 8;
 
+/// The room for parameters that OpenCL promises.
+const PARAMETER_BYTES: usize = 1024;
+
 pub(crate) struct Generated {
     signature: Signature,
     habits: Habits,
@@ -58,6 +61,18 @@ impl Generated {
     /// The kernel, and whether it needs fp64; or why the body can have none.
     pub(crate) fn new(signature: Signature) -> Result<(Self, bool), String> {
         let general = lower(&signature, &Variant::general(&signature))?;
+        let bytes = |formal: &Formal| match formal {
+            Formal::Input(_, register) => general.kernels[0].registers[register.0].ty.size(),
+            Formal::Failures => 16,
+            Formal::Memory(_) | Formal::Offset(_) => 8,
+        };
+        // A reduction may add a buffer and local memory to what the general variant takes.
+        let reductions = signature.arguments.iter().filter(|argument| argument.operator.is_some()).count();
+        if formals(&general.kernels[0]).iter().map(bytes).sum::<usize>() + 16 * reductions > PARAMETER_BYTES {
+            return Err(format!(
+                "a kernel's arguments have room for {PARAMETER_BYTES} bytes; pass large ones as `&[T]`"
+            ));
+        }
         let habits = Habits::of(&general.kernels[0], &signature);
         Ok((Self { signature, habits, printed: Mutex::default() }, general.kernels[0].mentions(Scalar::F64)))
     }
@@ -87,7 +102,9 @@ impl Generated {
             let Some(shape) = argument.mode().map(|_| shapes.shape(index)) else { return Placed::default() };
             let Location { offset, stride } = locate(index);
             let sizes = argument.split.map_or([1; 2], |split| (split.sizes)(shapes));
-            Placed { sides: [shape.width(), shape.height()], origin: shape.origin(), offset, stride, sizes }
+            // A reduction's copy of a tile has no gaps between its rows.
+            let sides = if argument.is_tile() { [shape.width(), shape.height()] } else { [shape.len(), 1] };
+            Placed { sides, origin: shape.origin(), offset, stride, sizes }
         };
         Ok(declared.iter().enumerate().map(place).collect())
     }

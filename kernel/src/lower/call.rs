@@ -14,20 +14,15 @@ impl Lowering<'_> {
     pub(super) fn call(&mut self, node: &Node) -> Flow {
         match node.parts() {
             ("closure", [_, moved, ..]) => {
-                let mut frame = self.frame.clone();
-                for name in moved.children.iter() {
-                    let value = self.place(name).and_then(|place| self.load(&place))?;
-                    let copy = self.at(name, |this| this.spill("moved", value))?;
-                    frame.variables.extend(name.children.first().map(|name| (name.head, Some(copy))));
-                }
-                Ok(Value::record(Kind::Closure(Closure { node: node.clone(), frame: Rc::new(frame) }), []))
+                let closure = Closure { node: node.clone(), frame: Rc::new(self.frame.clone()) };
+                Ok(Value::record(Kind::Closure(closure), self.values(&moved.children)?))
             }
             ("call", [callee, arguments @ ..]) => match self.fact(callee) {
                 Some(&Fact::Function(function)) => {
                     self.values(arguments).and_then(|it| self.inline(function, it))
                 }
                 _ => {
-                    let (closure, arguments) = (self.value(callee)?, self.values(arguments)?);
+                    let (closure, arguments) = (self.place(callee)?.reference(), self.values(arguments)?);
                     self.apply(&closure, arguments)
                 }
             },
@@ -76,12 +71,30 @@ impl Lowering<'_> {
         self.enter(&code.root.clone(), Frame::new(code), arguments)
     }
 
+    /// Gives each closure in a value a place, in which its calls can change what was moved into it.
+    pub(super) fn settled(&mut self, value: &Value) -> Flow {
+        match value.ty.kind() {
+            Some(Kind::Closure(closure)) => {
+                self.at(&closure.node, |this| Ok(this.spill("moved", value.clone())?.reference()))
+            }
+            Some(&Kind::Iterator(adaptor)) => Ok(adaptor.of(value
+                .parts()
+                .iter()
+                .map(|part| self.settled(part))
+                .collect::<Flow<Vec<_>>>()?)),
+            _ => Ok(value.clone()),
+        }
+    }
+
     pub(super) fn apply(&mut self, closure: &Value, arguments: Vec<Value>) -> Flow {
-        let closure = self.plain(closure.clone())?;
-        let Some(Kind::Closure(closure)) = closure.ty.kind() else {
-            return Err(self.unexpected("a closure"));
-        };
-        self.enter(&closure.node, Frame::clone(&closure.frame), arguments)
+        let place = self.settled(closure)?.pointee().ok_or_else(|| self.unexpected("a closure"))?;
+        let place = self.innermost(place)?;
+        let Some(Kind::Closure(closure)) = place.ty.kind() else { return Err(self.unexpected("a closure")) };
+        let mut frame = Frame::clone(&closure.frame);
+        for (index, moved) in closure.node.children[1].children.iter().enumerate() {
+            frame.variables.insert(moved.children[0].head, Some(self.field(&place, index)?));
+        }
+        self.enter(&closure.node, frame, arguments)
     }
 
     fn enter(&mut self, function: &Node, frame: Frame, arguments: Vec<Value>) -> Flow {
@@ -127,7 +140,8 @@ impl Lowering<'_> {
             }
             ("clone", _) => Ok(receiver),
             ("map", Form::Array(element, _)) => {
-                let mapped = receiver.parts().into_iter().map(|part| self.apply(&arguments[0], vec![part]));
+                let map = self.settled(arguments.first().ok_or_else(|| self.unexpected(name))?)?;
+                let mapped = receiver.parts().into_iter().map(|part| self.apply(&map, vec![part]));
                 mapped.collect::<Flow<_>>().and_then(|mapped| self.array(mapped, Some(element)))
             }
             ("cast", Form::Scalar(_)) => {
@@ -207,9 +221,9 @@ impl Lowering<'_> {
                 self.store(&other, old).map(|()| Value::unit())
             }
             ("from_fn", [make], _) => {
-                let ty = self.type_fact(result)?;
+                let (ty, make) = (self.type_fact(result)?, self.settled(make)?);
                 let Form::Array(element, len) = ty.form() else { return Err(self.unexpected(name)) };
-                let elements = (0..*len).map(|at| self.apply(make, vec![Operand::size(at).into()]));
+                let elements = (0..*len).map(|at| self.apply(&make, vec![Operand::size(at).into()]));
                 elements.collect::<Flow<_>>().and_then(|elements| self.array(elements, Some(element)))
             }
             _ => Err(self.unexpected(name)),

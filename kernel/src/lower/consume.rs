@@ -23,6 +23,7 @@ impl Lowering<'_> {
             });
             return Ok(adaptor.of([iterator].into_iter().chain(argument.transpose()?)));
         }
+        let arguments = arguments.iter().map(|argument| self.settled(argument)).collect::<Flow<Vec<_>>>()?;
         match (name, &arguments[..], result.map(Value::zeroed)) {
             ("len", [], _) => self.count(&iterator).map(Value::from),
             ("for_each", [action], _) => {

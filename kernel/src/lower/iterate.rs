@@ -1,9 +1,9 @@
-//! Iterators. One whose length is known becomes a counted loop, and the adaptors after it go into that loop's body.
+//! Iterators, and the length and the items of those that can be indexed.
 
 use super::slices::Tile;
 use super::types::{Form, Kind, Value};
 use super::{Flow, Lowering};
-use crate::ir::Binary::{Add, Div, Eq, Le, Lt, Min, Mul, Rem, Sub};
+use crate::ir::Binary::{Add, Div, Le, Min, Mul, Rem, Sub};
 use crate::ir::{Operand, Scalar, Span};
 
 /// An iterator is a record of its source and its argument.
@@ -32,8 +32,6 @@ pub(crate) enum Adaptor {
 
 use Adaptor::*;
 
-pub(super) type Consumer<'c, L> = &'c mut dyn FnMut(&mut L, Value) -> Flow<()>;
-
 impl Adaptor {
     pub(super) fn of(self, fields: impl IntoIterator<Item = Value>) -> Value {
         Value::record(Kind::Iterator(self), fields)
@@ -61,21 +59,24 @@ impl Adaptor {
 }
 
 /// An iterator's adaptor, source and argument. A range has no adaptor.
-fn opened(iterator: &Value) -> (Option<Adaptor>, Value, Value) {
+pub(super) fn opened(iterator: &Value) -> (Option<Adaptor>, Value, Value) {
     let mut parts = iterator.parts().into_iter();
     let adaptor = if let Some(&Kind::Iterator(adaptor)) = iterator.ty.kind() { Some(adaptor) } else { None };
     (adaptor, parts.next().unwrap_or_else(Value::unit), parts.next().unwrap_or_else(Value::unit))
 }
 
 /// Whether any item can be had by its number. An item that is passed over must not have had an effect.
-fn is_indexed(iterator: &Value, passes_over: bool) -> bool {
+pub(super) fn is_indexed(iterator: &Value, is_reversed: bool, passes_over: bool) -> bool {
     let (adaptor, source, argument) = opened(iterator);
     match adaptor {
         None | Some(Elements | Windows | Chunks | ChunksExact | Rows) => true,
-        Some(Copied | Enumerate | Rev | Take) => is_indexed(&source, passes_over),
-        Some(Map) => !passes_over && is_indexed(&source, false),
-        Some(Skip | StepBy) => is_indexed(&source, true),
-        Some(Zip) => is_indexed(&source, passes_over) && is_indexed(&argument, passes_over),
+        Some(Copied | Enumerate) => is_indexed(&source, is_reversed, passes_over),
+        Some(Rev) => is_indexed(&source, !is_reversed, passes_over),
+        Some(Map) => !passes_over && is_indexed(&source, is_reversed, false),
+        Some(Take) => is_indexed(&source, is_reversed, passes_over || is_reversed),
+        Some(Skip) => is_indexed(&source, is_reversed, passes_over || !is_reversed),
+        Some(StepBy) => is_indexed(&source, is_reversed, true),
+        Some(Zip) => [source, argument].iter().all(|side| is_indexed(side, is_reversed, passes_over)),
         Some(Chain | Filter | FilterMap | FlatMap | SkipWhile | TakeWhile) => false,
     }
 }
@@ -127,7 +128,9 @@ impl Lowering<'_> {
             Some(Chunks) => self.parts_in(len, size),
             Some(ChunksExact) => self.ir.binary(Div, len, size),
             Some(Rows) => self.tile(&source)?.sides[1],
-            _ if !is_indexed(iterator, false) => return Err(self.unexpected("len")),
+            Some(Chain | Filter | FilterMap | FlatMap | SkipWhile | TakeWhile) => {
+                return Err(self.unexpected("len"));
+            }
             Some(adaptor) => {
                 let (count, other) =
                     (self.count(&source)?, if adaptor == Zip { self.count(&argument)? } else { size });
@@ -153,7 +156,7 @@ impl Lowering<'_> {
     }
 
     /// The item at an index below the count.
-    fn item(&mut self, iterator: &Value, at: Operand) -> Flow {
+    pub(super) fn item(&mut self, iterator: &Value, at: Operand) -> Flow {
         let (adaptor, source, argument) = opened(iterator);
         let (one, size) = (Operand::size(1), argument.as_scalar().unwrap_or(Operand::size(1)));
         match (adaptor, source.pointee()) {
@@ -197,127 +200,5 @@ impl Lowering<'_> {
                 self.item(&source, at)
             }
         }
-    }
-
-    /// Gives each item to `consume`, from the last if it `is_reversed`.
-    pub(super) fn each(
-        &mut self,
-        iterator: &Value,
-        is_reversed: bool,
-        consume: Consumer<'_, Self>,
-    ) -> Flow<()> {
-        if is_indexed(iterator, false) {
-            let iterator = if is_reversed { Rev.of([iterator.clone()]) } else { iterator.clone() };
-            let count = self.count(&iterator)?;
-            return self.repeat(count, &mut |this, at| {
-                this.item(&iterator, at).and_then(|item| consume(this, item))
-            });
-        }
-        let (adaptor, source, argument) = opened(iterator);
-        match adaptor {
-            Some(Rev) => self.each(&source, !is_reversed, consume),
-            Some(Chain) => {
-                let [first, second] = if is_reversed { [argument, source] } else { [source, argument] };
-                self.each(&first, is_reversed, consume)
-                    .and_then(|()| self.each(&second, is_reversed, consume))
-            }
-            Some(adaptor @ (Copied | Map | Filter | FilterMap | FlatMap)) => {
-                self.each(&source, is_reversed, &mut |this, item| match adaptor {
-                    Copied => this.copy(&item).and_then(|item| consume(this, item)),
-                    Filter => this
-                        .passes(&argument, &item)
-                        .and_then(|passes| this.when(passes, |this| consume(this, item))),
-                    _ => {
-                        let mapped = this.apply(&argument, vec![item])?;
-                        match (adaptor, &mapped.parts()[..]) {
-                            (Map, _) => consume(this, mapped),
-                            (FilterMap, [_, payload]) => {
-                                this.when(mapped.leaves[0], |this| consume(this, payload.clone()))
-                            }
-                            _ => this
-                                .iterator(mapped)
-                                .and_then(|inner| this.each(&inner, is_reversed, consume)),
-                        }
-                    }
-                })
-            }
-            Some(adaptor) if !is_reversed => self.each_counted(adaptor, source, argument, consume),
-            _ => Err(self.refusal("a kernel cannot reverse this iterator; put `rev` before `map`")),
-        }
-    }
-
-    /// Whether a predicate that takes a reference accepts an item.
-    pub(super) fn passes(&mut self, predicate: &Value, item: &Value) -> Flow<Operand> {
-        let reference = self.spill("t", item.clone())?.reference();
-        self.apply(predicate, vec![reference]).and_then(|passes| self.scalar(&passes))
-    }
-
-    /// The adaptors that count the items of a source which is not indexed, or that end it early.
-    fn each_counted(
-        &mut self,
-        adaptor: Adaptor,
-        source: Value,
-        argument: Value,
-        consume: Consumer<'_, Self>,
-    ) -> Flow<()> {
-        let is_swapped = adaptor == Zip && !is_indexed(&argument, false);
-        let (source, argument) = if is_swapped { (argument, source) } else { (source, argument) };
-        if adaptor == Zip && !is_indexed(&argument, false) {
-            return Err(self
-                .refusal("a kernel can zip only where one side has a known length; filter after the `zip`"));
-        }
-        let (zero, one) = (Operand::size(0), Operand::size(1));
-        let size = if adaptor == Zip { self.count(&argument)? } else { argument.as_scalar().unwrap_or(one) };
-        let seen = self.ir.variable("seen", Scalar::U64);
-        self.ir.store(seen, zero);
-        let leavable = self.leavable(|this, done| {
-            // These stop before they ask for an item that they would not use.
-            let stops_early = adaptor == Take || is_swapped;
-            let has_none = if stops_early { this.ir.binary(Eq, size, zero) } else { Operand::FALSE };
-            this.leave_if(has_none, done)?;
-            this.each(&source, false, &mut |this, item| {
-                let at = this.ir.load(seen);
-                let next = this.ir.binary(Add, at, one);
-                if adaptor != SkipWhile {
-                    this.ir.store(seen, next);
-                }
-                let is_wanted = match adaptor {
-                    Skip => this.ir.binary(Le, size, at),
-                    StepBy => {
-                        let left = this.ir.binary(Rem, at, size);
-                        this.ir.binary(Eq, left, zero)
-                    }
-                    SkipWhile => {
-                        let is_skipping = this.ir.binary(Eq, at, zero);
-                        let test = |this: &mut Self| this.passes(&argument, &item).map(Value::from);
-                        let skips = this.branch(is_skipping, test, |_| Ok(Operand::FALSE.into()))?.leaves[0];
-                        let state = this.ir.select(skips, zero, one);
-                        this.ir.store(seen, state);
-                        this.ir.not(skips)
-                    }
-                    TakeWhile | Zip => {
-                        let goes_on = if adaptor == Zip {
-                            this.ir.binary(Lt, at, size)
-                        } else {
-                            this.passes(&argument, &item)?
-                        };
-                        let ends = this.ir.not(goes_on);
-                        this.leave_if(ends, done).map(|()| Operand::TRUE)?
-                    }
-                    _ => Operand::TRUE,
-                };
-                let item = match adaptor {
-                    Enumerate => Value::tuple([at.into(), item]),
-                    Zip if is_swapped => Value::tuple([this.item(&argument, at)?, item]),
-                    Zip => Value::tuple([item, this.item(&argument, at)?]),
-                    _ => item,
-                };
-                this.when(is_wanted, |this| consume(this, item))?;
-                let is_last = if stops_early { this.ir.binary(Eq, next, size) } else { Operand::FALSE };
-                this.leave_if(is_last, done)
-            })?;
-            Ok(Value::unit())
-        });
-        leavable.map(drop)
     }
 }

@@ -18,6 +18,7 @@ mod pattern;
 mod place;
 mod reduce;
 mod slices;
+mod stream;
 pub(crate) mod tree;
 pub(crate) mod types;
 

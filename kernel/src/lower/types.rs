@@ -44,6 +44,7 @@ pub(crate) enum Kind {
     /// The starts, the ends and the range, three of each.
     Chunk,
     Iterator(Adaptor),
+    /// Its fields are what was moved into it.
     Closure(Closure),
 }
 

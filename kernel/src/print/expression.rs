@@ -10,6 +10,7 @@ pub(super) struct Expressions<'k> {
     pub kernel: &'k Kernel,
     pub layout: Layout<'k>,
     pub fast_math: bool,
+    pub has_doubles: bool,
 }
 
 /// An expression, and whether it needs brackets to be an operand.
@@ -184,7 +185,7 @@ impl Expressions<'_> {
     /// What a memory's pointer is declared to point to. A device without fp64 does not know `double`.
     pub fn declared(&self, memory: usize) -> Scalar {
         match self.kernel.memories[memory].scalar {
-            Scalar::F64 if !self.kernel.mentions(Scalar::F64) => Scalar::U64,
+            Scalar::F64 if !self.has_doubles => Scalar::U64,
             scalar => scalar,
         }
     }
@@ -209,19 +210,18 @@ impl Expressions<'_> {
     }
 
     fn load(&self, access: Access, base: &str, lane: &str) -> Text {
-        let (Item::Array(memory, _) | Item::Pointer(memory)) = self.layout.item(access) else {
-            return Text(base.into(), false);
-        };
         let (valid, index) = (self.term(access.valid), self.whole(access.index));
-        match self.kernel.memories[memory].space {
-            _ if access.valid == Operand::TRUE => Text(format!("{base}[{index}]{lane}"), false),
+        let scalar = match self.layout.item(access) {
+            Item::Variable(..) => base.into(),
+            _ => format!("{base}[{index}]{lane}"),
+        };
+        match self.kernel.memories[access.memory.as_memory().unwrap_or_default()].space {
+            _ if access.valid == Operand::TRUE => Text(scalar, false),
             // A load that always happens needs no branch. Elsewhere the first scalar may be missing, or another's.
-            Space::Private { .. }
-            | Space::Table(_)
-            | Space::Argument { is_writable: false, has_first: true, .. } => {
+            Space::Table(_) | Space::Argument { is_writable: false, has_first: true, .. } => {
                 Text(format!("{base}[{valid} ? {index} : 0]{lane}"), false)
             }
-            _ => promoted(format!("{valid} ? {base}[{index}]{lane} : 0"), access.ty),
+            _ => promoted(format!("{valid} ? {scalar} : 0"), access.ty),
         }
     }
 }

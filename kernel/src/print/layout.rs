@@ -9,6 +9,9 @@ use crate::ir::{
 /// Larger tables are buffers. A GPU serves constant memory one address at a time, and has only 64 KiB of it.
 const LARGEST_INLINE_TABLE: usize = 256;
 
+/// Operations in an expression that is part of another, so that a line can still be read.
+const LARGEST_EXPRESSION: usize = 9;
+
 /// A parameter of a printed kernel.
 #[derive(Clone, Copy)]
 pub(crate) enum Formal {
@@ -92,11 +95,14 @@ impl<'k> Layout<'k> {
         let mut layout =
             Self { kernel, pointers: pointers.collect(), indexed, uses, stretch: 0, names, inlined };
         layout.visit(&kernel.body, &mut Path::new());
+        let mut sizes = HashMap::new();
         for statement in all {
-            if let Statement::Let(register, expression) = statement
-                && layout.is_inlined(*register, expression)
-            {
+            let Statement::Let(register, expression) = statement else { continue };
+            let size =
+                1 + statement.operands().iter().filter_map(|operand| sizes.get(operand)).sum::<usize>();
+            if size <= LARGEST_EXPRESSION && layout.is_inlined(*register, expression) {
                 layout.inlined.insert(*register, expression);
+                sizes.insert(Operand::Register(kernel.registers[register.0].ty, *register), size);
             }
         }
         layout.choose_names();
@@ -188,7 +194,11 @@ impl<'k> Layout<'k> {
         let is_undisturbed = uses.stretches.0 == uses.stretches.1;
         let is_named = self.kernel.registers[register.0].name.is_some();
         match expression {
-            Expression::Load(access) if matches!(self.item(*access), Item::Variable(..)) => is_undisturbed,
+            Expression::Load(access @ Access { valid: Operand::TRUE, .. })
+                if matches!(self.item(*access), Item::Variable(..)) =>
+            {
+                is_undisturbed
+            }
             _ => is_undisturbed && !is_named && uses.count == 2,
         }
     }

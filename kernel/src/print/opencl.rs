@@ -6,7 +6,7 @@ use super::atomic::atomic;
 use super::expression::{Expressions, constant, stored_name, type_name};
 use super::layout::{Formal, Item, Layout, Path, formals, identifier};
 use crate::ir::{
-    Access, Block, Count, Expression, Kernel, Label, Operand, Program, Space, Statement, statements,
+    Access, Block, Count, Expression, Kernel, Label, Operand, Program, Scalar, Space, Statement, statements,
 };
 
 /// A failure is one word: the complement of the failing index, so that the lowest wins, over the check's number.
@@ -39,7 +39,12 @@ pub(crate) fn opencl(program: &Program) -> (String, Vec<String>) {
         let layout = Layout::new(kernel);
         let mut printer = Printer {
             declarations: layout.declarations(),
-            of: Expressions { kernel, layout, fast_math: program.fast_math },
+            of: Expressions {
+                kernel,
+                layout,
+                fast_math: program.fast_math,
+                has_doubles: kernel.mentions(Scalar::F64),
+            },
             failures: &program.failures,
             preamble: &mut preamble,
             text: String::new(),

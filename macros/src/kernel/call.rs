@@ -5,12 +5,13 @@ use quote::{format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{
-    Expr, ExprCall, ExprLit, ExprMethodCall, ExprPath, Ident, Lit, PathArguments, Result, parse_quote_spanned,
+    Expr, ExprCall, ExprLit, ExprMethodCall, ExprPath, Ident, Lit, PathArguments, Result, parse_quote,
+    parse_quote_spanned,
 };
 
 use super::expression::{bare, is_place};
 use super::pattern::is_capitalised;
-use super::{Cut, Describer, helper_alias, line, method_name, refuse};
+use super::{Cut, Describer, helper_alias, line, method_name, precede, refuse, wrap};
 
 const PRIMITIVES: [&str; 14] =
     ["bool", "f16", "f32", "f64", "i8", "i16", "i32", "i64", "isize", "u8", "u16", "u32", "u64", "usize"];
@@ -73,14 +74,7 @@ impl Describer {
         }
         let (variable, place) =
             (self.variable(&call.receiver), is_place(&call.receiver).then(|| call.receiver.clone()));
-        let takes_closure = matches!(call.args.last(), Some(Expr::Closure(_)));
-        if variable.is_some() && takes_closure && matches!(name.as_str(), "all" | "any" | "find" | "position")
-        {
-            return refuse(
-                &call.method,
-                &format!("a kernel cannot leave an iterator half used; write `.clone().{name}(…)`"),
-            );
-        }
+        self.allow_adaptor(call)?;
         let receiver = match variable {
             Some(index) if matches!(name.as_str(), "len" | "is_empty") => self.used(index),
             _ => self.expression(&mut call.receiver)?,
@@ -95,11 +89,11 @@ impl Describer {
         let (slot, is_bare) = (self.slot(span), call.args.is_empty());
         let callee = self.fact(quote_spanned!(span=> #slot.function::<#hash>()));
         if let Some(place) = place {
-            let seen = quote_spanned!(span=> if false { #slot.see::<#hash, _>(&#place) });
-            *expression = Expr::Verbatim(quote_spanned!(span=> #private::after(#seen, #expression)));
+            let stops_early = matches!(name.as_str(), "all" | "any" | "find" | "position");
+            let check = stops_early.then(|| quote_spanned!(span=> #slot.no_iterator();));
+            precede(expression, quote_spanned!(span=> #check #slot.see::<#hash, _>(&#place)));
         } else {
-            let inner = &call.receiver;
-            *call.receiver = Expr::Verbatim(quote_spanned!(span=> #slot.receiver::<#hash, _>(#inner)));
+            wrap(&mut call.receiver, quote_spanned!(span=> #slot.receiver::<#hash, _>));
         }
         // The type of these results must be known before a loop starts, or does not follow from the operands.
         let bound = match name.as_str() {
@@ -108,7 +102,7 @@ impl Describer {
             _ => None,
         };
         if let Some(bound) = &bound {
-            *expression = Expr::Verbatim(quote_spanned!(span=> #private::#bound(#expression)));
+            wrap(expression, quote_spanned!(span=> #private::#bound));
         }
         let is_typed =
             bound.is_some() || matches!(name.as_str(), "cast" | "find" | "last" | "position" | "reduce");
@@ -161,7 +155,7 @@ impl Describer {
             (Some("mem"), "swap" | "replace") => format!("(free@{at} {name} _{arguments})"),
             (Some("cmp"), "min" | "max") => {
                 let private = self.private(span);
-                *expression = Expr::Verbatim(quote_spanned!(span=> #private::ordered(#expression)));
+                wrap(expression, quote_spanned!(span=> #private::ordered));
                 format!("(free@{at} {name} _{arguments})")
             }
             (Some("array"), "from_fn") => {
@@ -208,12 +202,12 @@ impl Describer {
     /// A marked function comes with a type of the same name, which links a call to its instance.
     fn helper(&mut self, call: &mut ExprCall, path: &ExprPath, span: Span) -> usize {
         let mut imported = path.path.clone();
-        let generics = imported
-            .segments
-            .last_mut()
-            .map(|last| std::mem::replace(&mut last.arguments, PathArguments::None));
+        let mut generics = imported.segments.last_mut().map(|last| std::mem::take(&mut last.arguments));
+        if let Some(PathArguments::AngleBracketed(brackets)) = &mut generics {
+            brackets.args.push(parse_quote!(_));
+        }
         let (mut alias, slot) = (helper_alias(self.helpers.len()), self.slot(span));
-        alias.set_span(alias.span().located_at(span));
+        alias.set_span(span);
         self.helpers.push(imported);
         *call.func = Expr::Verbatim(quote_spanned!(span=> #alias::__cerium_link #generics(#slot, #path)));
         self.fact(quote_spanned!(span=> #slot.function::<0>()))

@@ -47,7 +47,7 @@ impl Describer {
                 String::from_iter(self.variables[before..].iter().map(|it| format!(" {}", it.unique)));
             return Ok(format!("(declare{names})"));
         };
-        let role = Role { cut: self.cut(&init.expr), reduction: None };
+        let role = Role { cut: self.cut(&init.expr), iterator: self.items(&init.expr), reduction: None };
         let value = self.expression(&mut init.expr)?;
         let otherwise = init.diverge.as_mut().map(|(_, otherwise)| self.expression(otherwise)).transpose()?;
         let pattern = self.pattern(&mut local.pat, otherwise.is_some(), &role)?;
@@ -120,7 +120,7 @@ impl Describer {
             }),
             Expr::ForLoop(it) => {
                 let (role, at) =
-                    (Role { cut: self.cut(&it.expr).item(), reduction: None }, line(it.for_token.span));
+                    (Role { cut: self.cut(&it.expr).item(), ..Role::default() }, line(it.for_token.span));
                 let iterable = self.expression(&mut it.expr)?;
                 self.target(&it.label, true, |this, label| {
                     let pattern = this.pattern(&mut it.pat, false, &role)?;
@@ -155,7 +155,7 @@ impl Describer {
             for (index, input) in closure.inputs.iter_mut().enumerate() {
                 let role = Role {
                     cut: if index + 1 == count { item.clone() } else { Cut::default() },
-                    reduction: None,
+                    ..Role::default()
                 };
                 let declared = if let Pat::Type(typed) = input { coercion(&typed.ty) } else { "_" };
                 parameters += &format!(" ({declared} {})", this.pattern(input, false, &role)?);

@@ -2,12 +2,13 @@
 //!
 //! Each function gives the expression's tree, and rewrites the expression into its part of the copy.
 
+use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{BinOp, Expr, ExprBinary, Ident, Lit, Member, RangeLimits, Result, UnOp};
 
-use super::{Describer, line, method_name, refuse};
+use super::{Describer, line, method_name, precede, refuse, wrap};
 
 /// An expression without its brackets.
 pub fn bare(expression: &Expr) -> &Expr {
@@ -131,7 +132,8 @@ impl Describer {
                 Some(cast) => format!("(as {cast})"),
                 None => {
                     let slot = self.slot(span);
-                    *expression = Expr::Verbatim(quote_spanned!(span=> #slot.pass(#expression)));
+                    // Taken from a tuple, it is no argument, so a wrong type is reported as the literal's own.
+                    *expression = Expr::Verbatim(quote_spanned!(span=> (#slot.pass(#expression),).0));
                     self.fact(quote_spanned!(span=> #slot.type_fact())).to_string()
                 }
             };
@@ -155,8 +157,8 @@ impl Describer {
                 };
                 let (operand, mut callee) = (self.operand_of_cast(&mut unary.expr, cast)?, "_".into());
                 if !is_number {
-                    let (slot, inner, hash) = (self.slot(span), &unary.expr, method_name(name));
-                    *unary.expr = Expr::Verbatim(quote_spanned!(span=> #slot.only(#inner)));
+                    let (slot, hash) = (self.slot(span), method_name(name));
+                    wrap(&mut unary.expr, quote_spanned!(span=> #slot.only));
                     callee = self.fact(quote_spanned!(span=> #slot.operator::<#hash, _>())).to_string();
                 }
                 Ok(format!("(unary@{} {name} {callee} {operand})", line(span)))
@@ -165,48 +167,53 @@ impl Describer {
                 let (span, slot) = (it.ty.span(), self.slot(it.ty.span()));
                 let ty = self.fact(quote_spanned!(span=> #slot.type_fact()));
                 let operand = self.operand_of_cast(&mut it.expr, Some(ty))?;
-                *expression = Expr::Verbatim(quote_spanned!(span=> #slot.pass(#expression)));
+                wrap(expression, quote_spanned!(span=> #slot.pass));
                 Ok(format!("(cast {operand} {ty})"))
             }
             Expr::Binary(_) | Expr::Assign(_) if self.updates_reduction(expression) => {
                 self.reduction(expression)
             }
             Expr::Binary(binary) => {
-                let (tree, replacement) = self.binary(binary)?;
-                replacement.into_iter().for_each(|replacement| *expression = replacement);
+                let (tree, check) = self.binary(binary)?;
+                check.into_iter().for_each(|check| precede(expression, check));
                 Ok(tree)
             }
             _ => self.compound(expression),
         }
     }
 
-    fn binary(&mut self, binary: &mut ExprBinary) -> Result<(String, Option<Expr>)> {
+    /// Also gives the check of a place on the left, which cannot be passed through a slot.
+    fn binary(&mut self, binary: &mut ExprBinary) -> Result<(String, Option<TokenStream>)> {
         let ((head, name), span) = (operator(&binary.op), binary.op.span());
         let (private, are_numbers) =
             (self.private(span), is_number(&binary.left) && is_number(&binary.right));
-        let place = (head == "update").then(|| binary.left.clone());
+        let place =
+            (head == "update" || head == "compare" && is_place(&binary.left)).then(|| binary.left.clone());
         let operands = self.expressions([&mut *binary.left, &mut *binary.right])?;
-        let (left, right, at) = (&binary.left, &binary.right, line(span));
+        let at = line(span);
         match head {
             "and" | "or" => return Ok((format!("({head}{operands})"), None)),
-            "compare" => {
-                *binary.left = Expr::Verbatim(quote_spanned!(span=> *#private::comparable(&(#left))));
-                return Ok((format!("(compare@{at} {name}{operands})"), None));
+            "compare" if !are_numbers => {
+                let tree = format!("(compare@{at} {name}{operands})");
+                let Some(place) = place else {
+                    wrap(&mut binary.left, quote_spanned!(span=> #private::ordered));
+                    return Ok((tree, None));
+                };
+                return Ok((tree, Some(quote_spanned!(span=> #private::comparable(&#place)))));
             }
+            "compare" => return Ok((format!("(compare@{at} {name}{operands})"), None)),
             _ if are_numbers => return Ok((format!("({head}@{at} {name} _{operands})"), None)),
             _ => {}
         }
         let slot = self.slot(span);
         let hash = method_name(&if place.is_some() { format!("{name}_assign") } else { name.into() });
-        let (op, right) = (&binary.op, quote_spanned!(span=> #slot.right(#right)));
-        let copy = match place {
-            Some(place) => {
-                quote_spanned!(span=> #private::after(if false { #slot.see_left(&#place) }, #left #op #right))
-            }
-            None => quote_spanned!(span=> (#slot.left(#left) #op #right)),
-        };
         let callee = self.fact(quote_spanned!(span=> #slot.operator::<#hash, _>()));
-        Ok((format!("({head}@{at} {name} {callee}{operands})"), Some(Expr::Verbatim(copy))))
+        wrap(&mut binary.right, quote_spanned!(span=> #slot.right));
+        if place.is_none() {
+            wrap(&mut binary.left, quote_spanned!(span=> #slot.left));
+        }
+        let check = place.map(|place| quote_spanned!(span=> #slot.see_left(&#place)));
+        Ok((format!("({head}@{at} {name} {callee}{operands})"), check))
     }
 
     /// Something that is computed once on the host.
@@ -218,7 +225,7 @@ impl Describer {
         }
         let slot = self.slot(span);
         let fact = self.fact(quote_spanned!(span=> #slot.constant(&#expression)));
-        *expression = Expr::Verbatim(quote_spanned!(span=> #slot.pass(#expression)));
+        wrap(expression, quote_spanned!(span=> #slot.pass));
         format!("(const {fact})")
     }
 
@@ -249,6 +256,14 @@ impl Describer {
             Expr::Index(index) => {
                 let at = line(index.bracket_token.span.open());
                 format!("(index@{at}{})", self.expressions([&mut *index.expr, &mut *index.index])?)
+            }
+            Expr::Reference(reference)
+                if reference.mutability.is_some() && self.items(&reference.expr).is_some() =>
+            {
+                return refuse(
+                    reference,
+                    "a kernel cannot leave an iterator half used; pass it by value, or loop over indices",
+                );
             }
             Expr::Reference(reference) => {
                 let is_promoted = reference.mutability.is_none() && is_literal(&reference.expr);

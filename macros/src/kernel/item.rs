@@ -86,7 +86,9 @@ fn helper(library: &TokenStream, function: &mut ItemFn) -> Result<TokenStream> {
     let types = sig.generics.type_params().map(|parameter| &parameter.ident);
     let inputs =
         sig.inputs.iter().filter_map(|input| if let FnArg::Typed(it) = input { Some(&it.ty) } else { None });
-    let pointer = quote!(fn(#(#inputs),*) #output);
+    let mut linked = sig.generics.clone();
+    linked.params.push(parse_quote!(__CeriumFunction: Fn(#(#inputs),*) #output));
+    let linked = linked.split_for_impl().0;
     let mut marker = name.clone();
     marker.set_span(proc_macro2::Span::call_site());
     Ok(quote! {
@@ -99,7 +101,7 @@ fn helper(library: &TokenStream, function: &mut ItemFn) -> Result<TokenStream> {
             pub struct __CeriumInstance<#(#declared),*>(#(::core::marker::PhantomData<#types>),*);
 
             impl #marker {
-                pub fn __cerium_link #generics(_: #private::Slot<__CeriumInstance<#(#names),*>>, function: #pointer) -> #pointer #bounds {
+                pub fn __cerium_link #linked(_: #private::Slot<__CeriumInstance<#(#names),*>>, function: __CeriumFunction) -> __CeriumFunction #bounds {
                     function
                 }
             }
@@ -141,7 +143,10 @@ fn value(library: &TokenStream, structure: &ItemStruct) -> Result<TokenStream> {
     let (generics, arguments, bounds) = bounded.split_for_impl();
     let lacks = ["Deref", "Index", "IntoIterator"]
         .map(|it| Ident::new(&format!("KernelStructsCannotImplement{it}"), name.span()));
+    let lacks = lacks
+        .map(|it| quote_spanned!(name.span()=> impl #generics #private::#it for #name #arguments #bounds {}));
     Ok(quote! {
+        #[diagnostic::do_not_recommend]
         impl #generics #value for #name #arguments #bounds {
             type Static = Self;
 
@@ -156,7 +161,7 @@ fn value(library: &TokenStream, structure: &ItemStruct) -> Result<TokenStream> {
             }
         }
 
-        #(impl #generics #private::#lacks for #name #arguments #bounds {})*
+        #(#lacks)*
     })
 }
 
@@ -197,6 +202,7 @@ fn method(library: &TokenStream, block: &ItemImpl, function: &ImplItemFn) -> Res
     let definition = quote!({ fn fact() -> #private::Fact { #private::Fact::Function(#description) } });
 
     let mut all = block.generics.clone();
+    all.type_params_mut().for_each(|parameter| parameter.bounds.push(parse_quote!('static)));
     sig.generics.params.iter().for_each(|lifetime| all.params.insert(0, lifetime.clone()));
     all.make_where_clause()
         .predicates

@@ -1,6 +1,6 @@
 //! The macros of the standard library that a kernel can use. A message's arguments are not evaluated.
 
-use quote::{ToTokens, quote, quote_spanned};
+use quote::{quote, quote_spanned};
 use syn::parse::ParseStream;
 use syn::punctuated::Punctuated;
 use syn::{Expr, ExprLit, Lit, Pat, Result, Token, parse_quote_spanned};
@@ -53,7 +53,11 @@ impl Describer {
             }
             "assert" if !invocation.tokens.is_empty() => {
                 let mut arguments = arguments()?;
-                let usual = format!("assertion failed: {}", arguments[0].to_token_stream());
+                // The tokens have lost their spacing. The text is used only where the condition is all of it.
+                let written = invocation.delimiter.span().join().source_text().unwrap_or_default();
+                let written = written.get(1..written.len().saturating_sub(1)).unwrap_or_default();
+                let usual =
+                    format!("assertion failed: {}", Vec::from_iter(written.split_whitespace()).join(" "));
                 let message = format_string(arguments.get(1)).unwrap_or(usual);
                 (arguments.swap_remove(0), message)
             }

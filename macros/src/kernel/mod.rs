@@ -9,6 +9,7 @@ mod control;
 mod cut;
 mod expression;
 pub mod item;
+mod iterators;
 mod macros;
 mod pattern;
 mod reduce;
@@ -16,17 +17,19 @@ mod reduce;
 use proc_macro2::{Literal, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
-use syn::{Block, Error, FnArg, Ident, Item, Path, Result, ReturnType, Signature, Stmt, Type};
+use syn::spanned::Spanned;
+use syn::{Block, Error, Expr, FnArg, Ident, Item, Path, Result, ReturnType, Signature, Stmt, Type};
 
 use crate::parameter::bare;
 pub use cut::Cut;
 
-/// What a task knows about one of its parameters.
+/// What is known about a variable or a task's parameter.
 #[derive(Clone, Default)]
 pub struct Role {
     pub cut: Cut,
     /// The operator, if it is a `Reduce`.
     pub reduction: Option<Type>,
+    iterator: Option<iterators::Items>,
 }
 
 struct Variable {
@@ -165,6 +168,10 @@ pub fn describe(
 
     let Describer { slots, facts, helpers, .. } = describer;
     let aliases = Vec::from_iter((0..helpers.len()).map(helper_alias));
+    let imports = helpers
+        .iter()
+        .zip(&aliases)
+        .map(|(helper, alias)| quote_spanned!(helper.span()=> use #helper as #alias;));
     let (file, checks_overflow) = (start.unwrap().file(), checks_overflow());
     Ok(quote! {
         || {
@@ -173,9 +180,10 @@ pub fn describe(
                 use #private::{Owned as _, #(Unmarked as #aliases),*};
                 {
                     #(#items)*
-                    #(use #helpers as #aliases;)*
+                    #(#imports)*
                     #(let #slots = #private::slot();)*
-                    let _ = || -> #output { #(#bindings)* #body };
+                    // What cannot be reached is still given types, but its borrows are not checked a second time.
+                    let _ = || -> #output { loop {} #(#bindings)* #body };
                     #private::Function {
                         file: #file,
                         checks_overflow: #checks_overflow,
@@ -187,6 +195,31 @@ pub fn describe(
             function
         }
     })
+}
+
+/// The spans of an expression's first and last tokens. What replaces it in the copy begins and ends there too, so that
+/// rustc sees a mistake in the copy as the one that it has reported in the body.
+fn ends(expression: &Expr) -> (Span, Span) {
+    let mut spans = expression.to_token_stream().into_iter().map(|token| token.span());
+    let first = spans.next().unwrap_or_else(Span::call_site);
+    (first, spans.last().unwrap_or(first))
+}
+
+/// Passes an expression through a function.
+fn wrap(expression: &mut Expr, function: TokenStream) {
+    let ((first, last), mut function) = (ends(expression), Vec::from_iter(function));
+    let start = function[0].span().located_at(first);
+    function[0].set_span(start);
+    let argument = quote_spanned!(last=> (#expression));
+    *expression = Expr::Verbatim(quote!(#(#function)* #argument));
+}
+
+/// Puts statements before an expression, without ending the lives of its temporaries as a block would.
+fn precede(expression: &mut Expr, statements: TokenStream) {
+    let (first, last) = ends(expression);
+    let (pair, second) =
+        (quote_spanned!(first=> (if false { #statements }, #expression)), quote_spanned!(last=> .1));
+    *expression = Expr::Verbatim(quote!(#pair #second));
 }
 
 fn helper_alias(index: usize) -> Ident {
@@ -201,7 +234,7 @@ fn hygiene(ident: &Ident) -> String {
 impl Describer {
     /// A new slot, for something that errors are to show at `span`.
     fn slot(&mut self, span: Span) -> Ident {
-        let slot = format_ident!("slot{}", self.slots.len(), span = Span::mixed_site().located_at(span));
+        let slot = format_ident!("__cerium_slot_{}", self.slots.len(), span = span);
         self.slots.push(slot.clone());
         slot
     }
@@ -214,16 +247,19 @@ impl Describer {
     /// The path of what the expansion uses, for errors to show at `span`.
     fn private(&self, span: Span) -> TokenStream {
         let moved = self.private.clone().into_iter().map(|mut token| {
-            token.set_span(token.span().located_at(span));
+            // `$crate` means nothing without its own span.
+            if token.to_string() != "$crate" {
+                token.set_span(span);
+            }
             token
         });
         moved.collect()
     }
 
     /// Passes an expression through a slot, and gives the fact of its type.
-    fn typed(&mut self, expression: &mut syn::Expr, span: Span) -> usize {
+    fn typed(&mut self, expression: &mut Expr, span: Span) -> usize {
         let slot = self.slot(span);
-        *expression = syn::Expr::Verbatim(quote_spanned!(span=> #slot.typed(#expression)));
+        wrap(expression, quote_spanned!(span=> #slot.typed));
         self.fact(quote_spanned!(span=> #slot.type_fact()))
     }
 
@@ -240,8 +276,8 @@ impl Describer {
     }
 
     /// The index of the variable that an expression names.
-    fn variable(&self, expression: &syn::Expr) -> Option<usize> {
-        let syn::Expr::Path(syn::ExprPath { qself: None, path, .. }) = expression::bare(expression) else {
+    fn variable(&self, expression: &Expr) -> Option<usize> {
+        let Expr::Path(syn::ExprPath { qself: None, path, .. }) = expression::bare(expression) else {
             return None;
         };
         let ident = path.get_ident()?;

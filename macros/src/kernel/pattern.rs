@@ -95,7 +95,7 @@ impl Describer {
     ) -> Result<String> {
         let mut trees = String::new();
         for (index, pattern) in all.into_iter().enumerate() {
-            let role = Role { cut: whole.cut.field(index), reduction: None };
+            let role = Role { cut: whole.cut.field(index), ..Role::default() };
             trees += &format!(" {}", self.pattern(pattern, refutable, &role)?);
         }
         Ok(trees)

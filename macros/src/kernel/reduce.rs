@@ -5,7 +5,7 @@ use syn::spanned::Spanned;
 use syn::{BinOp, Expr, Result};
 
 use super::expression::{bare, member};
-use super::{Describer, line, method_name, refuse};
+use super::{Describer, line, method_name, precede, refuse};
 
 fn misuse<T>(tokens: impl ToTokens, name: &syn::Ident) -> Result<T> {
     let forms = format!("`{name}[i] += x`, `{name}[i] = {name}[i].min(x)` or `{name}[i] = {name}[i].max(x)`");
@@ -58,13 +58,13 @@ impl Describer {
         let Some((name, span, value)) = update else { return misuse(place, &variable.ident) };
         let (hash, private) = (method_name(&name), self.private(span));
         let operator = variable.role.reduction.to_token_stream().into_iter().map(|mut token| {
-            token.set_span(token.span().located_at(span));
+            token.set_span(span);
             token
         });
         let check = quote_spanned!(span=> #private::updated_by::<#hash, #(#operator)*>());
         let tree =
             format!("(reduce@{} {} {})", line(span), self.reduction_place(place)?, self.expression(value)?);
-        *expression = Expr::Verbatim(quote_spanned!(span=> #private::after(#check, #expression)));
+        precede(expression, check);
         Ok(tree)
     }
 

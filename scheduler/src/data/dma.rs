@@ -67,6 +67,8 @@ pub enum Fault {
     OutOfMemory(String),
     /// This command failed, and the device is still usable.
     Failed(String),
+    /// A check in the kernel failed, where the task's body would have panicked on the CPU.
+    Panicked(String),
     /// A launch was not accepted, so nothing of its task has run or will. The task may run elsewhere.
     Refused(String),
     /// From [`prepare`](crate::device::Worker::prepare): the task's kernel is being built on another thread. The scheduler
@@ -81,6 +83,7 @@ impl fmt::Display for Fault {
         match self {
             Self::OutOfMemory(cause) => write!(f, "out of device memory: {cause}"),
             Self::Failed(cause) | Self::Refused(cause) => f.write_str(cause),
+            Self::Panicked(cause) => write!(f, "it panicked: {cause}"),
             Self::Building => f.write_str("its kernel is being built"),
             Self::Lost(cause) => write!(f, "the device was lost: {cause}"),
         }

@@ -264,7 +264,11 @@ impl Driver {
     }
 
     pub(super) fn error(&self, fault: &Fault) -> Error {
-        let kind = if let Fault::OutOfMemory(_) = fault { ErrorKind::OutOfMemory } else { ErrorKind::Device };
+        let kind = match fault {
+            Fault::OutOfMemory(_) => ErrorKind::OutOfMemory,
+            Fault::Panicked(_) => ErrorKind::Panicked,
+            _ => ErrorKind::Device,
+        };
         Error::new(kind, format!("on {}, {fault}", self.info.id))
     }
 

@@ -17,7 +17,7 @@ pub trait Reduction<T>: 'static {
     fn combine(earlier: T, later: T) -> T;
 }
 
-/// Adds. Integers wrap.
+/// Adds numbers, complex numbers, or arrays element by element. Integers wrap.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sum;
 
@@ -50,6 +50,36 @@ macro_rules! reductions {
 
 reductions!(wrapping_add, MIN, MAX: i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
 reductions!(add, NEG_INFINITY, INFINITY: f32, f64);
+
+impl<T: Copy, const N: usize> Reduction<[T; N]> for Sum
+where
+    Self: Reduction<T>,
+{
+    fn identity() -> [T; N] {
+        [<Self as Reduction<T>>::identity(); N]
+    }
+
+    fn combine(earlier: [T; N], later: [T; N]) -> [T; N] {
+        std::array::from_fn(|at| Self::combine(earlier[at], later[at]))
+    }
+}
+
+#[cfg(feature = "complex")]
+impl<T> Reduction<num_complex::Complex<T>> for Sum
+where
+    Self: Reduction<T>,
+{
+    fn identity() -> num_complex::Complex<T> {
+        num_complex::Complex { re: Self::identity(), im: Self::identity() }
+    }
+
+    fn combine(earlier: num_complex::Complex<T>, later: num_complex::Complex<T>) -> num_complex::Complex<T> {
+        num_complex::Complex {
+            re: Self::combine(earlier.re, later.re),
+            im: Self::combine(earlier.im, later.im),
+        }
+    }
+}
 
 /// A task's private copy of a buffer, filled with the identity of `Op`, which combines it in afterwards.
 ///

@@ -81,7 +81,7 @@ impl FailureWords {
             self.clear(watched.index);
         }
         match watched.failures.message(word?) {
-            Some(message) => Err(Fault::Failed(message.into())),
+            Some(message) => Err(Fault::Panicked(message.into())),
             None => Ok(watched.progress.unwrap_or(Progress::Done(None))),
         }
     }
