@@ -10,7 +10,7 @@ use syn::{
     Signature, Token, TypeParam, Visibility, parse_quote,
 };
 
-use crate::kernel::item::parameter_names;
+use crate::kernel::item::{make_inline, parameter_names};
 use crate::options::{Check, Options};
 use crate::parameter::{Form, Mode, Parameter, named};
 
@@ -78,18 +78,16 @@ pub fn task(options: &Options, function: &Function) -> Result<TokenStream> {
     // The body gets another name, so that within it the task's own name makes a call.
     let mut inner =
         Signature { ident: Ident::new("__cerium_body", signature.ident.span()), ..signature.clone() };
-    let mut inline = None;
+    let is_passed_on = |it: &&Attribute| ["allow", "inline"].iter().any(|lint| it.path().is_ident(lint));
+    let mut lints = Vec::from_iter(attributes.iter().filter(is_passed_on).cloned());
     if options.kernel.is_some() {
         // There is a copy for each width of vectors.
         inner.generics.params.push(parse_quote!(const __CERIUM_COPY: u8));
-        inline = attributes.iter().all(|it| !it.path().is_ident("inline")).then_some(quote!(#[inline]));
+        make_inline(&mut lints);
     }
-    let inner_item = quote!(#inline #inner);
-    let lints =
-        attributes.iter().filter(|it| ["allow", "inline"].iter().any(|lint| it.path().is_ident(lint)));
-    let body_item = body.as_ref().map(
-        |body| quote!(#[allow(clippy::ptr_arg, clippy::too_many_arguments)] #(#lints)* #inner_item #body),
-    );
+    let body_item = body
+        .as_ref()
+        .map(|body| quote!(#[allow(clippy::ptr_arg, clippy::too_many_arguments)] #(#lints)* #inner #body));
     let mut builder = task.builder(body.is_some().then_some(&inner.ident))?;
     if let (Some(kernel), Some(body)) = (&options.kernel, body) {
         builder = task.with_rust_kernel(builder, body, kernel.fast_math)?;
@@ -338,7 +336,7 @@ impl<'a> Task<'a> {
                 #[cfg(debug_assertions)]
                 #baseline;
                 #[cfg(not(debug_assertions))]
-                #library::kernel::__private::with_widest_vectors(#(|| #copies),*);
+                #library::kernel::__private::with_widest_vectors(#(#[inline(always)] || #copies),*);
                 ::core::result::Result::Ok(())
             }));
         }

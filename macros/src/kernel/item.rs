@@ -5,7 +5,7 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::{
     Attribute, FnArg, GenericParam, Generics, Ident, ImplItem, ImplItemFn, Item, ItemFn, ItemImpl,
-    ItemStruct, Result, ReturnType, Signature, Type, parse_quote,
+    ItemStruct, Meta, Result, ReturnType, Signature, Type, parse_quote,
 };
 
 use super::expression::member;
@@ -15,7 +15,7 @@ use crate::parameter::{bare, named};
 const OPERATORS: [&str; 13] =
     ["Add", "Sub", "Mul", "Div", "Rem", "BitAnd", "BitOr", "BitXor", "Shl", "Shr", "Neg", "Not", "From"];
 
-/// What goes beside the item. Its functions become `inline`, so that they get the vectors of the task that calls them.
+/// What goes beside the item.
 pub fn mark(library: &TokenStream, item: &mut Item) -> Result<TokenStream> {
     Ok(match item {
         Item::Fn(function) => helper(library, function)?,
@@ -33,9 +33,11 @@ pub fn mark(library: &TokenStream, item: &mut Item) -> Result<TokenStream> {
     })
 }
 
-fn make_inline(attributes: &mut Vec<Attribute>) {
+/// Code gets a task's vectors only by being inlined into each of its copies, which a mere hint does not bring about.
+pub fn make_inline(attributes: &mut Vec<Attribute>) {
+    attributes.retain(|attribute| !matches!(&attribute.meta, Meta::Path(path) if path.is_ident("inline")));
     if !attributes.iter().any(|attribute| attribute.path().is_ident("inline")) {
-        attributes.push(parse_quote!(#[inline]));
+        attributes.push(parse_quote!(#[cfg_attr(not(debug_assertions), inline(always))]));
     }
 }
 
