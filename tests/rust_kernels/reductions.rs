@@ -20,7 +20,7 @@ fn summary(
 }
 
 #[test]
-fn small_targets_are_combined_into_what_they_held() {
+fn small_targets_keep_what_they_held_at_awkward_sizes() {
     let Some(scheduler) = common::opencl() else { return };
     for len in [1, 1000, 20_011] {
         let values = random(len, |it| it.i32(-100..100));
@@ -50,7 +50,7 @@ fn histograms(
 }
 
 #[test]
-fn histograms_of_any_size_count_everything() {
+fn histograms_of_awkward_sizes_count_everything() {
     let Some(scheduler) = common::opencl() else { return };
     let picture = scheduler.buffer(random(70 * 45, |it| it.u32(..)));
     // No local memory holds the second.

@@ -12,7 +12,7 @@ fn widen(bytes: &[u8], out: &mut [u32], chunk: Chunk) {
 }
 
 #[test]
-fn vectors_stay_inside_a_view_of_any_start_and_length() {
+fn vectors_stay_inside_views_of_awkward_sizes() {
     let Some(scheduler) = common::opencl() else { return };
     let bytes = scheduler.buffer(random(200, |it| it.u8(..)));
     let start = random(200, |it| it.u32(..1000));
@@ -65,7 +65,7 @@ fn stack(from: Tile<u32>, mut a: TileOut<u32>, chunk: Chunk) {
 }
 
 #[test]
-fn each_index_gets_its_own_part_of_a_tile() {
+fn each_index_gets_its_own_part_of_tiles_of_awkward_sizes() {
     let Some(scheduler) = common::opencl() else { return };
     let start = random(40 * 30, |it| it.u32(..100));
     let out = agreed(&scheduler, &start, |out, run| {
