@@ -24,12 +24,17 @@ class Report:
     metrics: Mapping[str, Sequence[float]]
     check: Sequence[float] | None
     verified: bool
+    complaints: str = ""
+
+    def check_of(self, metric: str) -> Sequence[float] | None:
+        """A program that measures several things has check values for each."""
+        return self.metrics.get(f"{metric}_check", self.check)
 
     @staticmethod
-    def parse(output: str) -> "Report":
+    def parse(output: str, complaints: str = "") -> "Report":
         fields = json.loads(output.strip().rpartition("\n")[2])
         check, verified = fields.pop("check", None), fields.pop("verified", False)
-        return Report(fields, check and [float(value) for value in check], verified)
+        return Report(fields, check and [float(value) for value in check], verified, complaints)
 
 
 def agree(values: Sequence[float], reference: Sequence[float], tolerance: float) -> bool:
@@ -41,11 +46,11 @@ def agree(values: Sequence[float], reference: Sequence[float], tolerance: float)
 
 def check(case: Case, run: Run, report: Report, ours: Report) -> None:
     """Fails unless the result is confirmed by the program itself, by `expect` or by ours."""
-    reference = case.expect or ours.check
-    if report.check and reference:
-        if not agree(report.check, reference, case.tolerance):
+    values, reference = report.check_of(case.metric), case.expect or ours.check_of(case.metric)
+    if values and reference:
+        if not agree(values, reference, case.tolerance):
             other = "the expected values" if case.expect else "ours"
-            raise Failure(f"{run} disagrees with {other}: {report.check[:4]} against {reference[:4]}")
+            raise Failure(f"{run} disagrees with {other}: {values[:4]} against {reference[:4]}")
     elif not report.verified:
         raise Failure(f"{run} neither verified its result nor gave check values that can be compared")
 
@@ -79,7 +84,7 @@ class Bench:
         command += [f"{key}={value}" for key, value in arguments.items()]
         try:
             done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
-            return Report.parse(done.stdout)
+            return Report.parse(done.stdout, done.stderr[-2000:])
         except subprocess.CalledProcessError as error:
             raise Failure(f"{run} ended with status {error.returncode}\n{error.stderr[-2000:]}") from error
         except OSError as error:
@@ -104,8 +109,8 @@ class Bench:
             raise self.failures[run]
         samples: list[float] = []
         for report in self.reports[run]:
-            check(case, run, report, self.reports[case.ours][0])
             if not report.metrics.get(case.metric):
-                raise Failure(f"{run} reported no {case.metric}")
+                raise Failure(f"{run} reported no {case.metric}\n{report.complaints}")
+            check(case, run, report, self.reports[case.ours][0])
             samples += report.metrics[case.metric]
         return statistics.median(samples) * PER_SECOND.get(case.unit.partition("/")[0], 1.0)

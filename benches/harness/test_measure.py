@@ -53,6 +53,14 @@ class Comparing(unittest.TestCase):
             self.assertEqual(rows, [])
             self.assertIn(complaint, failures[0])
 
+    def test_each_metric_may_have_check_values_of_its_own(self) -> None:
+        ours = saying('"a": [1], "a_check": [3], "b": [1], "b_check": [4]')
+        peers = {"peer": saying('"a": [2], "a_check": [3], "b": [2], "b_check": [5]')}
+        self.assertEqual(self.outcome(Case("a", "s", ours, peers, "a")), ([Row("a", "peer", 1, 2, "s")], []))
+        rows, failures = self.outcome(Case("b", "s", ours, peers, "b"))
+        self.assertEqual(rows, [])
+        self.assertIn("disagrees", failures[0])
+
     def test_our_own_wrong_result_gets_no_row(self) -> None:
         rows, failures = self.outcome(Case("case", "ms", OURS, expect=(3, 5), limit=10))
         self.assertEqual(rows, [])

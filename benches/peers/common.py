@@ -1,6 +1,8 @@
 """What the Python peers share: arguments, sampling, test data and the report."""
 
 import json
+import os
+import site
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -12,6 +14,10 @@ import numpy
 FEWEST_SAMPLES = 3
 MOST_SAMPLES = 1000
 PROBES = 64
+
+# The harness installs packages in a plain folder, where Python would not run their .pth files. Numba's CUDA needs one.
+for folder in filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)):
+    site.addsitedir(folder)
 
 
 class Arguments:

@@ -51,12 +51,17 @@ struct Device {
         return made;
     }
 
+    cl_program program(const char *source, const char *options) const {
+        cl_int code;
+        cl_program made = clCreateProgramWithSource(context, 1, &source, nullptr, &code);
+        ok(code);
+        ok(clBuildProgram(made, 1, &id, options, nullptr, nullptr));
+        return made;
+    }
+
     cl_kernel kernel(const char *source, const char *name) const {
         cl_int code;
-        cl_program program = clCreateProgramWithSource(context, 1, &source, nullptr, &code);
-        ok(code);
-        ok(clBuildProgram(program, 1, &id, "", nullptr, nullptr));
-        cl_kernel made = clCreateKernel(program, name, &code);
+        cl_kernel made = clCreateKernel(program(source, ""), name, &code);
         ok(code);
         return made;
     }
