@@ -1,45 +1,43 @@
-//! Estimates π from random points, with per-worker state, scratch, a reduction, a child task on borrowed memory
-//! and a continuation.
+//! Estimates π from random points. Each index has a random stream of its own, so the count is the same however the
+//! work is cut, and on every worker. With `--opencl` it runs on the best OpenCL device.
 
-use std::sync::Arc;
+use cerium::kernel::Random;
+use cerium::opencl::Devices;
+use cerium::{Chunk, On, Reduce, Scheduler, Sum};
 
-use cerium::{BoxError, PerWorker, Reduce, Scheduler, Scratch, Sum};
-use fastrand::Rng;
+/// Enough work-items to fill a GPU.
+const STREAMS: usize = 1 << 16;
+const POINTS_PER_STREAM: usize = 32;
 
-const BATCHES: usize = 400;
-const POINTS: usize = 5000;
-
-#[cerium::task(range(batches))]
-fn throw(
-    batches: usize,
-    generators: &PerWorker<Rng>,
-    mut points: Scratch<[f32; 2]>,
-    mut hits: Reduce<u64, Sum>,
-    chunk: cerium::Chunk,
-) {
-    assert!(chunk.x().end <= batches);
-    for _ in chunk.x() {
-        generators.with(|random| points.fill_with(|| [random.f32(), random.f32()]));
-        hits[0] += points.iter().filter(|[x, y]| x * x + y * y < 1.0).count() as u64;
+#[cerium::task(range(STREAMS), work = (100 * STREAMS * POINTS_PER_STREAM) as f64, kernel)]
+fn throw(seed: u64, mut hits: Reduce<u64, Sum>, chunk: Chunk) {
+    for stream in chunk.x() {
+        let mut random = Random::new(seed, stream as u64);
+        for _ in 0..POINTS_PER_STREAM {
+            let (x, y) = (random.f32(), random.f32());
+            if x * x + y * y < 1.0 {
+                hits[0] += 1;
+            }
+        }
     }
 }
 
-#[cerium::task]
-fn estimate(generators: &Arc<PerWorker<Rng>>, scheduler: &Scheduler) -> cerium::Result<f64> {
-    let mut hits = [0];
-    scheduler.scope(|scope| {
-        scheduler.spawn(throw(BATCHES, generators.clone(), POINTS, scope.borrow_mut(&mut hits)))
-    })?;
-    Ok(4.0 * hits[0] as f64 / (BATCHES * POINTS) as f64)
+fn count_hits(scheduler: &Scheduler, seed: u64, on: On) -> cerium::Result<u64> {
+    let hits = scheduler.zeros(1)?;
+    scheduler.spawn(throw(seed, &hits).on(on))?;
+    Ok(hits.into_vec()?[0])
 }
 
-fn main() -> Result<(), BoxError> {
-    let scheduler = cerium::start()?;
-    let generators = Arc::new(PerWorker::new(&scheduler, Rng::new));
-    let estimating = scheduler.spawn(estimate(generators.clone()).priority(1))?;
-    let error = scheduler.then(estimating, |_, pi| Ok(pi? - std::f64::consts::PI))?.join()?;
-    println!("off by {error:+.5}, from {} generators", generators.take_all().len());
-    // Ten standard deviations.
-    assert!(error.abs() < 0.012);
+fn main() -> cerium::Result<()> {
+    let pinned = std::env::args().any(|argument| argument == "--opencl");
+    let (devices, on) = if pinned { (Devices::Best, On::Device) } else { (Devices::Gpus, On::Any) };
+    let scheduler = cerium::builder().opencl(devices).start()?;
+
+    let hits = count_hits(&scheduler, 1, on)?;
+    assert_eq!(hits, count_hits(&scheduler, 1, On::Cpu)?);
+    let pi = 4.0 * hits as f64 / (STREAMS * POINTS_PER_STREAM) as f64;
+    println!("π is about {pi:.4}");
+    // Five standard deviations.
+    assert!((pi - std::f64::consts::PI).abs() < 0.006);
     Ok(())
 }
