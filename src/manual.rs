@@ -1,4 +1,4 @@
-//! The manual. Start with [`tasks`] and [`data`].
+//! The manual. Start with [`tasks`], [`data`] and [`kernels`].
 //!
 //! These are the pages in the package's `docs` folder. The examples that they name are in its `examples` folder.
 
@@ -25,6 +25,7 @@ pages! {
     fft: "fft.md" tested if feature = "fft",
     formulas: "formulas.md" tested if feature = "formula",
     graphs: "graphs.md",
+    kernels: "kernels.md",
     limits: "limits.md",
     morphology: "morphology.md" tested if feature = "morphology",
     opencl_c: "opencl-c.md",
