@@ -5,7 +5,8 @@ use quote::{quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::{Block, Error, Expr, Lit, Result};
 
-use crate::expand::{Task, mentions, own};
+use crate::declaration::mentions;
+use crate::expand::{Task, own};
 use crate::kernel::{Cut, Role, describe};
 use crate::parameter::{Form, Parameter};
 

@@ -1,5 +1,6 @@
 //! The task macros of Cerium. Programs use them through the `cerium` library.
 
+mod declaration;
 mod device;
 mod expand;
 mod kernel;

@@ -108,3 +108,25 @@ fn a_body_that_can_have_no_kernel_is_refused_on_the_cpu_too() {
     let error = scheduler.spawn(parity(&scheduler.buffer(vec![3]))).unwrap_err().to_string();
     assert!(error.contains("a kernel cannot be recursive; write a loop, at tests"), "{error}");
 }
+
+#[cerium::task(over(out), kernel)]
+fn looks_up(bytes: &[u8], table: &[u8], mut out: Out<u8>, chunk: Chunk) {
+    for (index, out) in chunk.x().zip(out.iter_mut()) {
+        let byte = if index == 0 { 0 } else { bytes[index - 1] };
+        *out = table[usize::from(byte)];
+    }
+}
+
+#[test]
+fn checks_that_are_made_early_or_left_out_still_catch_every_bad_index() {
+    let Some(scheduler) = common::opencl() else { return };
+    let (bytes, table) = (scheduler.buffer(Vec::from_iter(0..=255)), scheduler.buffer(vec![7; 256]));
+    let out = scheduler.zeros(257).unwrap();
+    for (bytes_len, table_len, is_inside) in
+        [(256, 256, true), (255, 256, false), (100, 256, false), (256, 255, false)]
+    {
+        let call = looks_up(bytes.slice(..bytes_len).unwrap(), table.slice(..table_len).unwrap(), &out);
+        let outcome = scheduler.spawn(call.on(On::Device)).unwrap().wait().and_then(|()| out.to_vec());
+        assert_eq!(outcome.ok(), is_inside.then(|| vec![7; 257]), "for {bytes_len} and {table_len}");
+    }
+}

@@ -77,6 +77,20 @@ fn each_index_gets_its_own_part_of_tiles_of_awkward_sizes() {
     assert_eq!(out[1117..1120], [305, 206, 206]);
 }
 
+#[cerium::task(range(1 << 40), kernel)]
+fn vast(picture: Tile<u32>, out: &mut [u64], chunk: Chunk) {
+    let last = chunk.x().end - 1;
+    out[last % 3] = last as u64 + u64::from(picture.row(last % 2)[out.len() - 1]);
+}
+
+#[test]
+fn indices_that_need_64_bits_get_them() {
+    let Some(scheduler) = common::opencl() else { return };
+    let picture = scheduler.buffer(Vec::from_iter(0..8));
+    let out = agreed(&scheduler, &[0; 3], |out, run| run(vast(picture.matrix(4).unwrap(), out)));
+    assert_eq!(out, [(1 << 40) + 5, 0, 0]);
+}
+
 #[cerium::task(range(5, 3), kernel)]
 fn in_order(nothing: &[u32], mut out: Out<u32>, chunk: Chunk) {
     let mut before = nothing.first().copied().unwrap_or(1);

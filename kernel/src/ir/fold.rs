@@ -45,9 +45,8 @@ impl Builder {
         }
     }
 
-    /// The span of its true value.
     pub fn bounds(&self, operand: Operand) -> Span {
-        operand.as_integer().map_or(self.span(operand).in_type(operand.ty()), |value| Span::new(value, value))
+        self.kernel.bounds(operand)
     }
 
     pub fn cast(&mut self, ty: Scalar, a: Operand) -> Operand {

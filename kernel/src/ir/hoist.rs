@@ -24,21 +24,17 @@ struct Hoister<'b> {
 impl Builder {
     /// Takes the checks that it can out of a block, which is to be run only if the condition that this gives holds.
     pub fn hoist_checks(&mut self, block: &mut Block) -> Operand {
-        let (all, start) = (self.variable("is_safe", Scalar::Bool), self.reserve());
-        let mut hoister = Hoister {
-            builder: self,
-            all,
-            late: HashSet::new(),
-            copies: HashMap::new(),
-            known: HashMap::new(),
-        };
-        hoister.block(block);
+        let all = self.variable("is_safe", Scalar::Bool);
+        let (late, copies, known) = (HashSet::new(), HashMap::new(), HashMap::new());
+        let mut hoister = Hoister { builder: self, all, late, copies, known };
+        let early = hoister.copy_of(block);
         if hoister.known.is_empty() {
             return Operand::TRUE;
         }
         let has_checks = statements(block).iter().any(|it| matches!(it, Statement::Check(..)));
         hoister.substitute(block, has_checks);
-        self.fill(start, Statement::Store(all, Operand::TRUE));
+        self.store(all, Operand::TRUE);
+        self.extend(early);
         self.load(all)
     }
 }

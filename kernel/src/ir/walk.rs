@@ -1,6 +1,6 @@
 //! Goes through the statements and operands of a kernel.
 
-use super::{Access, Block, Expression, Kernel, Operand, Register, Scalar, Statement};
+use super::{Access, Block, Expression, Kernel, Operand, Register, Scalar, Span, Statement};
 
 /// The operands of an expression or a statement, borrowed as that is.
 macro_rules! operands {
@@ -124,6 +124,14 @@ pub(crate) fn weight(block: &Block) -> Option<usize> {
 }
 
 impl Kernel {
+    /// The span of an integer's true value.
+    pub fn bounds(&self, operand: Operand) -> Span {
+        match operand {
+            Operand::Constant(ty, bits) => Span::new(ty.value_of(bits), ty.value_of(bits)),
+            Operand::Register(ty, register) => self.registers[register.0].span.in_type(ty),
+        }
+    }
+
     pub fn can_fail(&self) -> bool {
         statements(&self.body).iter().any(|statement| matches!(statement, Statement::Check(..)))
     }

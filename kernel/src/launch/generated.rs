@@ -81,7 +81,7 @@ impl Generated {
     pub(crate) fn source(&self, shapes: &Shapes<'_>) -> Result<String> {
         let placed = self.place(shapes, |_| Location { offset: 0, stride: 0 })?;
         let limits = Limits { local_memory: 48 << 10, atomics64: true, ..Limits::default() };
-        let variant = Variant::of(&self.signature, self.habits, shapes, &placed, [1; 3], &limits);
+        let variant = Variant::of(&self.signature, &self.habits, shapes, &placed, [1; 3], &limits);
         Ok(self.printed(&variant)?.source.clone())
     }
 
@@ -148,7 +148,7 @@ impl Generated {
         {
             return Err(invalid("the sizes in `over` must be the same each time that they are computed"));
         }
-        let variant = Variant::of(&self.signature, self.habits, shapes, &placed, range, launcher.limits());
+        let variant = Variant::of(&self.signature, &self.habits, shapes, &placed, range, launcher.limits());
         let printed = self.printed(&variant)?;
         let program = launcher.program(printed.number, || Source::new(printed.source.clone()))?;
 

@@ -37,7 +37,9 @@ impl Lowering<'_> {
     }
 
     pub(super) fn size_input(&mut self, input: Input, name: &str) -> Operand {
-        let held = self.ir.input(input, name, self.index_type(), self.sizes());
+        let least =
+            if let Input::Side { argument, .. } = input { self.variant.least_lens[argument] } else { 0 };
+        let held = self.ir.input(input, name, self.index_type(), Span::new(least.into(), self.sizes().high));
         self.ir.cast(Scalar::U64, held)
     }
 

@@ -1,5 +1,6 @@
 //! What a task's Rust kernel takes, and how a call of it is spread over work-items.
 
+mod habits;
 mod variant;
 
 use cerium_scheduler::{Mode, ParameterKind, Shapes};
@@ -7,7 +8,8 @@ use cerium_scheduler::{Mode, ParameterKind, Shapes};
 use crate::ir::{Binary, Scalar};
 use crate::lower::tree::Function;
 use crate::lower::types::Type;
-pub(crate) use variant::{Detail, Extent, Habits, NARROW, Neighbours, Placed, Strategy, Variant};
+pub(crate) use habits::Habits;
+pub(crate) use variant::{Detail, Extent, NARROW, Neighbours, Placed, Strategy, Variant};
 
 pub(crate) struct Signature {
     pub name: &'static str,

@@ -3,8 +3,7 @@
 use cerium_scheduler::{ParameterKind, Shapes};
 use smallvec::SmallVec;
 
-use super::{Argument, Over, Signature};
-use crate::ir::{Expression, Kernel, Space, Statement, statements, weight};
+use super::{Argument, Habits, Over, Signature};
 use crate::launch::Limits;
 
 /// Sizes up to this are computed in 32 bits, with room to add a few of them.
@@ -29,6 +28,8 @@ pub(crate) struct Variant {
     pub has_empty: bool,
     pub neighbours: Neighbours,
     pub details: SmallVec<[Detail; 8]>,
+    /// A length that each argument is known to reach.
+    pub least_lens: SmallVec<[u32; 8]>,
 }
 
 /// What is known of one argument.
@@ -89,33 +90,6 @@ impl Neighbours {
     }
 }
 
-/// What the body does for one index.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Habits {
-    /// Its number of statements, if that is fixed and small.
-    weight: Option<usize>,
-    /// Whether it reads a buffer that is not split.
-    gathers: bool,
-}
-
-impl Habits {
-    pub fn of(kernel: &Kernel, signature: &Signature) -> Self {
-        let gathers = statements(&kernel.body).into_iter().any(|statement| {
-            let Statement::Let(_, Expression::Load(access) | Expression::LoadLane(access, _)) = statement
-            else {
-                return false;
-            };
-            match access.memory.as_memory().map(|memory| &kernel.memories[memory].space) {
-                Some(&Space::Argument { argument, is_writable: false, .. }) => {
-                    signature.arguments[argument].split.is_none() && access.index.as_integer().is_none()
-                }
-                _ => false,
-            }
-        });
-        Self { weight: weight(&kernel.body), gathers }
-    }
-}
-
 /// One argument of one call. All count elements.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Placed {
@@ -143,12 +117,13 @@ impl Variant {
             None => Detail::Nothing,
         };
         let details = signature.arguments.iter().map(detail).collect();
-        Self { is_narrow: false, has_empty: true, neighbours: Neighbours::One, details }
+        let least_lens = signature.arguments.iter().map(|_| 0).collect();
+        Self { is_narrow: false, has_empty: true, neighbours: Neighbours::One, details, least_lens }
     }
 
     pub fn of(
         signature: &Signature,
-        habits: Habits,
+        habits: &Habits,
         shapes: &Shapes<'_>,
         placed: &[Placed],
         range: [usize; 3],
@@ -159,6 +134,7 @@ impl Variant {
             has_empty: false,
             neighbours: neighbours(signature, habits, placed),
             details: SmallVec::new(),
+            least_lens: SmallVec::new(),
         };
         let reductions = signature.arguments.iter().filter(|it| it.operator.is_some()).count();
         for (index, (argument, placed)) in signature.arguments.iter().zip(placed).enumerate() {
@@ -172,6 +148,8 @@ impl Variant {
                     <= u32::MAX as usize;
                 variant.has_empty |= placed.len() == 0;
             }
+            let wanted = habits.wanted_lens[index];
+            variant.least_lens.push(if placed.len() >= wanted as usize { wanted } else { 0 });
             variant.details.push(match (argument.split, argument.operator) {
                 (Some(split), _) => Detail::Split([0, 1].map(|side| {
                     let size = if split.has_sizes() { placed.sizes[side] } else { 1 };
@@ -229,7 +207,7 @@ fn strategy(argument: &Argument, len: usize, local_memory: usize, limits: &Limit
     }
 }
 
-fn neighbours(signature: &Signature, habits: Habits, placed: &[Placed]) -> Neighbours {
+fn neighbours(signature: &Signature, habits: &Habits, placed: &[Placed]) -> Neighbours {
     let split = || signature.arguments.iter().zip(placed).filter(|(argument, _)| argument.split.is_some());
     let is_fine = |argument: &Argument| {
         argument.split.is_some_and(|it| matches!(it.form, Over::elements | Over::planes))

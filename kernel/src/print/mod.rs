@@ -1,6 +1,7 @@
 //! Prints the IR as the source of a device's compiler.
 
 mod atomic;
+mod control;
 mod expression;
 mod layout;
 mod opencl;

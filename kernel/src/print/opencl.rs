@@ -6,7 +6,7 @@ use super::atomic::atomic;
 use super::expression::{Expressions, constant, stored_name, type_name};
 use super::layout::{Formal, Item, Layout, Path, formals, identifier};
 use crate::ir::{
-    Access, Block, Count, Expression, Kernel, Label, Operand, Program, Scalar, Space, Statement, statements,
+    Access, Block, Expression, Kernel, Label, Operand, Program, Scalar, Space, Statement, statements,
 };
 
 /// A failure is one word: the complement of the failing index, so that the lowest wins, over the check's number.
@@ -20,9 +20,6 @@ pub(crate) fn failure_of(word: u32) -> usize {
 
 /// A source with this line is to be built so that `f32` division and square roots are rounded correctly.
 pub const EXACT_DIVISION: &str = "#define CERIUM_EXACT_DIVISION\n";
-
-/// A loop may go on for this many rounds after a failure. Testing the flag so rarely costs nothing.
-const ROUNDS_AFTER_FAILURE: u64 = 256;
 
 /// Some drivers print their compiler's warnings, of which the user can mend none.
 const QUIET: &str = "#pragma clang diagnostic ignored \"-Weverything\"\n";
@@ -64,8 +61,8 @@ pub(crate) fn opencl(program: &Program) -> (String, Vec<String>) {
     (rounding + QUIET + &String::from_iter(preamble) + &text, names)
 }
 
-struct Printer<'k> {
-    of: Expressions<'k>,
+pub(super) struct Printer<'k> {
+    pub of: Expressions<'k>,
     failures: &'k [String],
     declarations: HashMap<Path, Vec<Item>>,
     /// Macros and functions, in an order that puts pragmas first.
@@ -73,17 +70,17 @@ struct Printer<'k> {
     text: String,
     path: Path,
     /// The enclosing loops, each with the block that ends its body.
-    loops: Vec<(Label, Option<Label>)>,
-    jumps: HashSet<Label>,
+    pub loops: Vec<(Label, Option<Label>)>,
+    pub jumps: HashSet<Label>,
     can_fail: bool,
 }
 
 impl Printer<'_> {
-    fn indent(&self) -> String {
+    pub fn indent(&self) -> String {
         "    ".repeat(self.path.len().div_ceil(2).max(1))
     }
 
-    fn line(&mut self, line: &str) {
+    pub fn line(&mut self, line: &str) {
         self.text += &format!("{}{line}\n", self.indent());
     }
 
@@ -156,7 +153,7 @@ impl Printer<'_> {
         }
     }
 
-    fn inner(&mut self, number: usize, block: &Block) {
+    pub fn inner(&mut self, number: usize, block: &Block) {
         self.path.push(number);
         self.block(block);
         self.path.pop();
@@ -254,74 +251,6 @@ impl Printer<'_> {
             Statement::Barrier => self.line("barrier(CLK_LOCAL_MEM_FENCE);"),
             Statement::Later(_) => unreachable!("the checker refuses it"),
         }
-    }
-
-    /// The head of a counted loop. One that tests the flag in each round could not be unrolled.
-    fn counted(&mut self, count: &Count, declared: &str, body: &Block, heeds_failure: bool) {
-        let (counter, ty) =
-            (self.of.layout.name(Item::Register(count.counter.0)).to_string(), count.end.ty());
-        let [start, end, step] = [count.start, count.end, count.step].map(|operand| self.of.term(operand));
-        let next = if count.step.as_integer() == Some(1) {
-            format!("{counter}++")
-        } else {
-            format!("{counter} += {step}")
-        };
-        if count.unroll {
-            self.line("#pragma unroll");
-        }
-        let inside = statements(body);
-        let checks = inside.iter().any(|it| matches!(it, Statement::Check(..)));
-        let leaves = inside.iter().any(|it| matches!(it, Statement::Break(_)));
-        self.line(&match (heeds_failure, checks) {
-            (false, _) => format!("for ({declared} = {start}; {counter} < {end}; {next}) {{"),
-            (true, false) => {
-                format!("if (!failed) for ({declared} = {start}; {counter} < {end}; {next}) {{")
-            }
-            (true, true) if leaves || count.step.as_integer() != Some(1) => {
-                format!("for ({declared} = {start}; {counter} < {end} && !failed; {next}) {{")
-            }
-            (true, true) => {
-                let (indent, rounds) = (self.indent(), constant(ty, ROUNDS_AFTER_FAILURE));
-                let stop = format!("{} stop = {counter} + min({end} - {counter}, {rounds})", type_name(ty));
-                let outer = format!("for ({declared} = {start}; {counter} < {end} && !failed;)");
-                format!("{outer}\n{indent}for ({stop}; {counter} < stop; {next}) {{")
-            }
-        });
-    }
-
-    fn branch(&mut self, condition: Operand, then: &Block, otherwise: &Block) {
-        let (condition, number, only) = match then.is_empty() {
-            true => (format!("!{}", self.of.term(condition)), 1, otherwise),
-            false => (self.of.whole(condition), 0, then),
-        };
-        let has_both = number == 0 && !otherwise.is_empty();
-        if let ([Statement::Break(label)], false) = (&only[..], has_both) {
-            let jump = self.jump(*label);
-            return self.line(&format!("if ({condition}) {jump}"));
-        }
-        self.line(&format!("if ({condition}) {{"));
-        self.inner(number, only);
-        if has_both {
-            self.line("} else {");
-            self.inner(1, otherwise);
-        }
-        self.line("}");
-    }
-
-    fn jump(&mut self, label: Label) -> String {
-        match self.loops.last() {
-            Some(&(innermost, _)) if innermost == label => "break;".into(),
-            Some(&(_, last)) if last == Some(label) => "continue;".into(),
-            _ => {
-                self.jumps.insert(label);
-                format!("goto after{};", label.0)
-            }
-        }
-    }
-
-    fn end(&mut self, label: Label) {
-        let line = if self.jumps.contains(&label) { format!("}} after{}:;", label.0) } else { "}".into() };
-        self.line(&line);
     }
 
     /// The private side is used a scalar at a time, so that it can stay in registers.

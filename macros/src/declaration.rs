@@ -1,0 +1,219 @@
+//! The builder that declares a task, and the static that holds it.
+
+use proc_macro2::{Span, TokenStream, TokenTree};
+use quote::{quote, quote_spanned};
+use syn::ext::IdentExt;
+use syn::spanned::Spanned;
+use syn::{ConstParam, Expr, GenericParam, Ident, Result, TypeParam};
+
+use crate::expand::{Task, own};
+use crate::kernel::item::parameter_names;
+use crate::options::Check;
+use crate::parameter::{Form, Mode, Parameter};
+
+/// Whether an option's expression may use this name.
+pub fn mentions(tokens: TokenStream, name: &Ident) -> bool {
+    tokens.into_iter().any(|token| match token {
+        TokenTree::Ident(ident) => ident == *name,
+        TokenTree::Group(group) => mentions(group.stream(), name),
+        // A format string may capture it, as a value or as a width.
+        TokenTree::Literal(literal) => {
+            let (text, name) = (literal.to_string(), name.unraw());
+            text.contains(&format!("{{{name}")) || text.contains(&format!("{name}$"))
+        }
+        TokenTree::Punct(_) => false,
+    })
+}
+
+impl Task<'_> {
+    pub fn mode(&self, mode: Mode) -> TokenStream {
+        let library = &self.library;
+        match mode {
+            Mode::Read => quote!(#library::Mode::Read),
+            Mode::Write => quote!(#library::Mode::Write),
+            Mode::Overwrite => quote!(#library::Mode::Overwrite),
+        }
+    }
+
+    fn declared(&self, Parameter { name, form, element, .. }: &Parameter) -> TokenStream {
+        let (library, name) = (&self.library, name.unraw().to_string());
+        let (function, extra) = match form {
+            Form::Value => (quote!(value::<#element>), quote!()),
+            Form::Slice(it) => (quote!(slice::<#element>), self.mode(*it)),
+            Form::Tile(it) => (quote!(tile::<#element>), self.mode(*it)),
+            Form::Scratch => (quote!(scratch::<#element>), quote!()),
+            Form::Reduce(operation) => (quote!(reduce::<#element, #operation>), quote!()),
+            _ => (quote!(scalar::<#element>), quote!()),
+        };
+        let parameter = quote!(#library::Parameter::#function(#name, #extra));
+        match (form, &self.options.kernel) {
+            (Form::Reduce(operation), Some(_)) => {
+                quote!(.parameter(#library::kernel::__private::with_device_tasks::<#element, #operation>(#parameter)))
+            }
+            _ => quote!(.parameter(#parameter)),
+        }
+    }
+
+    /// A closure over `Shapes` that gives `value`, with the arguments that it mentions in scope.
+    pub fn of_shapes(&self, value: TokenStream) -> TokenStream {
+        let shapes = own("_shapes");
+        let bindings =
+            self.arguments().filter(|(_, it)| mentions(value.clone(), &it.name)).map(|(index, parameter)| {
+                let Parameter { name, form, element, allowed } = parameter;
+                let getter = match form {
+                    Form::Scalar => quote!(scalar::<#element>),
+                    Form::Value => quote!(value::<#element>),
+                    _ => quote!(shape),
+                };
+                quote!(#allowed #[allow(unused_variables)] let #name = #shapes.#getter(#index);)
+            });
+        quote!(|#shapes| { #(#bindings)* #value })
+    }
+
+    fn check(&self, check: &Check) -> Result<TokenStream> {
+        let (ok, err, text) = (
+            quote!(::core::result::Result::Ok(())),
+            quote!(::core::result::Result::Err),
+            quote!(::std::string::ToString::to_string),
+        );
+        let closure = self.of_shapes(match check {
+            Check::Condition(condition, why) => quote!(if #condition { #ok } else { #err(#text(&(#why))) }),
+            Check::Result(result) => quote!(::core::result::Result::map_err(#result, |why| #text(&why))),
+            Check::SameLen(names) => {
+                names.iter().try_for_each(|name| self.index_of(name).map(drop))?;
+                let (first, others) = (&names[0], &names[1..]);
+                let messages = others.iter().map(|other| format!("`{first}` has {{}} elements and `{other}` has {{}}, but they must have the same length"));
+                quote! {
+                    #(if #first.len() != #others.len() { return #err(::std::format!(#messages, #first.len(), #others.len())); })*
+                    #ok
+                }
+            }
+        });
+        Ok(quote!(.check(#closure)))
+    }
+
+    fn cpu(&self, body: &Ident) -> TokenStream {
+        let (args, mut indices) = (own("_args"), 0usize..);
+        let lent = self.parameters.iter().map(|parameter| {
+            let (element, index) =
+                (&parameter.element, parameter.is_argument().then(|| indices.next()).flatten());
+            match parameter.form {
+                Form::Scalar => quote!(#args.scalar::<#element>(#index)),
+                Form::Value => quote!(#args.value::<#element>(#index)),
+                Form::Slice(Mode::Read) => quote!(#args.slice::<#element>(#index)),
+                Form::Slice(Mode::Write) => quote!(#args.slice_mut::<#element>(#index)),
+                Form::Slice(_) | Form::Reduce(_) => {
+                    quote!(::core::convert::From::from(#args.slice_mut::<#element>(#index)))
+                }
+                Form::Tile(Mode::Read) => quote!(#args.tile::<#element>(#index)),
+                Form::Tile(_) => quote!(#args.tile_mut::<#element>(#index)),
+                Form::Scratch => quote!(#args.scratch::<#element>(#index)),
+                Form::Chunk => quote!(#args.chunk()),
+                Form::Scheduler => quote!(#args.scheduler()),
+            }
+        });
+        let (lent, generics) = (quote!(#(#lent),*), parameter_names(&self.signature.generics));
+        let (library, span, value) = (&self.library, self.signature.output.span(), own("value"));
+        if self.options.kernel.is_some() {
+            let copies = [0u8, 1, 2].map(|copy| quote!(#body::<#(#generics,)* #copy>(#lent)));
+            let baseline = &copies[0];
+            return quote!(.cpu(|#args| {
+                #[cfg(debug_assertions)]
+                #baseline;
+                #[cfg(not(debug_assertions))]
+                #library::kernel::__private::with_widest_vectors(#(#[inline(always)] || #copies),*);
+                ::core::result::Result::Ok(())
+            }));
+        }
+        let call =
+            if generics.is_empty() { quote!(#body(#lent)) } else { quote!(#body::<#(#generics),*>(#lent)) };
+        match self.output() {
+            (output, true) => {
+                quote_spanned!(span=> .cpu::<#output>(|#args| ::core::result::Result::map_err(#call, ::core::convert::Into::into)))
+            }
+            (output, false) => {
+                let refusal = quote_spanned!(span=> #library::__private::refuse_result_alias({
+                    #[allow(unused_imports)]
+                    use #library::__private::NotResult as _;
+                    <#library::__private::Returned<#output>>::IS_RESULT
+                }));
+                // An item cannot name the task's type parameters.
+                let refuse_alias = match generics.is_empty() {
+                    true => quote_spanned!(span=> const _: () = #refusal;),
+                    false => quote_spanned!(span=> const { #refusal };),
+                };
+                quote!(.cpu(|#args| { #refuse_alias let #value = #call; ::core::result::Result::Ok(#value) }))
+            }
+        }
+    }
+
+    /// The static that holds the task, with its registration, and an expression for the task.
+    pub fn declaration(&self, builder: &TokenStream) -> (TokenStream, TokenStream) {
+        let library = &self.library;
+        if !self.signature.generics.params.is_empty() {
+            let instances = quote!(#library::kernel::__private::Instances);
+            let declaration = quote!(static __CERIUM_TASKS: #instances = #instances::new(););
+            return (declaration, quote!(__CERIUM_TASKS.get(|| #builder.build_static())));
+        }
+        let declaration = quote! {
+            static __CERIUM_TASK: ::std::sync::LazyLock<#library::Task> = ::std::sync::LazyLock::new(|| #builder.build_static());
+            #library::__private::inventory::submit!(#library::__private::Registration(|| &__CERIUM_TASK));
+        };
+        (declaration, quote!(__CERIUM_TASK))
+    }
+
+    /// The task's name, with an instance's arguments if it is generic.
+    fn name(&self) -> TokenStream {
+        let name =
+            self.options.name.as_ref().map_or(self.signature.ident.unraw().to_string(), syn::LitStr::value);
+        let arguments = self.signature.generics.params.iter().map(|parameter| match parameter {
+            GenericParam::Type(TypeParam { ident, .. }) => quote!(&::core::any::type_name::<#ident>()),
+            GenericParam::Const(ConstParam { ident, .. }) => quote!(&#ident),
+            GenericParam::Lifetime(_) => unreachable!("it has been refused"),
+        });
+        let library = &self.library;
+        match self.signature.generics.params.is_empty() {
+            true => quote!(#name),
+            false => quote!(#library::kernel::__private::instance_name(#name, &[#(#arguments),*])),
+        }
+    }
+
+    pub fn builder(&self, body: Option<&Ident>) -> Result<TokenStream> {
+        let (options, library) = (self.options, &self.library);
+        let name = self.name();
+        let module = options.module.as_ref().map_or(quote!(::core::module_path!()), |path| quote!(#path));
+        let mut steps = Vec::from_iter(self.arguments().map(|(_, parameter)| self.declared(parameter)));
+        steps.extend(options.number.iter().map(|number| quote!(.number(#number))));
+        for check in &options.checks {
+            steps.push(self.check(check)?);
+        }
+        for entry in &options.over {
+            let (index, form, sizes) = (self.index_of(&entry.argument)?, &entry.form, &entry.sizes);
+            let split = self.of_shapes(quote!(#library::Split::#form(#(#sizes),*)));
+            steps.push(quote!(.split(#index, #split)));
+        }
+        let ones = |sides: &Vec<Expr>| std::iter::repeat_n(quote!(1), 3 - sides.len());
+        let range = options
+            .range
+            .as_ref()
+            .map(|sides| (sides, ones(sides)))
+            .map(|(sides, ones)| quote!([#(#sides,)* #(#ones,)*]));
+        let measures = [
+            ("range", range),
+            ("grain", options.grain.as_ref().map(|it| quote!(#it))),
+            ("work", options.work.as_ref().map(|it| quote!(#it))),
+            ("variant", options.variant.as_ref().map(|it| quote!(#it))),
+            ("cpu_hint", options.cpu_hint.as_ref().map(|it| quote!(#it))),
+            ("device_hint", options.device_hint.as_ref().map(|it| quote!(#it))),
+        ];
+        for (method, value) in measures {
+            let (method, closure) =
+                (Ident::new(method, Span::call_site()), value.map(|value| self.of_shapes(value)));
+            steps.extend(closure.map(|closure| quote!(.#method(#closure))));
+        }
+        steps.extend(options.needs.iter().map(Ident::to_string).map(|need| quote!(.needs(#need))));
+        steps.extend(body.map(|body| self.cpu(body)));
+        steps.extend(options.opencl.as_ref().map(|(promise, kernel)| self.opencl_kernel(*promise, kernel)));
+        Ok(quote!(#library::Task::builder(#name).module(#module)#(#steps)*))
+    }
+}
