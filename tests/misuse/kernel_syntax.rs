@@ -149,9 +149,6 @@ fn option() {}
 struct Borrows<'a>(&'a [f32]);
 
 #[cerium::kernel]
-struct Refers(&'static [f32]);
-
-#[cerium::kernel]
 #[repr(C, packed)]
 struct Packed(u8, u32);
 

@@ -297,6 +297,36 @@ fn structs_have_their_methods_operators_and_layout() {
     assert_eq!((out[2].kind, out[2].age), (particles[14].kind, particles[2].age + particles[0].age));
 }
 
+/// Rust packs these fields more tightly than a kernel can.
+#[cerium::kernel]
+#[derive(Clone, Copy)]
+struct Tight {
+    flag: Option<bool>,
+    triple: (u8, u32, u8),
+    table: Option<&'static [u32]>,
+    last: u8,
+}
+
+const TIGHT: [Tight; 2] = [
+    Tight { flag: Some(true), triple: (1, 2, 3), table: None, last: 4 },
+    Tight { flag: None, triple: (5, 6, 7), table: Some(&[8, 9]), last: 10 },
+];
+
+#[cerium::task(over(out), kernel)]
+fn unpack(out: &mut [[u32; 6]]) {
+    for out in out {
+        let Tight { flag, triple: (a, b, c), table, last } = TIGHT[out[0] as usize];
+        *out = [flag.map_or(2, u32::from), a.into(), b, c.into(), table.map_or(0, |it| it[1]), last.into()];
+    }
+}
+
+#[test]
+fn a_structs_fields_never_overlap() {
+    let Some(scheduler) = common::opencl() else { return };
+    let out = agreed(&scheduler, &[[0; 6], [1; 6]], |out, run| run(unpack(out)));
+    assert_eq!(out, [[1, 1, 2, 3, 0, 4], [2, 5, 6, 7, 9, 10]]);
+}
+
 macro_rules! task_that_binds {
     ($name:ident) => {
         #[cerium::task(kernel)]

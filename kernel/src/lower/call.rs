@@ -3,9 +3,10 @@
 use std::rc::Rc;
 
 use super::tree::{Fact, Function, Node};
-use super::types::{Form, Kind, Type, Value};
+use super::types::{Form, Kind, Type};
+use super::value::Value;
 use super::{Closure, Flow, Frame, Lowering};
-use crate::ir::{Operand, Scalar};
+use crate::ir::Operand;
 
 /// Calls nested deeper than this are taken for recursion.
 const DEEPEST: usize = 32;
@@ -196,10 +197,6 @@ impl Lowering<'_> {
             _ if value.ty == *ty => Ok(value),
             (Some(Kind::Half), None) => {
                 self.half_method("to_f32", value.leaves[0]).and_then(|it| self.widen(it, ty))
-            }
-            (None, Some(Kind::Half)) => {
-                let single = self.scalar(&value).map(|value| self.ir.cast(Scalar::F32, value))?;
-                Ok(Value { ty: ty.clone(), leaves: vec![self.half_bits(single)] })
             }
             (None, Some(Kind::Complex)) => {
                 let re = self.plain(value)?;

@@ -1,6 +1,7 @@
 //! Complex numbers, rounded step by step as `num_complex` rounds them.
 
-use super::types::{Kind, Type, Value};
+use super::types::{Kind, Type};
+use super::value::Value;
 use super::{Flow, Lowering};
 use crate::ir::Binary::{self, Add, Div, Eq, Mul, Or, Sub};
 use crate::ir::Operand;

@@ -1,7 +1,8 @@
 //! The methods of iterators.
 
 use super::iterate::Adaptor;
-use super::types::{Type, Value};
+use super::types::Type;
+use super::value::Value;
 use super::{Flow, Lowering};
 use crate::ir::Binary::{Add, Mul};
 use crate::ir::Operand;

@@ -1,7 +1,7 @@
 //! Branches, loops and jumps, and the values that come out of them.
 
 use super::tree::Node;
-use super::types::Value;
+use super::value::Value;
 use super::{Flow, Lowering, Stop};
 use crate::ir::{Block, Label, Operand, Statement};
 

@@ -1,7 +1,8 @@
 //! Expressions that give values, and assignments.
 
 use super::tree::{Fact, Node};
-use super::types::{Form, Type, Value};
+use super::types::{Form, Type};
+use super::value::Value;
 use super::{Flow, Lowering};
 use crate::ir::{Operand, Scalar, Unary};
 

@@ -2,7 +2,7 @@
 
 use std::f64::consts::PI;
 
-use super::types::Value;
+use super::value::Value;
 use super::{Flow, Lowering};
 use crate::ir::Binary::{self, Add, Div, Eq, Le, Lt, Max, Min, Mul, Ne, Rem, Sub};
 use crate::ir::{Expression, Operand, Scalar, Span};

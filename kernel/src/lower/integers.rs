@@ -1,7 +1,7 @@
 //! The methods of integers.
 
 use super::operators::operation;
-use super::types::Value;
+use super::value::Value;
 use super::{Flow, Lowering};
 use crate::ir::Binary::{self, Add, And, Div, Eq, Le, Lt, Max, Min, Mul, Ne, Or, Rem, Shl, Shr, Sub, Xor};
 use crate::ir::{Operand, Scalar, Span, Unary};

@@ -1,7 +1,8 @@
 //! Iterators, and the length and the items of those that can be indexed.
 
 use super::slices::Tile;
-use super::types::{Form, Kind, Value};
+use super::types::{Form, Kind};
+use super::value::Value;
 use super::{Flow, Lowering};
 use crate::ir::Binary::{Add, Div, Le, Min, Mul, Rem, Sub};
 use crate::ir::{Operand, Scalar, Span};

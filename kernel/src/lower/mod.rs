@@ -21,6 +21,7 @@ mod slices;
 mod stream;
 pub(crate) mod tree;
 pub(crate) mod types;
+mod value;
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
@@ -31,7 +32,8 @@ use crate::print::RANK_BITS;
 use control::Exit;
 use place::Place;
 use tree::{Fact, Function, Node, Site};
-use types::{Type, Value};
+use types::Type;
+use value::Value;
 
 /// Why an expression gave no value.
 enum Stop {

@@ -1,7 +1,8 @@
 //! Operators, comparisons and casts, with Rust's meaning.
 
 use super::tree::{Fact, Node};
-use super::types::{Form, Kind, Type, Value};
+use super::types::{Form, Kind, Type};
+use super::value::Value;
 use super::{Flow, Lowering};
 use crate::ir::Binary::{self, Add, And, Div, Eq, Le, Lt, Mul, Ne, Or, Rem, Shl, Shr, Sub, Xor};
 use crate::ir::{Operand, Scalar};

@@ -3,7 +3,8 @@
 use super::expression::spelling;
 use super::place::Place;
 use super::tree::Node;
-use super::types::{Form, Kind, Value};
+use super::types::{Form, Kind};
+use super::value::Value;
 use super::{Flow, Lowering, Stop};
 use crate::ir::Binary::{Add, And, Eq, Le, Lt, Or, Sub};
 use crate::ir::Operand;

@@ -1,7 +1,8 @@
 //! Places and references: a memory, an index into it, and whether that index is in bounds.
 
 use super::tree::{Fact, Leaf, Node};
-use super::types::{Form, Kind, Type, Value};
+use super::types::{Form, Kind, Type};
+use super::value::Value;
 use super::{Flow, Frozen, Lowering};
 use crate::ir::Binary::{Add, And, Lt, Mul};
 use crate::ir::{Access, Operand, Scalar, Space};
@@ -260,7 +261,7 @@ impl Lowering<'_> {
     fn constant(&mut self, ty: &Type, leaves: &[Leaf]) -> Flow<Place> {
         let mut bytes = vec![0; ty.size().max(8)];
         for ((offset, scalar), leaf) in ty.leaves().into_iter().zip(leaves) {
-            let Leaf::Bits(bits) = leaf else {
+            let (Leaf::Bits(bits), false) = (leaf, scalar == Scalar::Memory) else {
                 return self.constant_value(ty, &mut leaves.iter()).and_then(|value| self.spill("t", value));
             };
             bytes[offset..][..scalar.size()].copy_from_slice(&bits.to_le_bytes()[..scalar.size()]);
@@ -287,6 +288,11 @@ impl Lowering<'_> {
                     _ => target.clone(),
                 };
                 Ok(Value { ty: ty.clone(), ..self.constant(&whole, inner)?.reference() })
+            }
+            // The reference in a `None` is all zeros.
+            (Form::Reference(_), Some(Leaf::Bits(0))) => {
+                leaves.nth(ty.leaves().len() - 2);
+                Ok(Value::zeroed(ty.clone()))
             }
             _ => Err(self.unexpected("a constant")),
         }

@@ -2,7 +2,8 @@
 
 use super::place::Place;
 use super::slices::Tile;
-use super::types::{Form, Value};
+use super::types::Form;
+use super::value::Value;
 use super::{Flow, Lowering};
 use crate::ir::Binary::{self, Add, Eq, Lt, Mul, Ne, Shr, Sub};
 use crate::ir::{Access, Input, Operand, Position, Scalar, Space, Statement, Unary};

@@ -2,7 +2,8 @@
 
 use super::iterate::Adaptor;
 use super::place::Place;
-use super::types::{Kind, Value};
+use super::types::Kind;
+use super::value::Value;
 use super::{Flow, Lowering};
 use crate::ir::Binary::{Add, And, Eq, Le, Lt, Max, Min, Mul, Ne, Sub};
 use crate::ir::{Operand, Scalar, Span};

@@ -2,7 +2,7 @@
 
 use super::iterate::Adaptor::{self, *};
 use super::iterate::{is_indexed, opened};
-use super::types::Value;
+use super::value::Value;
 use super::{Flow, Lowering};
 use crate::ir::Binary::{Add, Eq, Le, Lt, Rem};
 use crate::ir::{Operand, Scalar};

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::Closure;
 use super::iterate::Adaptor;
-use crate::ir::{Operand, Scalar};
+use crate::ir::Scalar;
 
 /// The type of a value in a kernel.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,6 +30,7 @@ pub(crate) enum Kind {
     Struct,
     Complex,
     /// An `f16`, as its bits.
+    #[cfg_attr(not(feature = "half"), expect(dead_code))]
     Half,
     /// A flag and a payload, which is all zeros in a `None`.
     Option,
@@ -76,9 +77,19 @@ impl From<Scalar> for Type {
 }
 
 impl Type {
-    /// A struct, laid out as Rust has it.
+    /// A struct, laid out as Rust has it. One with a field that kernels make larger, such as an `Option`, is never in a
+    /// buffer, and is laid out afresh.
     pub fn structure(size: usize, fields: Vec<Field>) -> Self {
-        Form::Record { kind: Kind::Struct, fields, size }.into()
+        let mut in_memory = Vec::from_iter(&fields);
+        in_memory.sort_by_key(|field| (field.offset, field.ty.size()));
+        let ends = in_memory.iter().skip(1).map(|next| next.offset).chain([size]);
+        let all_fit = in_memory.iter().zip(ends).all(|(Field { offset, ty, .. }, end)| {
+            offset + ty.size() <= end && (offset | size).is_multiple_of(ty.align())
+        });
+        match all_fit {
+            true => Form::Record { kind: Kind::Struct, fields, size }.into(),
+            false => Self::record(Kind::Struct, fields.into_iter().map(|field| (field.name, field.ty))),
+        }
     }
 
     /// A record laid out as C would.
@@ -201,16 +212,9 @@ impl Type {
         }
     }
 
-    /// Whether it is numbers alone, each aligned and inside it, as what lies in a buffer must be.
+    /// Whether it is numbers alone, as what lies in a buffer must be.
     pub(crate) fn is_plain(&self) -> bool {
-        let is_inside = |(offset, leaf): (usize, Scalar)| {
-            (leaf.is_integer() || leaf.is_float())
-                && offset % leaf.size() == 0
-                && offset + leaf.size() <= self.size()
-        };
-        self.size() > 0
-            && self.size().is_multiple_of(self.align())
-            && self.leaves().into_iter().all(is_inside)
+        self.size() > 0 && self.leaves().iter().all(|(_, leaf)| leaf.is_integer() || leaf.is_float())
     }
 
     /// The type that values of both can be taken as: a reference to an array is one to a slice too.
@@ -232,73 +236,5 @@ impl Type {
             }
             _ => None,
         }
-    }
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct Value {
-    pub ty: Type,
-    pub leaves: Vec<Operand>,
-}
-
-impl From<Operand> for Value {
-    fn from(operand: Operand) -> Self {
-        Self { ty: operand.ty().into(), leaves: vec![operand] }
-    }
-}
-
-impl Value {
-    pub fn unit() -> Self {
-        Self::tuple([])
-    }
-
-    /// All zeros. A reference in it is not valid.
-    pub fn zeroed(ty: Type) -> Self {
-        Self { leaves: ty.leaves().into_iter().map(|(_, leaf)| Operand::Constant(leaf, 0)).collect(), ty }
-    }
-
-    pub fn record(kind: Kind, fields: impl IntoIterator<Item = Self>) -> Self {
-        let (types, leaves): (Vec<_>, Vec<_>) =
-            fields.into_iter().map(|field| (field.ty, field.leaves)).unzip();
-        Self { ty: Type::unnamed(kind, types), leaves: leaves.concat() }
-    }
-
-    pub fn tuple(fields: impl IntoIterator<Item = Self>) -> Self {
-        Self::record(Kind::Tuple, fields)
-    }
-
-    /// `Some` of it where the condition holds.
-    pub fn when(self, is_some: Operand) -> Self {
-        Self::record(Kind::Option, [is_some.into(), self])
-    }
-
-    pub fn range(start: Option<Self>, end: Option<Self>, is_inclusive: bool) -> Self {
-        let sides =
-            [("start", start), ("end", end)].into_iter().filter_map(|(name, side)| Some((name, side?)));
-        let (fields, leaves): (Vec<_>, Vec<_>) =
-            sides.map(|(name, side)| ((name, side.ty), side.leaves)).unzip();
-        Self { ty: Type::record(Kind::Range { is_inclusive }, fields), leaves: leaves.concat() }
-    }
-
-    /// The start or the end of a range of numbers, unless that side is open.
-    pub fn side(&self, name: &str) -> Option<Operand> {
-        self.leaves.get(self.ty.position(name)?).copied()
-    }
-
-    /// Its fields, or its elements.
-    pub fn parts(&self) -> Vec<Self> {
-        let types = match self.ty.form() {
-            Form::Array(element, len) => vec![element.clone(); *len],
-            _ => self.ty.fields().iter().map(|field| field.ty.clone()).collect(),
-        };
-        let mut rest = self.leaves.iter().copied();
-        types
-            .into_iter()
-            .map(|ty| Self { leaves: rest.by_ref().take(ty.leaves().len()).collect(), ty })
-            .collect()
-    }
-
-    pub fn as_scalar(&self) -> Option<Operand> {
-        self.ty.as_scalar().map(|_| self.leaves[0])
     }
 }

@@ -130,11 +130,6 @@ fn value(library: &TokenStream, structure: &ItemStruct) -> Result<TokenStream> {
             "a device cannot load a packed struct; use `#[repr(C)]`, with fields for the padding",
         );
     }
-    if let Some(borrowed) =
-        structure.fields.iter().find(|field| matches!(bare(&field.ty), Type::Reference(_)))
-    {
-        return refuse(&borrowed.ty, "a kernel's struct cannot borrow; pass the slices beside it");
-    }
     let (private, value) = (quote!(#library::kernel::__private), quote!(#library::kernel::Value));
     let (name, members) = (&structure.ident, Vec::from_iter(structure.fields.members()));
     let (names, types) = (members.iter().map(member), structure.fields.iter().map(|field| &field.ty));
