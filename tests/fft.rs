@@ -248,6 +248,12 @@ fn the_staged_filter_follows_the_definition() -> Result<()> {
 
 #[test]
 fn staged_kernels_at_awkward_sizes() -> Result<()> {
+    // Oclgrind's optimiser turns `reverse_bits` into an instruction that Oclgrind lacks.
+    if common::opencl_builder().is_none()
+        || !common::in_own_process(&[("OCLGRIND_BUILD_OPTIONS", "-cl-opt-disable")])
+    {
+        return Ok(());
+    }
     let Some(scheduler) = common::opencl() else { return Ok(()) };
     STAGED.into_iter().try_for_each(|(n, radius)| check_staged(&scheduler, n, radius, On::Device))
 }

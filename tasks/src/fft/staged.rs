@@ -4,11 +4,12 @@
 //! [`Filter`](super::Filter) does the same work many times faster, at any size.
 //! Each task takes n × n complex values, row by row, where n is a power of two.
 
-#![allow(unsafe_code, reason = "the tasks' checks keep their kernels in bounds")]
+#![allow(unsafe_code, reason = "the checks of `butterfly` and `transpose` keep their kernels in bounds")]
+
+use std::f32::consts::PI;
 
 use num_complex::Complex32;
 
-use super::cpu::root;
 use crate::api::opencl::{Launcher, Source};
 use crate::api::{Call, Chunk, Error, ErrorKind, Handle, On, Out, Result, Scheduler, View, task};
 
@@ -17,17 +18,14 @@ fn is_square(n: usize, len: usize) -> bool {
 }
 
 /// Fills `w` with the n/2 twiddle factors e^(−2πik/n).
-#[task(
-    crate = crate::api,
-    module = "cerium::fft",
-    name = "spinFact",
-    over(w),
-    unsafe(opencl = launch_spin_fact)
-)]
+#[task(crate = crate::api, module = "cerium::fft", name = "spinFact", over(w), kernel)]
 pub fn spin_fact(mut w: Out<Complex32>, chunk: Chunk) {
-    let n = 2 * chunk.range()[0];
+    let len = chunk.range()[0];
     for (k, w) in chunk.x().zip(w.iter_mut()) {
-        *w = root(k, n);
+        // Both parts are sines of at most a quarter turn, where rounding the angle to `f32` loses least.
+        let to_quarter_turn = (len as isize - 2 * k as isize) as f32 / (2 * len) as f32;
+        let to_nearer_end = k.min(len - k) as f32 / len as f32;
+        *w = Complex32::new((PI * to_quarter_turn).sin(), -(PI * to_nearer_end).sin());
     }
 }
 
@@ -38,14 +36,15 @@ pub fn spin_fact(mut w: Out<Complex32>, chunk: Chunk) {
     name = "bitReverse",
     check(is_square(n, output.len()), "output must hold n × n values, where n is a power of two"),
     same_len(input, output),
-    over(chunks(input, n), chunks(output, n)),
-    unsafe(opencl = launch_bit_reverse),
+    over(output),
+    kernel,
 )]
-pub fn bit_reverse(n: usize, input: &[Complex32], mut output: Out<Complex32>) {
-    for (input, output) in input.chunks_exact(n).zip(output.chunks_exact_mut(n)) {
-        for (column, value) in output.iter_mut().enumerate() {
-            *value = input[column.reverse_bits().rotate_left(n.ilog2())];
-        }
+pub fn bit_reverse(n: usize, input: &[Complex32], mut output: Out<Complex32>, chunk: Chunk) {
+    let bits = n.trailing_zeros();
+    for (index, value) in chunk.x().zip(output.iter_mut()) {
+        let row_start = index & !(n - 1);
+        let reversed_column = u64::from((index as u32).reverse_bits()) >> (32 - bits);
+        *value = input[row_start + reversed_column as usize];
     }
 }
 
@@ -98,7 +97,7 @@ pub fn transpose(n: usize, input: &[Complex32], mut output: Out<Complex32>, chun
     module = "cerium::fft",
     check(is_square(n, data.len()), "data must hold n × n values, where n is a power of two"),
     over(data),
-    unsafe(opencl = launch_norm),
+    kernel,
 )]
 pub fn norm(n: usize, data: &mut [Complex32]) {
     let scale = 1.0 / n as f32;
@@ -111,51 +110,38 @@ pub fn norm(n: usize, data: &mut [Complex32]) {
     module = "cerium::fft",
     name = "highPassFilter",
     check(is_square(n, data.len()), "data must hold n × n values, where n is a power of two"),
-    over(chunks(data, n)),
-    unsafe(opencl = launch_high_pass_filter),
+    over(data),
+    kernel,
 )]
 pub fn high_pass_filter(n: usize, radius: usize, data: &mut [Complex32], chunk: Chunk) {
-    for (v, row) in chunk.x().zip(data.chunks_exact_mut(n)) {
-        for (u, value) in row.iter_mut().enumerate() {
-            if u.min(n - u).pow(2) + v.min(n - v).pow(2) < radius.min(n).pow(2) {
-                *value = Complex32::ZERO;
-            }
+    let bits = n.trailing_zeros();
+    let radius = radius.min(n);
+    for (index, value) in chunk.x().zip(data.iter_mut()) {
+        let (u, v) = (index & (n - 1), index >> bits);
+        let is_near_row = v < radius || v > n - radius;
+        if is_near_row && u.min(n - u).pow(2) + v.min(n - v).pow(2) < radius.pow(2) {
+            *value = Complex32::ZERO;
         }
     }
 }
 
-/// Launches a kernel with the first `arguments`, on a work-item for each `share` values of the last of those.
-fn launch(launcher: &mut Launcher, kernel: &str, arguments: usize, share: usize) -> Result<()> {
+/// Launches a kernel with all the task's arguments, on a work-item for each `share` values of the last.
+fn launch(launcher: &mut Launcher, kernel: &str, share: usize) -> Result<()> {
     let program = launcher.program((), || Source::new(include_str!("staged.cl")))?;
-    let entry = launcher.entry(&program, kernel)?;
-    let items = launcher.shapes().shape(arguments - 1).len() / share;
-    (0..arguments)
-        .fold(launcher.enqueue(&entry), |launch, index| launch.argument(index))
-        .run([items, 1, 1], None)
-}
-
-fn launch_spin_fact(launcher: &mut Launcher) -> Result<()> {
-    launch(launcher, "spin_fact", 1, 1)
-}
-
-fn launch_bit_reverse(launcher: &mut Launcher) -> Result<()> {
-    launch(launcher, "bit_reverse", 3, 1)
+    let mut launch = launcher.enqueue(&launcher.entry(&program, kernel)?);
+    let arguments = launcher.shapes().parameters().len();
+    for index in 0..arguments {
+        launch = launch.argument(index);
+    }
+    launch.run([launcher.shapes().shape(arguments - 1).len() / share, 1, 1], None)
 }
 
 fn launch_butterfly(launcher: &mut Launcher) -> Result<()> {
-    launch(launcher, "butterfly", 5, 2)
+    launch(launcher, "butterfly", 2)
 }
 
 fn launch_transpose(launcher: &mut Launcher) -> Result<()> {
-    launch(launcher, "transpose", 3, 1)
-}
-
-fn launch_norm(launcher: &mut Launcher) -> Result<()> {
-    launch(launcher, "norm", 2, 1)
-}
-
-fn launch_high_pass_filter(launcher: &mut Launcher) -> Result<()> {
-    launch(launcher, "high_pass_filter", 3, 1)
+    launch(launcher, "transpose", 1)
 }
 
 /// Submits the whole pipeline, which filters `data` in place, and returns its last task.

@@ -22,7 +22,6 @@ use std::sync::OnceLock;
 
 use rustfft::FftDirection;
 
-pub(super) use self::butterfly::root;
 use self::planner::Planner;
 use self::step::{PassTasks, run_steps};
 use super::job::Operation;

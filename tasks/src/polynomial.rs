@@ -1,19 +1,11 @@
 //! Cerium's test of streaming: out = (in + 2)² + 1.
 
-#![allow(unsafe_code, reason = "the tasks' checks keep their kernels in bounds")]
-
 use crate::api::{Out, task};
 
 /// Sets each value of `output` to (x + 2)² + 1, for the value x of `input` at the same place.
 ///
 /// Each operation is rounded on its own, so every worker gives the same numbers.
-#[task(
-    crate = crate::api,
-    module = "cerium::polynomial",
-    same_len(input, output),
-    over(input, output),
-    unsafe(opencl = "polynomial.cl")
-)]
+#[task(crate = crate::api, module = "cerium::polynomial", same_len(input, output), over(input, output), kernel)]
 pub fn polynomial(input: &[f32], mut output: Out<f32>) {
     for (output, input) in output.iter_mut().zip(input) {
         let shifted = input + 2.0;
