@@ -189,8 +189,13 @@ impl Task<'_> {
         }
         for entry in &options.over {
             let (index, form, sizes) = (self.index_of(&entry.argument)?, &entry.form, &entry.sizes);
-            let split = self.of_shapes(quote!(#library::Split::#form(#(#sizes),*)));
-            steps.push(quote!(.split(#index, #split)));
+            let split = quote!(#library::Split::#form(#(#sizes),*));
+            steps.push(if sizes.is_empty() {
+                quote!(.split_always(#index, #split))
+            } else {
+                let split = self.of_shapes(split);
+                quote!(.split(#index, #split))
+            });
         }
         let ones = |sides: &Vec<Expr>| std::iter::repeat_n(quote!(1), 3 - sides.len());
         let range = options

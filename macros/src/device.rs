@@ -56,7 +56,13 @@ impl Task<'_> {
                 let ones = std::iter::repeat_n(1usize, 2 - sizes.len());
                 let sizes = quote!([#(#sizes,)* #(#ones,)*]);
                 let is_fixed = !self.arguments().any(|(_, other)| mentions(sizes.clone(), &other.name));
-                let sizes = self.of_shapes(sizes);
+                let sizes = match entry.sizes.is_empty() {
+                    true => quote!(::core::option::Option::None),
+                    false => {
+                        let closure = self.of_shapes(sizes);
+                        quote!(::core::option::Option::Some(#closure))
+                    }
+                };
                 steps.push(quote!(.split(#private::Over::#form, #is_fixed, #sizes)));
                 dimensions = dimensions.max(match form.to_string().as_str() {
                     "planes" => 3,

@@ -1,6 +1,6 @@
 //! Builds a kernel statement by statement, computing nothing twice.
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 use super::{
     Access, Binary, Block, Count, Expression, Input, Kernel, Label, Lane, Memory, Operand, Position,
@@ -11,9 +11,9 @@ use super::{
 #[derive(Default)]
 struct Scope {
     block: Block,
-    computed: HashMap<Expression, Operand>,
+    computed: FxHashMap<Expression, Operand>,
     /// Conditions that are known.
-    decided: HashMap<Operand, bool>,
+    decided: Vec<(Register, bool)>,
     checked: Vec<Operand>,
 }
 
@@ -153,16 +153,17 @@ impl Builder {
 
     /// A condition's value where that is known here, or else the condition.
     pub fn decided(&self, condition: Operand) -> Operand {
-        match self.scopes.iter().rev().find_map(|scope| scope.decided.get(&condition)) {
-            Some(&value) => Operand::number(Scalar::Bool, value.into()),
+        let Operand::Register(Scalar::Bool, register) = condition else { return condition };
+        match self.scopes.iter().flat_map(|scope| &scope.decided).find(|decided| decided.0 == register) {
+            Some(&(_, value)) => Operand::number(Scalar::Bool, value.into()),
             None => condition,
         }
     }
 
     /// Notes that a condition has this value until the block ends.
     pub fn assume(&mut self, condition: Operand, value: bool) {
-        if let Operand::Register(..) = condition {
-            self.scope().decided.insert(condition, value);
+        if let Operand::Register(_, register) = condition {
+            self.scope().decided.push((register, value));
         }
         match (self.definition(condition), value) {
             (Some(&Expression::Binary(Binary::And, a, b)), true)

@@ -1,6 +1,8 @@
 //! Tidies a kernel that has just been built: every access gets one memory, and what has no effect goes.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashSet;
 
 use super::{
     Access, Binary, Block, Expression, Kernel, Label, Memory, Operand, Register, RegisterInfo, Scalar, Space,
@@ -174,9 +176,9 @@ impl Memory {
 #[derive(Default)]
 struct Live {
     can_fail: bool,
-    registers: HashSet<Register>,
+    registers: FxHashSet<Register>,
     /// The memories that are read, with the type and the index if that is constant.
-    loaded: HashSet<(Operand, Scalar, Option<i128>)>,
+    loaded: FxHashSet<(Operand, Scalar, Option<i128>)>,
 }
 
 impl Live {

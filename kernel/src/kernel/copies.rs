@@ -6,7 +6,7 @@ use super::Value;
 use super::declaration::{Declaration, Reducer};
 use super::instances::{Instances, instance_name};
 use super::methods::Definition;
-use super::slot::{Slot, slot};
+use super::slot::Slot;
 use crate::kernel;
 use crate::lower::tree::Fact;
 use crate::plan::Over;
@@ -31,7 +31,7 @@ pub fn with_device_tasks<T: Data + Value, Op: Reducer + Reduction<T>>(reduction:
         || {
             TASKS
                 .get(|| {
-                    let (body, tiles) = (slot(), [("copy", Mode::Overwrite)]);
+                    let (body, tiles) = (Slot::NEW, [("copy", Mode::Overwrite)]);
                     let identity = identity::__cerium_link::<T, Op, _>(body, identity::<T, Op>);
                     task::<T, Op>("identity", body, &tiles, move |args| identity(args.tile_mut(0)))
                 })
@@ -40,7 +40,7 @@ pub fn with_device_tasks<T: Data + Value, Op: Reducer + Reduction<T>>(reduction:
         || {
             TASKS
                 .get(|| {
-                    let (body, tiles) = (slot(), [("earlier", Mode::Write), ("later", Mode::Read)]);
+                    let (body, tiles) = (Slot::NEW, [("earlier", Mode::Write), ("later", Mode::Read)]);
                     let combine = combine::__cerium_link::<T, Op, _>(body, combine::<T, Op>);
                     task::<T, Op>("combine", body, &tiles, move |args| {
                         combine(args.tile_mut(0), args.tile(1))
@@ -63,8 +63,8 @@ fn task<T: Data + Value, Op>(
     let mut task = Task::builder(instance_name(name, &[&std::any::type_name::<T>(), &operator]));
     let mut kernel = Declaration::new(name, body, 2, false);
     for (index, &(name, mode)) in tiles.iter().enumerate() {
-        task = task.parameter(Parameter::tile::<T>(name, mode)).split(index, |_| Split::elements());
-        kernel = kernel.tile::<T>(name, mode).split(Over::elements, true, |_| [1, 1]);
+        task = task.parameter(Parameter::tile::<T>(name, mode)).split_always(index, Split::elements());
+        kernel = kernel.tile::<T>(name, mode).split(Over::elements, true, None);
     }
     let task = task.cpu(move |args| {
         cpu(args);

@@ -6,7 +6,7 @@ use super::Value;
 use super::methods::Reducible;
 use crate::ir::Binary;
 use crate::launch::{Generated, Kernel};
-use crate::lower::tree::{Function, Operator};
+use crate::lower::tree::{Describe, Operator};
 use crate::lower::types::Type;
 use crate::plan::{Argument, Over, Signature, Split};
 
@@ -36,7 +36,7 @@ impl Reducer for Max {
 pub struct Declaration(Signature);
 
 impl Declaration {
-    pub fn new(name: &'static str, body: fn() -> Function, dimensions: usize, fast_math: bool) -> Self {
+    pub fn new(name: &'static str, body: Describe, dimensions: usize, fast_math: bool) -> Self {
         Self(Signature {
             name,
             body,
@@ -69,9 +69,9 @@ impl Declaration {
     }
 
     /// Says how the latest argument is split.
-    pub fn split(mut self, form: Over, is_fixed: bool, sizes: fn(&Shapes<'_>) -> [usize; 2]) -> Self {
+    pub fn split(mut self, form: Over, is_fixed: bool, sizes: Option<fn(&Shapes<'_>) -> [usize; 2]>) -> Self {
         if let Some(argument) = self.0.arguments.last_mut() {
-            argument.split = Some(Split { form, sizes, is_fixed });
+            argument.split = Some(Split { form, sizes: sizes.unwrap_or(|_| [1, 1]), is_fixed });
         }
         self
     }

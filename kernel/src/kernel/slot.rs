@@ -23,11 +23,9 @@ impl<T> Clone for Slot<T> {
 
 impl<T> Copy for Slot<T> {}
 
-pub fn slot<T>() -> Slot<T> {
-    Slot(PhantomData)
-}
-
 impl<T> Slot<T> {
+    pub const NEW: Self = Self(PhantomData);
+
     pub fn pass(self, value: T) -> T {
         value
     }

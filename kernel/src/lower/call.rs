@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::tree::{Fact, Function, Node};
+use super::tree::{Describe, Fact, Node};
 use super::types::{Form, Kind, Type};
 use super::value::Value;
 use super::{Closure, Flow, Frame, Lowering};
@@ -67,7 +67,7 @@ impl Lowering<'_> {
         }
     }
 
-    pub(super) fn inline(&mut self, function: fn() -> Function, arguments: Vec<Value>) -> Flow {
+    pub(super) fn inline(&mut self, function: Describe, arguments: Vec<Value>) -> Flow {
         let code = self.learnt.parsed(function);
         self.enter(&code.root.clone(), Frame::new(code), arguments)
     }

@@ -31,7 +31,7 @@ use crate::plan::{Signature, Variant};
 use crate::print::RANK_BITS;
 use control::Exit;
 use place::Place;
-use tree::{Fact, Function, Node, Site};
+use tree::{Describe, Fact, Function, Node, Site};
 use types::Type;
 use value::Value;
 
@@ -47,6 +47,7 @@ type Flow<T = Value> = Result<T, Stop>;
 #[derive(Debug)]
 struct Parsed {
     function: Function,
+    facts: Vec<Fact>,
     root: Node,
 }
 
@@ -117,10 +118,11 @@ pub(crate) fn lower(signature: &Signature, variant: &Variant) -> Result<Program,
 }
 
 impl Learnt {
-    fn parsed(&mut self, describe: fn() -> Function) -> Rc<Parsed> {
+    fn parsed(&mut self, describe: Describe) -> Rc<Parsed> {
         let parse = || {
-            let function = describe();
-            Rc::new(Parsed { root: Node::parse(function.tree), function })
+            let mut facts = Vec::new();
+            let function = describe(&mut facts);
+            Rc::new(Parsed { root: Node::parse(function.tree), function, facts })
         };
         Rc::clone(self.functions.entry(describe as usize).or_insert_with(parse))
     }
@@ -152,10 +154,13 @@ impl<'a> Lowering<'a> {
     }
 
     fn program(mut self) -> Result<Program, String> {
-        let mut kernels = Vec::new();
+        let (mut kernels, changing) = (Vec::new(), self.learnt.changing.len());
         for part in [Self::first_kernel, Self::second_kernel] {
             if let Err(Stop::Refused(why)) = part(&mut self) {
                 return Err(why);
+            }
+            if self.learnt.changing.len() > changing {
+                return Err("a variable changes, so this pass is done again".into());
             }
             let next = Builder::new(format!("{}_totals", self.signature.name));
             let (kernel, written) = std::mem::replace(&mut self.ir, next).finish()?;
@@ -196,7 +201,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn fact(&self, index: &Node) -> Option<&Fact> {
-        self.frame.code.function.facts.get(index.head.parse::<usize>().ok()?)
+        self.frame.code.facts.get(index.head.parse::<usize>().ok()?)
     }
 
     fn type_fact(&self, index: &Node) -> Flow<Type> {

@@ -68,6 +68,11 @@ impl Lowering<'_> {
     /// `start + count × step`, as an index.
     pub(super) fn advance(&mut self, start: Operand, count: Operand, step: Operand) -> Operand {
         let ty = self.index_type();
+        if let (Operand::Constant(_, start), Operand::Constant(_, count), Operand::Constant(_, step)) =
+            (start, count, step)
+        {
+            return Operand::Constant(Scalar::U64, start.wrapping_add(count.wrapping_mul(step)) & ty.mask());
+        }
         let [start, count, step] = [start, count, step].map(|operand| self.ir.cast(ty, operand));
         let distance = self.ir.binary(Mul, count, step);
         let index = self.ir.binary(Add, start, distance);

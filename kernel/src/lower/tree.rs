@@ -14,9 +14,10 @@ pub struct Function {
     pub checks_overflow: bool,
     /// Nested lists such as `(binary@12 add _ (var x) (int 1 0))`. A line follows `@`, and facts go by index.
     pub tree: &'static str,
-    /// The types, constants and functions that the tree refers to.
-    pub facts: Vec<Fact>,
 }
+
+/// Describes a function, and adds the types, constants and functions that its tree refers to.
+pub type Describe = fn(&mut Vec<Fact>) -> Function;
 
 /// Something that only rustc knows about a node of the tree.
 #[derive(Clone, Debug)]
@@ -26,7 +27,7 @@ pub enum Fact {
     /// A constant's type and scalars.
     Constant(Type, Vec<Leaf>),
     /// The user's function that is called.
-    Function(fn() -> Function),
+    Function(Describe),
     /// The operation is the compiler's own, and belongs to this type if that matters.
     Builtin(Option<Type>),
     /// The operator of a reduction.

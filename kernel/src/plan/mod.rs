@@ -6,14 +6,14 @@ mod variant;
 use cerium_scheduler::{Mode, ParameterKind, Shapes};
 
 use crate::ir::{Binary, Scalar};
-use crate::lower::tree::Function;
+use crate::lower::tree::Describe;
 use crate::lower::types::Type;
 pub(crate) use habits::Habits;
 pub(crate) use variant::{Detail, Extent, NARROW, Neighbours, Placed, Strategy, Variant};
 
 pub(crate) struct Signature {
     pub name: &'static str,
-    pub body: fn() -> Function,
+    pub body: Describe,
     pub arguments: Vec<Argument>,
     /// The positions of the body's `Chunk` parameters, among all its parameters.
     pub chunks: Vec<usize>,

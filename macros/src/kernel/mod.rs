@@ -172,24 +172,21 @@ pub fn describe(
         .iter()
         .zip(&aliases)
         .map(|(helper, alias)| quote_spanned!(helper.span()=> use #helper as #alias;));
+    let list = Ident::new("facts", Span::mixed_site());
     let (file, checks_overflow) = (start.unwrap().file(), checks_overflow());
     Ok(quote! {
-        || {
+        |#list| {
             #[allow(warnings, unused, overflowing_literals, clippy::all, clippy::pedantic, clippy::nursery)]
             let function = {
                 use #private::{Owned as _, #(Unmarked as #aliases),*};
                 {
                     #(#items)*
                     #(#imports)*
-                    #(let #slots = #private::slot();)*
+                    #(let #slots = #private::Slot::NEW;)*
                     // What cannot be reached is still given types, but its borrows are not checked a second time.
-                    let _ = || -> #output { loop {} #(#bindings)* #body };
-                    #private::Function {
-                        file: #file,
-                        checks_overflow: #checks_overflow,
-                        tree: #tree,
-                        facts: ::std::vec::Vec::from([#(#facts),*]),
-                    }
+                    let _ = move || -> #output { loop {} #(#bindings)* #body };
+                    #(#list.push(#facts);)*
+                    #private::Function { file: #file, checks_overflow: #checks_overflow, tree: #tree }
                 }
             };
             function

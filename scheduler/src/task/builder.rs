@@ -82,6 +82,12 @@ impl TaskBuilder {
         self
     }
 
+    /// For the macro: a split that is the same in every call needs no closure, which is costly to compile.
+    #[doc(hidden)]
+    pub fn split_always(self, index: usize, split: Split) -> Self {
+        self.split(index, move |_| split)
+    }
+
     /// Gives the range without a split. If the task then has a mutable slice or tile, the CPU runs one chunk.
     pub fn range(mut self, range: impl Fn(&Shapes<'_>) -> [usize; 3] + Send + Sync + 'static) -> Self {
         self.0.range = Some(Box::new(range));
