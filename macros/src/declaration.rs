@@ -9,7 +9,7 @@ use syn::{ConstParam, Expr, GenericParam, Ident, Result, TypeParam};
 use crate::expand::{Task, own};
 use crate::kernel::item::parameter_names;
 use crate::options::Check;
-use crate::parameter::{Form, Mode, Parameter};
+use crate::parameter::{Form, Parameter};
 
 /// Whether an option's expression may use this name.
 pub fn mentions(tokens: TokenStream, name: &Ident) -> bool {
@@ -26,43 +26,16 @@ pub fn mentions(tokens: TokenStream, name: &Ident) -> bool {
 }
 
 impl Task<'_> {
-    pub fn mode(&self, mode: Mode) -> TokenStream {
-        let library = &self.library;
-        match mode {
-            Mode::Read => quote!(#library::Mode::Read),
-            Mode::Write => quote!(#library::Mode::Write),
-            Mode::Overwrite => quote!(#library::Mode::Overwrite),
-        }
-    }
-
-    fn declared(&self, Parameter { name, form, element, .. }: &Parameter) -> TokenStream {
-        let (library, name) = (&self.library, name.unraw().to_string());
-        let (function, extra) = match form {
-            Form::Value => (quote!(value::<#element>), quote!()),
-            Form::Slice(it) => (quote!(slice::<#element>), self.mode(*it)),
-            Form::Tile(it) => (quote!(tile::<#element>), self.mode(*it)),
-            Form::Scratch => (quote!(scratch::<#element>), quote!()),
-            Form::Reduce(operation) => (quote!(reduce::<#element, #operation>), quote!()),
-            _ => (quote!(scalar::<#element>), quote!()),
-        };
-        let parameter = quote!(#library::Parameter::#function(#name, #extra));
-        match (form, &self.options.kernel) {
-            (Form::Reduce(operation), Some(_)) => {
-                quote!(.parameter(#library::kernel::__private::with_device_tasks::<#element, #operation>(#parameter)))
-            }
-            _ => quote!(.parameter(#parameter)),
-        }
-    }
-
     /// A closure over `Shapes` that gives `value`, with the arguments that it mentions in scope.
     pub fn of_shapes(&self, value: TokenStream) -> TokenStream {
         let shapes = own("_shapes");
         let bindings =
             self.arguments().filter(|(_, it)| mentions(value.clone(), &it.name)).map(|(index, parameter)| {
-                let Parameter { name, form, element, allowed } = parameter;
+                let (Parameter { name, form, allowed, .. }, stored) = (parameter, self.stored(parameter));
                 let getter = match form {
-                    Form::Scalar => quote!(scalar::<#element>),
-                    Form::Value => quote!(value::<#element>),
+                    Form::Scalar | Form::ByValue => quote!(scalar::<#stored>),
+                    Form::Flag => quote!(flag),
+                    Form::Value | Form::ValueMut if !parameter.is_list => quote!(value::<#stored>),
                     _ => quote!(shape),
                 };
                 quote!(#allowed #[allow(unused_variables)] let #name = #shapes.#getter(#index);)
@@ -95,22 +68,7 @@ impl Task<'_> {
     fn cpu(&self, body: &Ident) -> TokenStream {
         let (args, mut indices) = (own("_args"), 0usize..);
         let lent = self.parameters.iter().map(|parameter| {
-            let (element, index) =
-                (&parameter.element, parameter.is_argument().then(|| indices.next()).flatten());
-            match parameter.form {
-                Form::Scalar => quote!(#args.scalar::<#element>(#index)),
-                Form::Value => quote!(#args.value::<#element>(#index)),
-                Form::Slice(Mode::Read) => quote!(#args.slice::<#element>(#index)),
-                Form::Slice(Mode::Write) => quote!(#args.slice_mut::<#element>(#index)),
-                Form::Slice(_) | Form::Reduce(_) => {
-                    quote!(::core::convert::From::from(#args.slice_mut::<#element>(#index)))
-                }
-                Form::Tile(Mode::Read) => quote!(#args.tile::<#element>(#index)),
-                Form::Tile(_) => quote!(#args.tile_mut::<#element>(#index)),
-                Form::Scratch => quote!(#args.scratch::<#element>(#index)),
-                Form::Chunk => quote!(#args.chunk()),
-                Form::Scheduler => quote!(#args.scheduler()),
-            }
+            self.lent(parameter, &args, parameter.is_argument().then(|| indices.next()).flatten())
         });
         let (lent, generics) = (quote!(#(#lent),*), parameter_names(&self.signature.generics));
         let (library, span, value) = (&self.library, self.signature.output.span(), own("value"));
@@ -182,7 +140,8 @@ impl Task<'_> {
         let (options, library) = (self.options, &self.library);
         let name = self.name();
         let module = options.module.as_ref().map_or(quote!(::core::module_path!()), |path| quote!(#path));
-        let mut steps = Vec::from_iter(self.arguments().map(|(_, parameter)| self.declared(parameter)));
+        let parameters = self.arguments().map(|(_, parameter)| self.declared(parameter));
+        let mut steps = Vec::from_iter(parameters.map(|parameter| quote!(.parameter(#parameter))));
         steps.extend(options.number.iter().map(|number| quote!(.number(#number))));
         for check in &options.checks {
             steps.push(self.check(check)?);

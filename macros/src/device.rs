@@ -85,8 +85,13 @@ impl Task<'_> {
         let (name, element) = (parameter.name.unraw().to_string(), &parameter.element);
         let refuse = |why| Err(Error::new(parameter.name.span(), why));
         let mode = parameter.mode().map(|mode| self.mode(mode));
+        if parameter.is_list {
+            return refuse(
+                "a kernel takes no `Many`; pass one buffer, and the offsets of its parts in another",
+            );
+        }
         Ok(match &parameter.form {
-            Form::Scalar => quote!(.scalar::<#element>(#name)),
+            Form::Scalar | Form::ByValue | Form::Flag => quote!(.scalar::<#element>(#name)),
             Form::Slice(_) => quote!(.slice::<#element>(#name, #mode)),
             Form::Tile(_) => quote!(.tile::<#element>(#name, #mode)),
             Form::Reduce(operator) => quote!(.reduce::<#element, #operator>(#name)),
@@ -94,7 +99,7 @@ impl Task<'_> {
             Form::Scratch => {
                 return refuse("a kernel has no `Scratch`; declare an array, which is each work-item's own");
             }
-            Form::Value => {
+            Form::Value | Form::ValueMut => {
                 return refuse(
                     "a host value stays on the host; pass plain data by value, or a buffer as `&[T]`",
                 );

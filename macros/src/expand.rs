@@ -1,9 +1,8 @@
 //! Writes a task as safe code over `Task::builder`.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{ToTokens, quote, quote_spanned};
+use quote::{ToTokens, quote};
 use syn::parse::{Parse, ParseStream};
-use syn::spanned::Spanned;
 use syn::{
     AttrStyle, Attribute, Block, Error, Generics, Ident, Result, ReturnType, Signature, Token, Visibility,
     parse_quote,
@@ -81,8 +80,12 @@ pub fn task(options: &Options, function: &Function) -> Result<TokenStream> {
     let generics = task.outer_generics();
     let bounds = &generics.where_clause;
     let (library, name, output) = (&task.library, &signature.ident, task.output().0);
-    let (formals, gives): (Vec<_>, Vec<_>) =
-        task.arguments().map(|(_, parameter)| task.passing(parameter)).unzip();
+    let (mut formals, mut call) = (Vec::new(), quote!(#declared.call()));
+    for (_, parameter) in task.arguments() {
+        let (Parameter { name, allowed, .. }, passed) = (parameter, task.passed(parameter));
+        formals.push(quote!(#allowed #name: #passed));
+        call = task.given(parameter, call);
+    }
     let outer_attributes = attributes.iter().filter(|it| !it.path().is_ident("inline"));
     Ok(quote! {
         #(#outer_attributes)*
@@ -91,7 +94,7 @@ pub fn task(options: &Options, function: &Function) -> Result<TokenStream> {
         #visibility fn #name #generics(#(#formals),*) -> #library::Call<'call, #output> #bounds {
             #body_item
             #declaration
-            #declared.call()#(#gives)*.returning()
+            #call.returning()
         }
     })
 }
@@ -131,13 +134,14 @@ impl<'a> Task<'a> {
         } else if let (Some(_), Some((word, _))) = (&options.kernel, &options.opencl) {
             return Err(Error::new(*word, "a task has one kernel: remove this, or the option `kernel`"));
         }
-        let parameters = signature.inputs.iter().map(Parameter::parse).collect::<Result<_>>()?;
-        let library = options.library.as_ref().map_or(quote!(::cerium), ToTokens::to_token_stream);
-        let task = Self { options, signature, parameters, library };
         let is_spread = !options.over.is_empty()
             || options.range.is_some()
             || options.opencl.is_some()
             || options.kernel.is_some();
+        let parameters =
+            signature.inputs.iter().map(|it| Parameter::parse(it, is_spread)).collect::<Result<_>>()?;
+        let library = options.library.as_ref().map_or(quote!(::cerium), ToTokens::to_token_stream);
+        let task = Self { options, signature, parameters, library };
         if is_spread && task.output().0.to_string() != "()" {
             return refuse(
                 &signature.output,
@@ -151,7 +155,7 @@ impl<'a> Task<'a> {
             );
         }
         let is_mutable = |parameter: &&Parameter| {
-            matches!(parameter.form, Form::Reduce(_))
+            matches!(parameter.form, Form::Reduce(_) | Form::ValueMut)
                 || parameter.mode().is_some_and(|mode| mode != Mode::Read)
         };
         if let Some(excess) = task.parameters.iter().filter(is_mutable).nth(64) {
@@ -160,7 +164,7 @@ impl<'a> Task<'a> {
         for (_, parameter) in task.arguments().filter(|_| !options.over.is_empty()) {
             let (name, mut entries) =
                 (&parameter.name, options.over.iter().filter(|it| it.argument == parameter.name));
-            match (parameter.mode(), entries.next(), entries.next()) {
+            match (parameter.mode().filter(|_| !parameter.is_list), entries.next(), entries.next()) {
                 (_, _, Some(again)) => return refuse(&again.argument, &format!("`{name}` is split twice")),
                 (None, Some(entry), _) => {
                     return refuse(&entry.argument, "only slices and tiles can be split");
@@ -194,35 +198,6 @@ impl<'a> Task<'a> {
                 (types.first().map_or(quote!(()), |value| quote!(#value)), true)
             }
             _ => (quote!(#ty), false),
-        }
-    }
-
-    /// A formal parameter of the outer function, and the method of `Call` that it goes to.
-    fn passing(&self, Parameter { name, form, element, allowed }: &Parameter) -> (TokenStream, TokenStream) {
-        let library = &self.library;
-        let verb = |mode: &Mode| match mode {
-            Mode::Read => quote!(reads),
-            Mode::Write => quote!(writes),
-            Mode::Overwrite => quote!(overwrites),
-        };
-        let view = quote!(#library::View<'call, #element>);
-        let (ty, verb, converts) = match form {
-            Form::Value => (quote!(::std::sync::Arc<#element>), quote!(value), true),
-            Form::Slice(mode) => (view, verb(mode), true),
-            Form::Reduce(_) => {
-                (quote!(impl #library::ReductionTarget<'call, #element>), quote!(reduces), false)
-            }
-            Form::Tile(mode) => (quote!(#library::TileView<'call, #element>), verb(mode), false),
-            Form::Scratch => (quote!(usize), quote!(scratch), false),
-            _ => (quote!(#element), quote_spanned!(element.span()=> scalar), false),
-        };
-        if converts {
-            (
-                quote!(#allowed #name: impl ::core::convert::Into<#ty>),
-                quote!(.#verb(::core::convert::Into::<#ty>::into(#name))),
-            )
-        } else {
-            (quote!(#allowed #name: #ty), quote!(.#verb(#name)))
         }
     }
 

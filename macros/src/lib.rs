@@ -6,6 +6,7 @@ mod expand;
 mod kernel;
 mod options;
 mod parameter;
+mod passing;
 
 use proc_macro::TokenStream;
 use quote::{ToTokens, quote};
@@ -17,12 +18,17 @@ use options::Options;
 ///
 /// | Parameter | The caller passes | The task |
 /// |---|---|---|
-/// | plain data | the same | gets a copy |
-/// | `&V` | `V` or `Arc<V>` | shares a value that stays on the host |
-/// | `&[T]`, `&mut [T]`, `Out<T>` | a buffer or a view | reads, changes or overwrites it |
+/// | plain data, `bool` | the same | gets a copy |
+/// | any other `V` | the same | owns it |
+/// | `&V` | `V`, `Arc<V>`, a `&Value<V>` or a `&Handle<V>` | reads a value that stays on the host |
+/// | `&str`, `&Path` | text or a path, or a value or a handle of a `String` or a `PathBuf` | likewise |
+/// | `&mut V` | a `&Value<V>` | changes it |
+/// | `&[T]`, `&mut [T]`, `Out<T>` | a buffer, a view or a `&Handle<Buffer<T>>` | reads, changes or overwrites it |
 /// | `Tile<T>`, `TileMut<T>`, `TileOut<T>` | a `TileView` | likewise, a row at a time |
+/// | `Commute<T>`, `CommuteTile<T>`, `CommuteValue<V>` | a buffer or a view, a tile, a value | changes it alone, in whichever order such tasks become ready |
+/// | `Many<&[T]>`, and so for any slice, tile or reference | an iterator of those | gets a `Vec` of them |
 /// | `Scratch<T>` | a length | gets working memory |
-/// | `Reduce<T, Op>` | a buffer or a view | gets a private copy, which is combined into it |
+/// | `Reduce<T, Op>` | a buffer, a view or a tile | gets a private copy, which is combined into it |
 /// | `Chunk`, `&Scheduler` | nothing | learns its indices, or spawns children |
 ///
 /// | Option | Meaning |
@@ -42,7 +48,8 @@ use options::Options;
 /// | `unsafe(opencl = "file.cl")`, `unsafe(opencl = function)` | A kernel, which you promise stays in bounds for every call that the checks accept |
 /// | `crate = path` | Where the `cerium` library is |
 ///
-/// In an option's expressions a scalar or a host value is itself, and any other argument is its `Shape`.
+/// In an option's expressions plain data, a `bool` or a shared value is itself, and any other argument is its `Shape`.
+/// That of a `Many` is its number of items.
 ///
 /// A body may return a value, or a `Result`, whose error fails the task. A function that ends in `;` has no CPU body.
 ///

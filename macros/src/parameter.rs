@@ -13,7 +13,11 @@ pub enum Mode {
 
 pub enum Form {
     Scalar,
+    /// A scalar if it is plain data, and otherwise a value that moves into the task.
+    ByValue,
+    Flag,
     Value,
+    ValueMut,
     Slice(Mode),
     Tile(Mode),
     Scratch,
@@ -28,6 +32,9 @@ pub struct Parameter {
     pub form: Form,
     /// The scalar's or the value's type, or that of the elements.
     pub element: Type,
+    pub commutes: bool,
+    /// It is a `Many`, whose items the other fields describe.
+    pub is_list: bool,
     /// The lints that it allows or expects, as attributes for wherever else its name is bound.
     pub allowed: TokenStream,
 }
@@ -55,44 +62,44 @@ pub fn named(ty: &Type) -> Option<(String, Vec<&Type>)> {
     Some((last.ident.to_string(), types.collect()))
 }
 
-fn classify(ty: &Type) -> Result<(Form, &Type)> {
+fn classify(ty: &Type, is_spread: bool) -> Result<(Form, &Type)> {
     let refuse = |why| Err(Error::new_spanned(ty, why));
     if let Type::Reference(reference) = bare(ty) {
         return match (bare(&reference.elem), reference.mutability.is_some()) {
             (Type::Slice(slice), false) => Ok((Form::Slice(Mode::Read), &slice.elem)),
             (Type::Slice(slice), true) => Ok((Form::Slice(Mode::Write), &slice.elem)),
-            (_, true) => {
-                refuse("a task can change only `&mut [T]` and tiles; other references are shared host values")
-            }
+            (value, true) => Ok((Form::ValueMut, value)),
             (value, false) => match named(value).as_ref().map(|(name, _)| name.as_str()) {
                 Some("Scheduler") => Ok((Form::Scheduler, value)),
-                Some("str") => refuse("a host value needs a size: take `&String`"),
                 _ => Ok((Form::Value, value)),
             },
         };
     }
-    let Some((name, types)) = named(ty) else { return Ok((Form::Scalar, ty)) };
+    let by_value = if is_spread { Form::Scalar } else { Form::ByValue };
+    let Some((name, types)) = named(ty) else { return Ok((by_value, ty)) };
     match (name.as_str(), &types[..]) {
         ("Out", [element]) => Ok((Form::Slice(Mode::Overwrite), element)),
         ("Tile", [element]) => Ok((Form::Tile(Mode::Read), element)),
         ("TileMut", [element]) => Ok((Form::Tile(Mode::Write), element)),
         ("TileOut", [element]) => Ok((Form::Tile(Mode::Overwrite), element)),
+        ("Commute", [element]) => Ok((Form::Slice(Mode::Write), element)),
+        ("CommuteTile", [element]) => Ok((Form::Tile(Mode::Write), element)),
+        ("CommuteValue", [value]) => Ok((Form::ValueMut, value)),
         ("Scratch", [element]) => Ok((Form::Scratch, element)),
         ("Reduce", [element, operation]) => Ok((Form::Reduce(Box::new((*operation).clone())), element)),
         ("Reduce", _) => refuse("expected `Reduce<T, Op>`, such as `Reduce<f32, Sum>`"),
         ("Chunk", []) => Ok((Form::Chunk, ty)),
-        ("bool" | "char", []) => {
-            refuse("a scalar must be plain data, which any bytes are a value of: take a `u32`")
-        }
-        ("String" | "Vec" | "Box" | "Arc", _) => {
-            refuse("a scalar must be plain data; take `&[T]` for a buffer, or `&V` for a host value")
-        }
-        _ => Ok((Form::Scalar, ty)),
+        ("bool", []) => Ok((Form::Flag, ty)),
+        ("String" | "Vec" | "Box" | "Arc" | "char", _) if is_spread => refuse(
+            "a task that is split or has a kernel takes only plain data by value; take `&[T]` for a buffer, or `&V`",
+        ),
+        _ => Ok((by_value, ty)),
     }
 }
 
 impl Parameter {
-    pub fn parse(argument: &FnArg) -> Result<Self> {
+    /// If the task `is_spread` over chunks or work-items, each gets a copy of what it takes by value.
+    pub fn parse(argument: &FnArg, is_spread: bool) -> Result<Self> {
         let FnArg::Typed(typed) = argument else {
             return Err(Error::new_spanned(argument, "a task is a free function, and takes no `self`"));
         };
@@ -112,8 +119,19 @@ impl Parameter {
                 allowed.extend(quote!(#[allow(#lints)]));
             }
         }
-        let (form, element) = classify(&typed.ty)?;
-        Ok(Self { name: pattern.ident.clone(), form, element: element.clone(), allowed })
+        let (item, is_list) = match named(&typed.ty) {
+            Some((name, types)) if name == "Many" && types.len() == 1 => (types[0], true),
+            _ => (&*typed.ty, false),
+        };
+        let (form, element) = classify(item, is_spread)?;
+        if is_list && !matches!(form, Form::Slice(_) | Form::Tile(_) | Form::Value | Form::ValueMut) {
+            let why = "`Many` holds slices, tiles or references to values; for anything else take a `Vec`";
+            return Err(Error::new_spanned(item, why));
+        }
+        let commuting = ["Commute", "CommuteTile", "CommuteValue"];
+        let commutes =
+            named(item).is_some_and(|(name, types)| commuting.contains(&&*name) && types.len() == 1);
+        Ok(Self { name: pattern.ident.clone(), form, element: element.clone(), commutes, is_list, allowed })
     }
 
     pub fn is_argument(&self) -> bool {

@@ -23,9 +23,10 @@ mod task;
 mod trace;
 mod worker_id;
 
+pub use api::argument::{BufferArgument, DataArgument, ReductionTarget, SliceArgument, ValueArgument};
 pub use api::buffer::{Buffer, BufferId};
-pub use api::call::{BufferArgument, Call, ReductionTarget};
-pub use api::closure::{Arguments, Uses, closure, overwrites, reads, writes};
+pub use api::call::Call;
+pub use api::closure::{Arguments, Uses, closure, commutes, overwrites, reads, writes};
 pub use api::graph::{Graph, Recorder, Step};
 pub use api::guard::{ReadGuard, WriteGuard};
 pub use api::handle::Handle;
@@ -34,12 +35,14 @@ pub use api::per_worker::PerWorker;
 pub use api::scheduler::{Scheduler, current_worker, is_cancelled};
 pub use api::scope::Scope;
 pub use api::tile_view::TileView;
+pub use api::value::{Value, ValueReadGuard, ValueWriteGuard};
 pub use api::view::View;
 pub use data::access::{Data, Mode};
 pub use error::{BoxError, Error, ErrorKind, Result};
 pub use graph::group::Group;
+pub use graph::limit::Limit;
 pub use placement::policy::{Eager, EarliestFinish, Estimate, Policy};
-pub use task::args::{Args, Out};
+pub use task::args::{Args, Commute, CommuteTile, CommuteValue, Many, Out};
 pub use task::builder::TaskBuilder;
 pub use task::parameter::{Element, Parameter, ParameterKind};
 pub use task::reduce::{Max, Min, Reduce, Reduction, Sum};
@@ -57,6 +60,7 @@ pub use worker_id::{On, WorkerId};
 pub mod __private {
     pub use inventory;
 
+    pub use crate::api::argument::{Borrowed, ByValue, MovedIn};
     pub use crate::api::scheduler::start;
     pub use crate::runtime::settings::Settings;
     pub use crate::task::registry::Registration;

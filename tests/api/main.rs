@@ -1,18 +1,24 @@
 //! The programming model, on CPU and I/O workers.
 
 mod blocking;
+mod commuting;
+mod controls;
 mod deadlocks;
 mod embedding;
 mod failures;
 mod graphs;
 mod lifecycle;
+mod lists;
+mod loops;
 mod macros;
 mod nesting;
 mod order;
 mod races;
 mod refusals;
+mod results;
 mod scopes;
 mod splitting;
+mod values;
 mod waits;
 
 use std::sync::mpsc;

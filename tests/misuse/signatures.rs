@@ -4,14 +4,14 @@ fn borrows<'a>(x: &'a [u8]) {}
 #[cerium::task]
 async fn asynchronous() {}
 
-#[cerium::task]
-fn mutable_value(count: &mut u32) {}
+#[cerium::task(over(x))]
+fn owned_in_chunks(name: String, x: &[f32]) {}
 
 #[cerium::task]
-fn owned_data(x: Vec<f32>) {}
+fn list_of_scalars(x: cerium::Many<f32>) {}
 
-#[cerium::task]
-fn flag(on: bool) {}
+#[cerium::task(kernel)]
+fn list_in_kernel(x: cerium::Many<&[f32]>) {}
 
 #[cerium::task]
 fn pattern([a, b]: [u32; 2]) {}

@@ -16,6 +16,7 @@ mod failures;
 mod generics;
 mod language;
 mod numbers;
+mod programs;
 mod reductions;
 mod splits;
 

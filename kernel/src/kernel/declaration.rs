@@ -97,7 +97,7 @@ impl Declaration {
         if !cfg!(all(target_pointer_width = "64", target_endian = "little")) {
             return task;
         }
-        let is_unfit = |it: &&Argument| !(it.element)().is_plain();
+        let is_unfit = |it: &&Argument| !(it.element)().is_plain() && (it.element)() != bool::kernel_type();
         let generated = match self.0.arguments.iter().find(is_unfit) {
             Some(unfit) => Err(format!("a kernel needs `{}` to be made of numbers", unfit.name)),
             None => Generated::new(self.0),

@@ -8,7 +8,7 @@ use super::slices::Tile;
 use super::types::{Form, Kind, Type};
 use super::value::Value;
 use super::{Flow, Lowering};
-use crate::ir::Binary::{Add, And, Div, Lt, Min, Mul, Sub};
+use crate::ir::Binary::{Add, And, Div, Lt, Min, Mul, Ne, Sub};
 use crate::ir::{Access, Input, Operand, Position, Scalar, Space, Span, Statement};
 use crate::plan::{Detail, Extent, NARROW, Neighbours, Over};
 use crate::print::RANK_BITS;
@@ -78,11 +78,16 @@ impl Lowering<'_> {
         let ty = (declared.element)();
         let leaves = ty.leaves().into_iter().map(|(offset, scalar)| {
             let (held, span) = match self.variant.details[argument] {
+                _ if scalar == Scalar::Bool => (Scalar::U8, Span::of(Scalar::U8)),
                 Detail::Small => (Scalar::U32, Span::new(0, NARROW as i128)),
                 _ => (scalar, Span::of(scalar)),
             };
             let input = self.ir.input(Input::Field { argument, offset }, declared.name, held, span);
-            self.ir.cast(scalar, input)
+            match scalar {
+                // OpenCL passes no `bool`.
+                Scalar::Bool => self.ir.binary(Ne, input, Operand::number(held, 0)),
+                _ => self.ir.cast(scalar, input),
+            }
         });
         Value { leaves: leaves.collect(), ty }
     }

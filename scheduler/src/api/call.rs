@@ -4,63 +4,20 @@ use std::any::Any;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use super::buffer::{Buffer, BufferId};
+use super::argument::{Borrowed, BufferArgument, DataArgument, ReductionTarget, ValueArgument};
+use super::buffer::BufferId;
 use super::handle::Handle;
-use super::tile_view::TileView;
-use super::view::View;
 use crate::data::access::{Data, Mode};
-use crate::data::view::BufferTile;
 use crate::error::Error;
 use crate::graph::call_builder::CallBuilder;
+use crate::graph::controls::Retry;
 use crate::graph::group::Group;
+use crate::graph::limit::Limit;
 use crate::graph::node::draft::Draft;
 use crate::task::Task;
 use crate::worker_id::On;
-
-/// A buffer, a view or a tile, as an argument. It is sealed.
-pub trait BufferArgument<'a>: sealed::Argument<'a> + Copy {}
-
-/// The target of a reduction: a buffer, a view or a tile. It is sealed.
-pub trait ReductionTarget<'a, T>: sealed::Target<'a, T> {}
-
-impl<'a, T: Data, V: Into<View<'a, T>>> ReductionTarget<'a, T> for V {}
-impl<'a, T: Data> ReductionTarget<'a, T> for TileView<'a, T> {}
-
-impl<'a, T: Data, V: Into<View<'a, T>>> sealed::Target<'a, T> for V {
-    fn into_target(self) -> BufferTile<'a, T> {
-        sealed::Argument::into_tile(self.into())
-    }
-}
-
-impl<'a, T: Data> sealed::Target<'a, T> for TileView<'a, T> {
-    fn into_target(self) -> BufferTile<'a, T> {
-        sealed::Argument::into_tile(self)
-    }
-}
-
-pub(super) mod sealed {
-    use super::*;
-
-    pub trait Target<'a, T> {
-        #[doc(hidden)]
-        fn into_target(self) -> BufferTile<'a, T>;
-    }
-
-    pub trait Argument<'a> {
-        type Element: Data;
-        #[doc(hidden)]
-        const IS_TILE: bool;
-
-        /// A slice is a tile of one row.
-        #[doc(hidden)]
-        fn into_tile(self) -> BufferTile<'a, Self::Element>;
-    }
-}
-
-impl<'a, T: Data> BufferArgument<'a> for &'a Buffer<T> {}
-impl<'a, 'view: 'a, T: Data> BufferArgument<'a> for View<'view, T> {}
-impl<'a, 'view: 'a, T: Data> BufferArgument<'a> for TileView<'view, T> {}
 
 /// A task with its arguments, for [`Scheduler::spawn`](crate::Scheduler::spawn). Its handle will give an `R`.
 ///
@@ -120,27 +77,69 @@ impl<'a, R> Call<'a, R> {
         Self::of(self.builder.scalar(value))
     }
 
-    /// Gives the next argument: a value that stays on the host.
+    /// Gives the next argument: a `bool`.
+    pub fn flag(self, value: bool) -> Self {
+        Self::of(self.builder.flag(value))
+    }
+
+    /// Gives the next argument: a shared value that stays on the host.
     pub fn value<V: Any + Send + Sync>(self, value: Arc<V>) -> Self {
-        Self::of(self.builder.value(value))
+        self.borrows::<V>(value)
+    }
+
+    /// Gives the next argument: anything that a `&V` parameter takes. The task runs after the one whose handle it is
+    /// given, and is skipped if that does not succeed.
+    ///
+    /// ```
+    /// #[cerium::task]
+    /// fn shout(text: &str) -> String {
+    ///     text.to_uppercase()
+    /// }
+    ///
+    /// let scheduler = cerium::start()?;
+    /// let greeting = scheduler.spawn(cerium::closure("greet", (), |()| Ok(String::from("hello"))))?;
+    /// let by_name = scheduler.call("shout").borrows::<str>(&greeting).returning::<String>();
+    /// assert_eq!(scheduler.spawn(by_name)?.join()?, scheduler.spawn(shout(&greeting))?.join()?);
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
+    pub fn borrows<V: Borrowed + ?Sized>(self, value: impl ValueArgument<'a, V>) -> Self {
+        Self::of(self.builder.value::<V::Stored>(value.into_given().0, Mode::Read))
+    }
+
+    /// Gives the next argument: a value that moves into the task.
+    pub fn owned<V: Any + Send>(self, value: V) -> Self {
+        Self::of(self.builder.owned(value))
+    }
+
+    /// Gives the next argument: any number of buffers, views or tiles, to be used as the parameter says.
+    pub fn many<A: BufferArgument<'a>>(self, items: impl IntoIterator<Item = A>) -> Self {
+        Self::of(self.builder.tiles(items.into_iter().map(A::into_tile), A::IS_TILE))
+    }
+
+    /// Gives the next argument: any number of values or handles, to be used as the parameter says.
+    pub fn many_values<V: Borrowed + ?Sized, A: ValueArgument<'a, V>>(
+        self,
+        items: impl IntoIterator<Item = A>,
+    ) -> Self {
+        Self::of(self.builder.values::<V::Stored>(items.into_iter().map(|item| item.into_given().0)))
     }
 
     /// Gives the next argument: data that the task only reads.
     #[inline]
-    pub fn reads(self, data: impl BufferArgument<'a>) -> Self {
-        self.buffer(data, Mode::Read)
+    pub fn reads(self, data: impl DataArgument<'a>) -> Self {
+        data.give(self, Mode::Read)
     }
 
     /// Gives the next argument: data that the task reads and writes.
     #[inline]
-    pub fn writes(self, data: impl BufferArgument<'a>) -> Self {
-        self.buffer(data, Mode::Write)
+    pub fn writes(self, data: impl DataArgument<'a>) -> Self {
+        data.give(self, Mode::Write)
     }
 
     /// Gives the next argument: data that the task writes without reading.
     #[inline]
-    pub fn overwrites(self, data: impl BufferArgument<'a>) -> Self {
-        self.buffer(data, Mode::Overwrite)
+    pub fn overwrites(self, data: impl DataArgument<'a>) -> Self {
+        data.give(self, Mode::Overwrite)
     }
 
     /// Gives the next argument: the buffer, view or tile that the task's private copy is combined into.
@@ -197,6 +196,45 @@ impl<'a, R> Call<'a, R> {
         self
     }
 
+    /// Has it wait, once it is otherwise ready, until fewer tasks are running under this [`Limit`] than that allows.
+    /// A call may have several, and they never deadlock. Spawning it fails if a task that it is part of has the same.
+    pub fn limit(mut self, limit: &Limit) -> Self {
+        self.builder.controls_mut().add_limit(limit.clone());
+        self
+    }
+
+    /// Has it run again after an error or a panic, up to so many `times`. The pause doubles after each attempt, and
+    /// holds no worker. Other tasks see only the last attempt.
+    ///
+    /// Spawning it fails if an attempt could spoil its own input: the task may overwrite data, but not change it.
+    ///
+    /// ```
+    /// use std::sync::atomic::{AtomicU32, Ordering};
+    ///
+    /// #[cerium::task]
+    /// fn connect(attempts: &AtomicU32) -> Result<u32, &'static str> {
+    ///     match attempts.fetch_add(1, Ordering::Relaxed) {
+    ///         0 | 1 => Err("busy"),
+    ///         attempt => Ok(attempt),
+    ///     }
+    /// }
+    ///
+    /// let scheduler = cerium::start()?;
+    /// let call = connect(AtomicU32::new(0)).retry(3, std::time::Duration::from_millis(1));
+    /// assert_eq!(scheduler.spawn(call)?.join()?, 2);
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
+    pub fn retry(mut self, times: u32, pause: Duration) -> Self {
+        self.builder.controls_mut().retry = Some(Retry { times, pause });
+        self
+    }
+
+    /// Cancels it at this time, as [`Handle::cancel`] would.
+    pub fn deadline(mut self, deadline: Instant) -> Self {
+        self.builder.controls_mut().deadline = Some(deadline);
+        self
+    }
+
     /// Makes spawning it fail with this reason. For functions that build calls and find a mistake.
     #[cold]
     pub fn refuse(self, why: impl fmt::Display) -> Self {
@@ -219,17 +257,6 @@ impl<'a, R> Call<'a, R> {
     pub fn buffers(&self) -> impl Iterator<Item = (BufferId, Mode)> {
         let accesses = self.builder.draft().into_iter().flat_map(|draft| draft.accesses());
         accesses.map(|access| (BufferId(access.storage.id()), access.mode))
-    }
-
-    #[inline]
-    fn buffer<A: BufferArgument<'a>>(self, data: A, mode: Mode) -> Self {
-        let tile = data.into_tile();
-        tile.first_row().storage().prefetch_to_submit();
-        Self::of(if A::IS_TILE {
-            self.builder.tile(tile, mode)
-        } else {
-            self.builder.slice(tile.first_row(), mode)
-        })
     }
 }
 

@@ -1,22 +1,25 @@
 //! Closures as tasks.
 
+use std::any::Any;
 use std::marker::PhantomData;
 
 use parking_lot::Mutex;
 
 use super::buffer::Buffer;
-use super::call::{BufferArgument, Call};
+use super::call::Call;
+use super::handle::Handle;
 use super::tile_view::TileView;
+use super::value::Value;
 use super::view::View;
 use crate::data::access::{Data, Mode};
 use crate::error::{BoxError, Result};
 use crate::task::Task;
-use crate::task::args::{Args, Out};
+use crate::task::args::{Args, Many, Out};
 use crate::task::builder::TaskBuilder;
 use crate::task::parameter::Parameter;
 use crate::task::tile::{Tile, TileMut};
 
-/// A buffer, a view or a tile, with how a [`closure`] uses it.
+/// A buffer, a view, a tile, a value or a `Vec` of them, with how a [`closure`] uses it.
 #[derive(Debug)]
 pub struct Uses<A, M>(A, PhantomData<M>);
 
@@ -29,6 +32,8 @@ mod sealed {
     pub struct Writes;
     #[derive(Debug)]
     pub struct Overwrites;
+    #[derive(Debug)]
+    pub struct Commutes;
 
     #[doc(hidden)]
     pub trait One<'a> {
@@ -49,7 +54,7 @@ mod sealed {
     }
 }
 
-use sealed::{All, One, Overwrites, Reads, Writes};
+use sealed::{All, Commutes, One, Overwrites, Reads, Writes};
 
 /// A tuple of up to eight [`Uses`]. The closure gets a tuple of what a task's parameters would be.
 #[diagnostic::on_unimplemented(
@@ -61,54 +66,92 @@ pub trait Arguments<'a>: All<'a> {}
 #[diagnostic::do_not_recommend]
 impl<'a, A: All<'a>> Arguments<'a> for A {}
 
-/// Data that a [`closure`] gets as `&[T]` or [`Tile`].
-pub fn reads<'a, A: BufferArgument<'a>>(data: A) -> Uses<A, Reads> {
+/// Data that a [`closure`] gets as `&[T]` or [`Tile`], or as `&V` if it is a [`Value`] or a [`Handle`]. A `Vec` of
+/// views, tiles, values or handles gives a `Vec` of those.
+pub fn reads<A>(data: A) -> Uses<A, Reads> {
     Uses(data, PhantomData)
 }
 
-/// Data that a [`closure`] gets as `&mut [T]` or [`TileMut`].
-pub fn writes<'a, A: BufferArgument<'a>>(data: A) -> Uses<A, Writes> {
+/// Data that a [`closure`] gets as `&mut [T]`, [`TileMut`] or `&mut V`.
+pub fn writes<A>(data: A) -> Uses<A, Writes> {
     Uses(data, PhantomData)
 }
 
 /// Data that a [`closure`] gets as [`Out`] or [`TileOut`](crate::TileOut).
-pub fn overwrites<'a, A: BufferArgument<'a>>(data: A) -> Uses<A, Overwrites> {
+pub fn overwrites<A>(data: A) -> Uses<A, Overwrites> {
     Uses(data, PhantomData)
 }
 
+/// Data that a [`closure`] gets as [`writes`] gives it, in whichever order the tasks become ready.
+/// See [`Commute`](crate::Commute).
+pub fn commutes<A>(data: A) -> Uses<A, Commutes> {
+    Uses(data, PhantomData)
+}
+
+/// Each line has a marker, how the parameter is made from its name, how a call takes the data, and how the body gets it.
 macro_rules! uses {
-    ($data:ty, $form:ident: $($marker:ident, $mode:ident, $give:ident, $lend:ident => $lent:ty;)*) => {$(
-        impl<'a, T: Data> One<'a> for Uses<$data, $marker> {
+    (@data $bound:tt $data:ty => { $($marker:ident: $parameter:expr, $give:expr, $lend:expr => $lent:ty;)* }) => {$(
+        uses!(@one $bound $data, $marker, $parameter, $give, $lend, $lent);
+    )*};
+    (@one [$($bound:tt)*] $data:ty, $marker:ident, $parameter:expr, $give:expr, $lend:expr, $lent:ty) => {
+        impl<'a, T: $($bound)*> One<'a> for Uses<$data, $marker> {
             type Lent<'x> = $lent;
 
             fn parameter(name: String) -> Parameter {
-                Parameter::$form::<T>(name, Mode::$mode)
+                let parameter: fn(String) -> Parameter = $parameter;
+                parameter(name)
             }
 
             fn give(self, call: Call<'a>) -> Call<'a> {
-                call.$give(self.0)
+                $give(call, self.0)
             }
 
             fn lend<'x>(args: &'x Args<'_>, index: usize) -> $lent {
-                args.$lend::<T>(index).into()
+                let lend: fn(&'x Args<'_>, usize) -> $lent = $lend;
+                lend(args, index)
             }
         }
-    )*};
-    (slices $($data:ty),*) => {$(
-        uses! { $data, slice:
-            Reads, Read, reads, slice => &'x [T];
-            Writes, Write, writes, slice_mut => &'x mut [T];
-            Overwrites, Overwrite, overwrites, slice_mut => Out<'x, T>;
-        }
+    };
+    ($bound:tt $($data:ty),* => $lines:tt) => {$(
+        uses!(@data $bound $data => $lines);
     )*};
 }
 
-uses!(slices &'a Buffer<T>, View<'a, T>);
-uses! { TileView<'a, T>, tile:
-    Reads, Read, reads, tile => Tile<'x, T>;
-    Writes, Write, writes, tile_mut => TileMut<'x, T>;
-    Overwrites, Overwrite, overwrites, tile_mut => TileMut<'x, T>;
-}
+uses!([Data] &'a Buffer<T>, View<'a, T> => {
+    Reads: |name| Parameter::slice::<T>(name, Mode::Read), Call::reads, |args, at| args.slice(at) => &'x [T];
+    Writes: |name| Parameter::slice::<T>(name, Mode::Write), Call::writes, |args, at| args.slice_mut(at) => &'x mut [T];
+    Commutes: |name| Parameter::slice::<T>(name, Mode::Write).commuting(), Call::writes, |args, at| args.slice_mut(at) => &'x mut [T];
+    Overwrites: |name| Parameter::slice::<T>(name, Mode::Overwrite), Call::overwrites, |args, at| args.slice_mut(at).into() => Out<'x, T>;
+});
+uses!([Data] TileView<'a, T> => {
+    Reads: |name| Parameter::tile::<T>(name, Mode::Read), Call::reads, |args, at| args.tile(at) => Tile<'x, T>;
+    Writes: |name| Parameter::tile::<T>(name, Mode::Write), Call::writes, |args, at| args.tile_mut(at) => TileMut<'x, T>;
+    Commutes: |name| Parameter::tile::<T>(name, Mode::Write).commuting(), Call::writes, |args, at| args.tile_mut(at) => TileMut<'x, T>;
+    Overwrites: |name| Parameter::tile::<T>(name, Mode::Overwrite), Call::overwrites, |args, at| args.tile_mut(at) => TileMut<'x, T>;
+});
+uses!([Data] Vec<&'a Buffer<T>>, Vec<View<'a, T>> => {
+    Reads: |name| Parameter::slice::<T>(name, Mode::Read).many(), Call::many, |args, at| args.slices(at) => Many<&'x [T]>;
+    Writes: |name| Parameter::slice::<T>(name, Mode::Write).many(), Call::many, |args, at| args.slices_mut(at) => Many<&'x mut [T]>;
+    Overwrites: |name| Parameter::slice::<T>(name, Mode::Overwrite).many(), Call::many, |args, at| args.slices_mut(at) => Many<&'x mut [T]>;
+});
+uses!([Data] Vec<TileView<'a, T>> => {
+    Reads: |name| Parameter::tile::<T>(name, Mode::Read).many(), Call::many, |args, at| args.tiles(at) => Many<Tile<'x, T>>;
+    Writes: |name| Parameter::tile::<T>(name, Mode::Write).many(), Call::many, |args, at| args.tiles_mut(at) => Many<TileMut<'x, T>>;
+    Overwrites: |name| Parameter::tile::<T>(name, Mode::Overwrite).many(), Call::many, |args, at| args.tiles_mut(at) => Many<TileMut<'x, T>>;
+});
+uses!([Any + Send + Sync] &'a Value<T>, &'a Handle<T> => {
+    Reads: Parameter::value::<T>, Call::borrows::<T>, |args, at| args.value(at) => &'x T;
+});
+uses!([Any + Send + Sync] &'a Value<T> => {
+    Writes: Parameter::value_mut::<T>, Call::writes, |args, at| args.value_mut(at) => &'x mut T;
+    Commutes: |name| Parameter::value_mut::<T>(name).commuting(), Call::writes, |args, at| args.value_mut(at) => &'x mut T;
+});
+uses!([Any + Send + Sync] Vec<&'a Value<T>>, Vec<&'a Handle<T>> => {
+    Reads: |name| Parameter::value::<T>(name).many(), Call::many_values::<T, _>, |args, at| args.values(at) => Many<&'x T>;
+});
+uses!([Any + Send + Sync] Vec<&'a Value<T>> => {
+    Writes: |name| Parameter::value_mut::<T>(name).many(), Call::many_values::<T, _>, |args, at| args.values_mut(at) => Many<&'x mut T>;
+});
 
 macro_rules! tuples {
     ($(($($name:ident $index:tt),*))*) => {$(

@@ -7,19 +7,21 @@ use std::sync::Arc;
 use super::buffer::Buffer;
 use super::call::Call;
 use super::scheduler::Scheduler;
-use crate::data::access::Data;
+use super::view::View;
+use crate::data::access::{Data, Mode, OwnedAccess};
 use crate::data::storage::{Storage, flags};
 use crate::error::{Error, Result};
 use crate::graph::action::Action;
 use crate::graph::call_builder::CallBuilder;
 use crate::graph::node::draft::Draft;
 use crate::graph::recording::builder::RecordingBuilder;
-use crate::graph::recording::run::Run;
+use crate::graph::recording::run::{Condition, Run};
 use crate::graph::verify::verify;
 use crate::raw::fork::new_domain;
 use crate::runtime::Runtime;
 use crate::runtime::owner::Owner;
 use crate::runtime::reduction::private_copies;
+use crate::task::parameter::ParameterKind;
 
 /// A call that was recorded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -72,10 +74,11 @@ impl Scheduler {
 
 impl Recorder {
     /// Records a call, which waits for those before it as it would if it were spawned.
-    /// The call may be the [run](Graph::run) of another graph, which is copied as it is bound now.
+    /// The call may be the [run](Graph::run) of another graph, a [loop](Graph::run_while) or a [branch](Graph::run_if), which
+    /// is taken as it is bound now.
     ///
     /// # Errors
-    /// As [`Scheduler::spawn`]. Closures, borrowed memory, groups and edges to handles cannot be recorded.
+    /// As [`Scheduler::spawn`]. Closures, owned values, borrowed memory, groups, deadlines and handles cannot be recorded.
     pub fn add<R>(&mut self, call: Call<'_, R>) -> Result<Step> {
         let (runtime, builder, owners) = (&self.runtime, &mut self.builder, &mut self.owners);
         let draft = call.builder.finish()?;
@@ -84,7 +87,9 @@ impl Recorder {
             return Err(Error::refused(draft.name(), why));
         }
         let keep = &mut |storage: &Storage| owners.push(Owner::new(runtime, storage.share()));
-        if let Some(Action::Run(run)) = draft.action() {
+        if let Some(Action::Run(run @ Run { condition: None, .. })) = draft.action()
+            && draft.controls().is_none()
+        {
             let (first, last) = builder.include(run, keep);
             return Ok(Step { graph: self.id, first, last });
         }
@@ -132,10 +137,19 @@ impl Recorder {
 fn why_unrecordable(draft: &Draft<'_>) -> Option<&'static str> {
     if draft.task().is_some_and(|task| task.0.runs_once) {
         Some("a closure runs once, so it cannot be recorded")
+    } else if draft
+        .task()
+        .is_some_and(|task| task.parameters().iter().any(|it| it.kind() == ParameterKind::Owned))
+    {
+        Some("a value moves into a task once, so it cannot be recorded; take it by reference")
+    } else if draft.controls().is_some_and(|controls| controls.deadline.is_some()) {
+        Some("give `deadline` to the graph's run")
     } else if draft.accesses().any(|access| access.storage.has(flags::BORROWED)) {
         Some("a recorded graph could outlive the scope that borrowed its memory")
     } else if draft.extra.as_ref().is_some_and(|extra| !extra.after.is_empty() || extra.group.is_some()) {
-        Some("give `after` and `group` to the graph's run; within it, use `Recorder::edge`")
+        Some(
+            "a handle or a group cannot be recorded: give `after` and `group` to the graph's run; within it, use `Recorder::edge` or a `Value`",
+        )
     } else {
         None
     }
@@ -157,7 +171,57 @@ impl Graph {
     ///
     /// Spawning it fails if one buffer stands for two of the recording's, and either is written.
     pub fn run(&self) -> Call<'_> {
-        Call::of(CallBuilder::of_action(self.next.draft()))
+        // So that the copy finds them worked out.
+        self.next.accesses_of_graph();
+        Call::of(CallBuilder::of_action(self.next.clone().into_draft()))
+    }
+
+    /// A call that runs the graph again and again while `flag` is not zero, but at most `most` times. It gives the number
+    /// of rounds. The flag is read before each round, and a round that fails or is cancelled is the last.
+    ///
+    /// ```
+    /// #[cerium::task]
+    /// fn halve(x: &mut [u32], go_on: &mut [u32]) {
+    ///     x[0] /= 2;
+    ///     go_on[0] = u32::from(x[0] > 1);
+    /// }
+    ///
+    /// let scheduler = cerium::start()?;
+    /// let (x, go_on) = (scheduler.buffer(vec![64]), scheduler.buffer(vec![1]));
+    /// let mut recorder = scheduler.record();
+    /// recorder.add(halve(&x, &go_on))?;
+    /// assert_eq!(scheduler.spawn(recorder.finish()?.run_while(&go_on, 100))?.join()?, 6);
+    /// # Ok::<(), cerium::Error>(())
+    /// ```
+    ///
+    /// Spawning it fails as for [`run`](Self::run), if the flag is not one element, or if no task of the graph writes
+    /// the flag's buffer.
+    pub fn run_while<'a>(&'a self, flag: impl Into<View<'a, u32>>, most: usize) -> Call<'a, usize> {
+        let flag = flag.into();
+        let writes_flag =
+            |access: &OwnedAccess| access.storage.id() == flag.slice.storage().id() && access.mode.writes();
+        let call = self.repeat(flag, most).returning();
+        if self.next.accesses_of_graph().iter().any(writes_flag) {
+            call
+        } else {
+            call.refuse("none of its tasks writes the flag, so that could never end the loop")
+        }
+    }
+
+    /// A call that runs the graph once if `flag`, which is one element, is not zero in its turn.
+    pub fn run_if<'a>(&'a self, flag: impl Into<View<'a, u32>>) -> Call<'a> {
+        self.repeat(flag.into(), 1)
+    }
+
+    fn repeat<'a>(&'a self, flag: View<'a, u32>, most_rounds: usize) -> Call<'a> {
+        self.next.accesses_of_graph();
+        let mut run = self.next.clone();
+        run.condition = Some(Condition { flag: flag.access(Mode::Read).into_owned(), most_rounds });
+        let call = Call::of(CallBuilder::of_action(run.into_draft()));
+        match flag.len() {
+            1 => call,
+            len => call.refuse(format_args!("its flag has {len} elements, and must have one")),
+        }
     }
 
     /// Has later runs use `replacement` wherever the recording used `recorded`.
@@ -182,6 +246,9 @@ impl Graph {
         let Some(index) = self.next.index_of(&recorded.owner) else {
             return Err(Error::invalid("the buffer to replace is not one that was recorded"));
         };
+        if self.next.fixed_buffers().any(|fixed| fixed.id() == recorded.owner.id()) {
+            return Err(Error::invalid("a buffer that was recorded in a `Many` cannot be replaced"));
+        }
         if recorded.len() != replacement.len() {
             let (recorded, given) = (recorded.len(), replacement.len());
             return Err(Error::invalid(format!(

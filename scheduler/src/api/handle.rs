@@ -10,11 +10,10 @@ use std::time::{Duration, Instant};
 
 use crate::device::devices::BusyPolling;
 use crate::error::{Error, Result};
-use crate::graph::action::Action;
 use crate::graph::node::draft::Draft;
-use crate::graph::node::hold::Hold;
+use crate::graph::node::hold::{Hold, signal_after};
 use crate::graph::throttle::Admission;
-use crate::graph::wait::{Goal, Signal};
+use crate::graph::wait::{Goal, Signal, SignalGoal};
 use crate::graph::wait_graph::Need;
 use crate::raw::fork::refuse_inherited;
 use crate::runtime::Runtime;
@@ -24,7 +23,8 @@ use crate::worker_id::WorkerId;
 
 /// A task that was submitted, and then its result. Dropping the handle does not stop the task.
 ///
-/// It is a [`Future`] on any executor.
+/// It is a [`Future`] on any executor. A reference to it can be another task's argument: see
+/// [`Call::borrows`](crate::Call::borrows).
 ///
 /// ```
 /// #[cerium::task]
@@ -125,12 +125,20 @@ impl<R> Handle<R> {
 }
 
 impl<R: 'static> Handle<R> {
-    /// Waits for the task, and gives what it returned.
+    /// Waits for the task, and for those that borrow its result, and gives what it returned.
     ///
     /// # Errors
     /// As [`wait`](Self::wait).
     pub fn join(mut self) -> Result<R> {
-        self.wait().and_then(|()| self.take_value())
+        self.wait()?;
+        while let Some((node, signal)) = self.hold.unfinished_borrowers() {
+            wait_for(
+                &SignalGoal { signal: &signal, node, domain: self.domain },
+                None,
+                self.devices.as_deref(),
+            )?;
+        }
+        self.take_value()
     }
 
     fn take_value(&mut self) -> Result<R> {
@@ -154,15 +162,9 @@ impl<R> Goal for Finished<'_, R> {
     }
 
     fn subscribe(&self, waker: &Waker) {
-        let signal = self.0.signal.get_or_init(|| {
-            let signal = Arc::<Signal>::default();
-            let mut wake = Draft::join();
-            wake.extra_mut().action = Action::Wake(signal.clone());
-            if let (_, Some(needless)) = wake.follow(&[self.0.hold.id().dependency()], |_| ()) {
-                needless.discard();
-            }
-            signal
-        });
+        let new =
+            || signal_after(&[self.0.hold.id().dependency()]).map_or_else(Arc::default, |(_, signal)| signal);
+        let signal = self.0.signal.get_or_init(new);
         signal.subscribe(waker);
     }
 
@@ -183,11 +185,18 @@ impl<R: 'static> Future for Handle<R> {
             refuse_inherited(self.domain)?;
             Finished(&self).subscribe(context.waker());
         }
-        if self.is_finished() {
-            Poll::Ready(self.outcome().and_then(|()| self.take_value()))
-        } else {
-            Poll::Pending
+        if !self.is_finished() {
+            return Poll::Pending;
         }
+        self.outcome()?;
+        while let Some((_, signal)) = self.hold.unfinished_borrowers() {
+            refuse_inherited(self.domain)?;
+            signal.subscribe(context.waker());
+            if !signal.has_fired() {
+                return Poll::Pending;
+            }
+        }
+        Poll::Ready(self.take_value())
     }
 }
 

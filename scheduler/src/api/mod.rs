@@ -1,5 +1,6 @@
 //! What programs use: thin types over the runtime, with their documentation.
 
+pub(crate) mod argument;
 #[expect(unsafe_code, reason = "it gives memory its type")]
 pub(crate) mod buffer;
 pub(crate) mod call;
@@ -13,4 +14,6 @@ pub(crate) mod scheduler;
 #[expect(unsafe_code, reason = "it lends borrowed memory to other threads")]
 pub(crate) mod scope;
 pub(crate) mod tile_view;
+#[expect(unsafe_code, reason = "a tracked value is a cell")]
+pub(crate) mod value;
 pub(crate) mod view;

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::call::{BufferArgument, Call};
+use super::argument::BufferArgument;
+use super::call::Call;
 use super::closure::once;
 use super::handle::Handle;
 use crate::data::access::Mode;

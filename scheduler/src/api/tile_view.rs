@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::RangeBounds;
 
-use super::call::sealed::Argument;
+use super::argument::sealed::Argument;
 use super::view::{View, within};
 use crate::data::access::{Data, Mode};
 use crate::data::view::BufferTile;

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::ops::{Bound, Range, RangeBounds};
 
+use super::argument::sealed::Argument;
 use super::buffer::Buffer;
-use super::call::sealed::Argument;
 use super::closure::{closure, reads};
 use super::handle::Handle;
 use crate::data::access::{Access, Data, Mode};

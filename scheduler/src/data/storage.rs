@@ -69,8 +69,8 @@ struct NewCacheLine;
 #[repr(C, align(64))]
 pub(crate) struct Storage {
     is_locked: AtomicBool,
-    /// Private copies are waiting to be combined into the buffer. Changed only while locked.
-    is_reducing: AtomicBool,
+    /// Private copies wait to be combined into the buffer, or tasks commute on it. Changed only while locked.
+    is_pending: AtomicBool,
     /// The next access is the last, and so waits even for the tasks that hold an empty view.
     is_released: AtomicBool,
     pub is_read_only: bool,
@@ -109,7 +109,7 @@ impl Storage {
         };
         Arc::new_cyclic(|me| Self {
             is_locked: AtomicBool::new(false),
-            is_reducing: AtomicBool::new(false),
+            is_pending: AtomicBool::new(false),
             is_released: AtomicBool::new(false),
             is_read_only: matches!(memory, HostMemory::Borrowed { is_read_only: true }),
             domain: AtomicU64::new(home.domain()),
@@ -275,9 +275,9 @@ impl Storage {
         self.is_locked.store(false, Release);
     }
 
-    pub fn set_reducing(&self, is_reducing: bool) {
+    pub fn set_pending(&self, is_pending: bool) {
         self.lock();
-        self.is_reducing.store(is_reducing, Relaxed);
+        self.is_pending.store(is_pending, Relaxed);
         self.unlock();
     }
 
@@ -287,15 +287,15 @@ impl Storage {
     }
 
     /// The time that [`track`] was first given for this storage.
-    pub fn first_used_at(&self) -> u64 {
-        self.first_used_at.load(Relaxed)
+    pub fn first_used_at(&self) -> Option<u64> {
+        Some(self.first_used_at.load(Relaxed)).filter(|&time| time != UNUSED)
     }
 
-    /// Whether no task uses the buffer, and no private copy waits to be combined into it.
+    /// Whether no task uses the buffer, and nothing is pending on it.
     pub fn is_idle(&self) -> bool {
         self.lock();
         // SAFETY: the lock is held.
-        let is_idle = !self.is_reducing.load(Relaxed) && unsafe { &*self.tracker.get() }.is_idle();
+        let is_idle = !self.is_pending.load(Relaxed) && unsafe { &*self.tracker.get() }.is_idle();
         self.unlock();
         is_idle
     }
@@ -345,29 +345,29 @@ impl Home {
 }
 
 /// Makes `new` the latest user of all its buffers at one instant, and finds what it must wait for.
-/// Does nothing, and returns false, if a reduction is pending on one, unless `ignores_reductions`.
+/// Does nothing, and returns false, if something is pending on one, unless `ignores_pending`.
 ///
 /// `accesses` are sorted by storage, which is the order of the locks.
 #[inline(always)]
 pub(crate) fn track(
     accesses: &[Access<'_>],
     new: Dependency,
-    ignores_reductions: bool,
+    ignores_pending: bool,
     now: impl Fn() -> u64,
     join: MakeJoin<'_>,
     found: &mut Predecessors,
 ) -> bool {
-    let (mut previous, mut is_reducing) = (None, false);
+    let (mut previous, mut is_pending) = (None, false);
     for Access { storage, .. } in accesses {
         if previous.replace(storage.id()) != Some(storage.id()) {
             storage.lock();
-            is_reducing |= storage.is_reducing.load(Relaxed);
+            is_pending |= storage.is_pending.load(Relaxed);
         }
     }
-    let proceeds = ignores_reductions || !is_reducing;
+    let proceeds = ignores_pending || !is_pending;
     for (index, Access { storage, region, mode }) in accesses.iter().enumerate() {
         if proceeds {
-            if storage.first_used_at() == UNUSED {
+            if storage.first_used_at().is_none() {
                 storage.first_used_at.store(now(), Relaxed);
             }
             // SAFETY: locked above, and unlocked only after the last access to this storage.

@@ -82,6 +82,12 @@ impl<'a, T> BufferSlice<'a, T> {
         BufferTile { row, height, stride: stride * size_of::<T>(), origin }
     }
 
+    /// The slice without its type.
+    #[inline]
+    pub(crate) fn untyped(self) -> BufferSlice<'a> {
+        BufferSlice { storage: self.storage, start: self.start, len: self.len, element: PhantomData }
+    }
+
     /// The slice as a tile of one row.
     #[inline]
     pub(crate) fn as_row(self, element_size: usize) -> BufferTile<'a, T> {
@@ -116,6 +122,13 @@ impl<'a, T> BufferTile<'a, T> {
     pub(crate) fn access(self, element_size: usize, mode: Mode) -> Access<'a> {
         let region = Region::strided(self.row.start, self.row.len * element_size, self.height, self.stride);
         Access { storage: self.row.storage, region, mode }
+    }
+}
+
+impl<'a> BufferSlice<'a> {
+    /// No elements, which are in bounds and aligned for any type.
+    pub(crate) fn empty(storage: &'a Storage) -> Self {
+        Self { storage, start: 0, len: 0, element: PhantomData }
     }
 }
 
@@ -173,17 +186,18 @@ pub(crate) struct OwnedTile {
     width: usize,
     height: usize,
     stride: usize,
+    origin: [u32; 2],
 }
 
 impl OwnedTile {
-    pub fn of(tile: BufferTile<'_>) -> Self {
-        let BufferTile { row, height, stride, .. } = tile;
-        Self { storage: row.storage.share(), start: row.start, width: row.len, height, stride }
+    pub fn of<T>(tile: BufferTile<'_, T>) -> Self {
+        let BufferTile { row, height, stride, origin } = tile;
+        Self { storage: row.storage.share(), start: row.start, width: row.len, height, stride, origin }
     }
 
     pub fn get(&self) -> BufferTile<'_> {
         let row =
             BufferSlice { storage: &self.storage, start: self.start, len: self.width, element: PhantomData };
-        BufferTile { row, height: self.height, stride: self.stride, origin: [0, 0] }
+        BufferTile { row, height: self.height, stride: self.stride, origin: self.origin }
     }
 }

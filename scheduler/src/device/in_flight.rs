@@ -101,7 +101,8 @@ impl Driver {
         {
             let task = &mut self.in_flight[at];
             let seen = task.successors.len();
-            if task.may_be_followed() {
+            // What is queued behind a task would see a failed attempt.
+            if task.may_be_followed() && task.job.controls().is_none_or(|controls| controls.retry.is_none()) {
                 task.job.node().id().successors(seen, MOST_SUCCESSORS - seen, &mut found);
             }
             for successor in found.drain(..).map(Node::id) {
@@ -122,7 +123,7 @@ impl Driver {
     }
 
     fn try_claim(&mut self, id: NodeId) -> bool {
-        if !id.node.route().has(Route::DEVICE | Route::PLACEABLE) {
+        if !id.node.route().has(Route::DEVICE | Route::PLACEABLE) || id.node.route().has(Route::CONTROLLED) {
             return false;
         }
         let Some(follower) = self.followers.get_mut(&id.dependency()).filter(|it| !it.is_settled) else {

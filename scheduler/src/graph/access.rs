@@ -23,17 +23,32 @@ impl Body {
         self.extra.as_ref().and_then(|extra| extra.accesses.as_deref()).unwrap_or_default()
     }
 
-    /// The accesses in the order in which their storages are locked.
+    /// The accesses in the order in which their storages are locked, and then by where they start.
     pub fn sorted_accesses(&self) -> Accesses<'_> {
         let mut accesses: Accesses<'_> = self.accesses().collect();
-        accesses.sort_unstable_by_key(|access| access.storage.id());
+        accesses.sort_unstable_by_key(|access| (access.storage.id(), access.region.start));
         accesses
     }
 
     /// Whether the node can use all its buffers on the host as they are.
     #[inline]
     pub fn uses_plain_host_memory(&self) -> bool {
-        self.other_accesses().is_empty() && self.args.storages().all(|storage| storage.flags() == 0)
+        if self.has_only_buffer_arguments() {
+            self.args.storages().all(|storage| storage.flags() == 0)
+        } else {
+            self.has_no_flagged_access()
+        }
+    }
+
+    #[inline(never)]
+    fn has_no_flagged_access(&self) -> bool {
+        self.accesses().all(|access| access.storage.flags() == 0)
+    }
+
+    /// Whether the node's accesses are exactly those of its task's buffer parameters.
+    #[inline]
+    pub fn has_only_buffer_arguments(&self) -> bool {
+        self.task().is_some_and(|task| !task.0.has_indirect) && self.other_accesses().is_empty()
     }
 
     /// The node's failure, if something that it reads is invalid.

@@ -4,17 +4,31 @@ use std::any::{Any, type_name};
 use std::fmt;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
+use super::controls::{Controls, FindBuffer, LateBuffer};
 use super::node::body::Extra;
 use super::node::draft::Draft;
 use super::node::hold::Hold;
 use super::route::Route;
 use crate::data::access::{Data, Mode};
-use crate::data::view::{BufferSlice, BufferTile};
+use crate::data::storage::{Home, Storage};
+use crate::data::view::{BufferSlice, BufferTile, OwnedTile};
 use crate::error::{Error, Result};
 use crate::task::Task;
-use crate::task::packed::HostValue;
+use crate::task::indirect::{Indirect, ValueSource};
 use crate::task::parameter::{Parameter, ParameterKind};
 use crate::worker_id::On;
+
+const SHARED_BOTH_WAYS: &str =
+    "a returned buffer cannot be both a `&Buffer` to one task and a slice to another";
+
+/// A value that is passed for a parameter.
+pub(crate) enum GivenValue<'a> {
+    Ready(ValueSource),
+    /// What the task with this hold and domain will return.
+    ResultOf(&'a Hold, u64),
+}
 
 /// A draft whose arguments cannot be read until they have all been given. A mistake is kept, and reported then.
 pub(crate) struct CallBuilder<'a> {
@@ -50,6 +64,10 @@ impl<'a> CallBuilder<'a> {
         self.draft.set_place(place);
     }
 
+    pub fn controls_mut(&mut self) -> &mut Controls {
+        self.draft.controls_mut()
+    }
+
     pub fn set_priority(&mut self, priority: i8) {
         self.draft.set_priority(priority);
     }
@@ -64,9 +82,95 @@ impl<'a> CallBuilder<'a> {
         unsafe { self.give::<T, T>(ParameterKind::Scalar, value) }
     }
 
-    pub fn value<V: Any + Send + Sync>(self, value: Arc<V>) -> Self {
-        // SAFETY: a host value is packed as this.
-        unsafe { self.give::<V, HostValue>(ParameterKind::Value, Some(value)) }
+    pub fn flag(self, value: bool) -> Self {
+        // SAFETY: a flag is packed as a byte.
+        unsafe { self.give::<bool, u8>(ParameterKind::Scalar, value.into()) }
+    }
+
+    /// Gives a value of type `V`, which the task changes if `mode` writes.
+    pub fn value<V: Any>(mut self, value: GivenValue<'a>, mode: Mode) -> Self {
+        let kind = if mode.writes() { ParameterKind::ValueMut } else { ParameterKind::Value };
+        match self.source_of(value, kind) {
+            // SAFETY: a value is packed as this.
+            Ok(source) => unsafe { self.give::<V, _>(kind, Indirect::Value(source)) },
+            Err(why) => self.refuse(why),
+        }
+    }
+
+    pub fn owned<V: Any + Send>(self, value: V) -> Self {
+        // SAFETY: an owned value is packed as this.
+        unsafe {
+            self.give::<V, _>(
+                ParameterKind::Owned,
+                Indirect::Owned(Arc::new(Mutex::new(Some(Box::new(value))))),
+            )
+        }
+    }
+
+    /// Gives a list of values of type `V`.
+    pub fn values<V: Any>(mut self, values: impl Iterator<Item = GivenValue<'a>>) -> Self {
+        let Some(item @ (ParameterKind::Value | ParameterKind::ValueMut)) = self.next_item() else {
+            return self.mismatch(ParameterKind::Many, &format!("&{}", type_name::<V>()));
+        };
+        match values.map(|value| self.source_of(value, item)).collect() {
+            // SAFETY: a list is packed as this.
+            Ok(sources) => unsafe { self.give::<V, _>(ParameterKind::Many, Indirect::Values(sources)) },
+            Err(why) => self.refuse(why),
+        }
+    }
+
+    /// Gives a list of tiles or, unless `are_tiles`, of slices.
+    pub fn tiles<T: Data>(self, tiles: impl Iterator<Item = BufferTile<'a, T>>, are_tiles: bool) -> Self {
+        match (self.next_item(), are_tiles) {
+            (Some(ParameterKind::Slice(_)), false) | (Some(ParameterKind::Tile(_)), true) => {
+                let list = Indirect::Tiles(tiles.map(OwnedTile::of).collect());
+                // SAFETY: a list is packed as this.
+                unsafe { self.give::<T, _>(ParameterKind::Many, list) }
+            }
+            _ => {
+                let item = if are_tiles {
+                    ParameterKind::Tile(Mode::Read)
+                } else {
+                    ParameterKind::Slice(Mode::Read)
+                };
+                self.mismatch(ParameterKind::Many, &item.spell(type_name::<T>()))
+            }
+        }
+    }
+
+    /// Gives the buffer that a task of `domain` will return. An empty token stands for it until then.
+    pub fn late_slice<T: Data>(mut self, task: &'a Hold, domain: u64, find: FindBuffer, mode: Mode) -> Self {
+        let Some(result) = task.share(true) else { return self.refuse(SHARED_BOTH_WAYS) };
+        if self.parameters().get(self.given).is_some_and(|parameter| parameter.commutes) {
+            return self.refuse("a buffer that a task returns cannot commute");
+        }
+        let token = result
+            .token
+            .get_or_init(|| Storage::from_vec::<T>(Home { root_domain: domain, maker: None }, Vec::new()));
+        self.draft.run_after(task, domain);
+        self.draft.controls_mut().late_buffers.push(LateBuffer {
+            argument: self.given,
+            result: result.clone(),
+            find,
+        });
+        // SAFETY: a slice is packed as this, and the controls keep the token.
+        unsafe { self.give::<T, _>(ParameterKind::Slice(mode), BufferSlice::empty(token)) }
+    }
+
+    fn next_item(&self) -> Option<ParameterKind> {
+        self.parameters().get(self.given).map(|parameter| parameter.item)
+    }
+
+    fn source_of(&mut self, value: GivenValue<'a>, kind: ParameterKind) -> Result<ValueSource, &'static str> {
+        let source = match value {
+            GivenValue::Ready(source) => source,
+            GivenValue::ResultOf(task, domain) => {
+                self.draft.run_after(task, domain);
+                ValueSource::Result(task.share(false).ok_or(SHARED_BOTH_WAYS)?)
+            }
+        };
+        let is_unchangeable = kind == ParameterKind::ValueMut && source.as_mut_ptr().is_none();
+        if is_unchangeable { Err("only a `Value` can be changed by a task") } else { Ok(source) }
     }
 
     #[inline]

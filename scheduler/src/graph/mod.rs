@@ -6,10 +6,13 @@ pub(crate) mod access;
 pub(crate) mod action;
 #[expect(unsafe_code, reason = "it packs arguments")]
 pub(crate) mod call_builder;
+pub(crate) mod commute;
+pub(crate) mod controls;
 mod cycle;
 pub(crate) mod family;
 mod free_list;
 pub(crate) mod group;
+pub(crate) mod limit;
 #[expect(unsafe_code, reason = "the tokens that give access to a node")]
 pub(crate) mod node;
 #[expect(unsafe_code, reason = "nodes that are rewound instead of recycled")]

@@ -31,6 +31,8 @@ impl Route {
     pub const CHILD: u32 = 1 << 8;
     /// The task joins two copies of a reduction, so it waits for nothing and may run on any stack.
     pub const COMBINES: u32 = 1 << 9;
+    /// The node has [controls](super::controls::Controls).
+    pub const CONTROLLED: u32 = 1 << 10;
 
     #[inline]
     pub fn has(self, flags: u32) -> bool {
@@ -45,7 +47,14 @@ impl Route {
     /// Whether any CPU worker may run the task, in any order, with nothing to decide.
     #[inline]
     pub fn is_plain(self) -> bool {
-        !self.has(Self::ACTION | Self::PLACEABLE | Self::PINNED | Self::DEVICE | 0xff << PRIORITY_SHIFT)
+        !self.has(
+            Self::ACTION
+                | Self::CONTROLLED
+                | Self::PLACEABLE
+                | Self::PINNED
+                | Self::DEVICE
+                | 0xff << PRIORITY_SHIFT,
+        )
     }
 
     /// Whether the route is plain once the task has been placed on the CPU.

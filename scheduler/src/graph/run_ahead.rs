@@ -107,7 +107,10 @@ fn count_memory(live: &mut Amount, storage: &Storage) {
 
 /// The orphans that `job` would give their memory.
 fn to_allocate(job: &Ready) -> impl Iterator<Item = &Storage> {
-    job.args.storages().filter(|storage| is_orphan(storage) && !storage.orphan.has_memory.load(Relaxed))
+    job.args
+        .accesses()
+        .map(|access| access.storage)
+        .filter(|storage| is_orphan(storage) && !storage.orphan.has_memory.load(Relaxed))
 }
 
 pub(crate) struct RunAhead {
@@ -203,7 +206,8 @@ impl RunAhead {
         let Some(domain) = to_allocate(&job).next().map(|first| first.orphan.domain.load(Relaxed)) else {
             return Some(job);
         };
-        let submitted_at = job.args.storages().map(Storage::first_used_at).max().unwrap_or(0);
+        let submitted_at =
+            job.args.accesses().filter_map(|access| access.storage.first_used_at()).max().unwrap_or(0);
         let orphans = &mut *self.orphans.lock();
         let is_full = orphans.is_full(self.limit);
         match orphans.windows.get_mut(&domain) {

@@ -4,11 +4,14 @@ use super::node::body::Body;
 use crate::data::access::Access;
 use crate::error::{Error, Result};
 
+/// So few accesses are compared pair by pair.
+const FEW_ACCESSES: usize = 4;
+
 /// Refuses a call that uses a buffer of another domain, writes what is borrowed for reading, or has arguments that
-/// conflict. `accesses` are the body's, sorted by storage.
+/// conflict. `accesses` are the body's, sorted by storage and, if there are more than [`FEW_ACCESSES`], by start.
 #[inline(always)]
 pub(crate) fn verify(body: &Body, accesses: &[Access<'_>], root_domain: u64, domain: u64) -> Result<()> {
-    for (index, access) in accesses.iter().enumerate() {
+    for access in accesses {
         if !access.storage.is_in_domain(domain) {
             return Err(refuse_foreign(body, access, root_domain));
         }
@@ -19,9 +22,9 @@ pub(crate) fn verify(body: &Body, accesses: &[Access<'_>], root_domain: u64, dom
                 "is written, but its memory is borrowed only for reading",
             ));
         }
-        if let Some(other) = first_conflict(access, &accesses[index + 1..]) {
-            return Err(refuse_overlap(body, access, other));
-        }
+    }
+    if let Some((one, other)) = find_conflict(accesses) {
+        return Err(refuse_overlap(body, one, other));
     }
     let edges = body.extra.as_ref().map_or(&[][..], |extra| &extra.after);
     if edges.iter().any(|after| after.domain != domain && !after.task.is_finished()) {
@@ -31,21 +34,47 @@ pub(crate) fn verify(body: &Body, accesses: &[Access<'_>], root_domain: u64, dom
     Ok(())
 }
 
-/// Whether two of these accesses, which are sorted by storage, overlap with one of them written.
+/// Whether two of a node's [sorted accesses](Body::sorted_accesses) overlap, with one of them written.
 pub(crate) fn has_conflict(accesses: &[Access<'_>]) -> bool {
-    accesses
-        .iter()
-        .enumerate()
-        .any(|(index, access)| first_conflict(access, &accesses[index + 1..]).is_some())
+    find_conflict(accesses).is_some()
 }
 
 #[inline(always)]
-fn first_conflict<'a, 'b>(access: &Access<'b>, later: &'a [Access<'b>]) -> Option<&'a Access<'b>> {
-    for other in later {
-        if other.storage.id() != access.storage.id() {
-            break;
-        } else if access.conflicts_with(other) {
-            return Some(other);
+fn find_conflict<'a, 'b>(accesses: &'a [Access<'b>]) -> Option<(&'a Access<'b>, &'a Access<'b>)> {
+    if accesses.len() > FEW_ACCESSES {
+        return find_conflict_among_many(accesses);
+    }
+    for (index, access) in accesses.iter().enumerate() {
+        for other in &accesses[index + 1..] {
+            if other.storage.id() != access.storage.id() {
+                break;
+            } else if access.conflicts_with(other) {
+                return Some((access, other));
+            }
+        }
+    }
+    None
+}
+
+/// Sweeps each buffer from its start, comparing an access only with the earlier ones that reach as far.
+fn find_conflict_among_many<'a, 'b>(accesses: &'a [Access<'b>]) -> Option<(&'a Access<'b>, &'a Access<'b>)> {
+    let of_each_buffer = accesses.chunk_by(|a, b| a.storage.id() == b.storage.id());
+    for same in of_each_buffer.filter(|same| same.len() > 1 && same.iter().any(|access| access.mode.writes()))
+    {
+        let (mut reads, mut writes) = (Vec::<&Access<'_>>::new(), Vec::<&Access<'_>>::new());
+        for access in same {
+            let reaches = |earlier: &&Access<'_>| earlier.region.end() > access.region.start;
+            writes.retain(reaches);
+            if access.mode.writes() {
+                reads.retain(reaches);
+            }
+            let earlier_reads = if access.mode.writes() { &reads[..] } else { &[] };
+            if let Some(earlier) =
+                writes.iter().chain(earlier_reads).find(|earlier| earlier.conflicts_with(access))
+            {
+                return Some((earlier, access));
+            }
+            if access.mode.writes() { writes.push(access) } else { reads.push(access) }
         }
     }
     None
@@ -54,9 +83,8 @@ fn first_conflict<'a, 'b>(access: &Access<'b>, later: &'a [Access<'b>]) -> Optio
 /// The names of the arguments that make this access.
 fn argument_names<'a>(body: &'a Body, access: &'a Access<'_>) -> impl Iterator<Item = String> {
     let key = |access: &Access<'_>| (access.storage.id(), access.region, access.mode);
-    let buffers = body.args.buffers().iter().zip(body.args.accesses());
-    let same = buffers.filter(move |(_, other)| key(other) == key(access));
-    same.filter_map(|(buffer, _)| Some(format!("`{}`", body.task()?.parameters()[buffer.index].name())))
+    let same = body.args.accesses_by_parameter().filter(move |(_, other)| key(other) == key(access));
+    same.filter_map(|(index, _)| Some(format!("`{}`", body.task()?.parameters()[index].name())))
 }
 
 #[cold]

@@ -14,6 +14,7 @@ use std::thread::{self, Thread};
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::controls::Controls;
 use super::node::ready::Ready;
 use super::node::{NodeId, NodeRef};
 use super::route::Route;
@@ -66,6 +67,11 @@ fn visit_behind(mut stuck: Vec<NodeRef<'_>>, seen: &mut FxHashSet<Dependency>, m
         node.id().successors(0, usize::MAX, &mut successors);
         // SAFETY: a node that waits for a stuck one is stuck too.
         stuck.extend(successors.drain(..).map(|successor| unsafe { NodeRef::new(successor) }));
+        for limit in node.body().controls().into_iter().flat_map(Controls::limits) {
+            let queued = limit.queued_behind(node.id().dependency(), |holder| seen.contains(holder));
+            // SAFETY: they wait for permits that only stuck nodes hold.
+            stuck.extend(queued.into_iter().map(|id| unsafe { NodeRef::new(id.node) }));
+        }
         stuck.extend(node.parent());
         if node.route().has(Route::CHILD) {
             stuck.extend(node.ancestors().next());

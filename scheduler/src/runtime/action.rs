@@ -5,15 +5,14 @@ use std::sync::Arc;
 use super::Runtime;
 use super::dispatch::Destination;
 use super::grant::grant;
+use super::rounds::{begin_round, end_round};
 use super::worker::{as_scheduler, scheduler_depth};
 use crate::data::coherence::WriteBack;
 use crate::data::storage::MemoryInUse;
 use crate::error::Result;
 use crate::failure::Failure;
 use crate::graph::action::Action;
-use crate::graph::node::NodeRef;
 use crate::graph::node::ready::Ready;
-use crate::graph::recording::run::{end_run, start_run};
 use crate::graph::run_ahead::Resumed;
 
 /// An action may release another, which is carried out at once, but only this deep: a few kilobytes of a stack that
@@ -57,21 +56,8 @@ pub(super) fn act(runtime: &Runtime, job: Ready) {
             resume(runtime, runtime.run_ahead.remove_orphan(storage));
             runtime.finish(job, None);
         }
-        Action::Run(_) => {
-            let began = |run: NodeRef<'_>, tasks: &mut dyn Iterator<Item = NodeRef<'_>>| {
-                if let Some(log) = &runtime.log {
-                    log.began_run(run.id(), tasks);
-                }
-            };
-            if let Some(empty) = start_run(job, began, |root| runtime.dispatch(root)) {
-                let failure = empty.reason_to_skip();
-                runtime.finish(empty, failure);
-            }
-        }
-        Action::End => {
-            let (run, failure) = end_run(job);
-            runtime.finish(run, failure);
-        }
+        Action::Run(_) => begin_round(runtime, job),
+        Action::End => end_round(runtime, job),
     });
 }
 

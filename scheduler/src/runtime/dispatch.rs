@@ -6,6 +6,8 @@ use cerium_pool::Pool;
 
 use super::Runtime;
 use super::action::act_soon;
+use super::controls::pass_controls;
+use super::controls::retry;
 use super::worker::WorkerContext;
 use crate::data::access::{Access, Mode};
 use crate::data::coherence::{DeviceSet, WriteBack};
@@ -15,6 +17,7 @@ use crate::device::message::{Message, WriteBackWaiter};
 use crate::error::{Error, Result, contain};
 use crate::events::report;
 use crate::failure::Failure;
+use crate::graph::controls::Controls;
 use crate::graph::node::NodeRef;
 use crate::graph::node::ready::{Arrivals, Ready};
 use crate::graph::route::Route;
@@ -77,10 +80,13 @@ impl Finisher for &Runtime {
 impl Runtime {
     /// Sends a node whose turn has come to whatever runs it.
     #[inline]
-    pub fn dispatch(&self, mut job: Ready) {
-        if job.route().is_plain() {
-            return push(&self.cpu, job);
-        }
+    pub fn dispatch(&self, job: Ready) {
+        if job.route().is_plain() { push(&self.cpu, job) } else { self.dispatch_by_route(job) }
+    }
+
+    fn dispatch_by_route(&self, job: Ready) {
+        let job = if job.route().has(Route::CONTROLLED) { pass_controls(self, job) } else { Some(job) };
+        let Some(mut job) = job else { return };
         let destination = self.choose_destination(&mut job, true);
         self.send(job, destination);
     }
@@ -221,7 +227,7 @@ impl Runtime {
         self.finish_as(&mut { self }, job, failure);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn finish_as(
         &self,
         finisher: &mut impl Finisher,
@@ -234,6 +240,31 @@ impl Runtime {
         {
             self.placement.end_booking(&booking, job.shapes().filter(|_| failure.is_none()));
         }
+        if route.has(Route::CONTROLLED) {
+            return self.finish_controlled(finisher, job, failure);
+        }
+        self.retire(finisher, job, failure);
+    }
+
+    #[inline(never)]
+    fn finish_controlled(&self, finisher: &mut impl Finisher, job: Ready, failure: Option<Arc<Failure>>) {
+        let job = if let Some(failure) = &failure { retry(self, job, failure) } else { Some(job) };
+        let Some(mut job) = job else { return };
+        let (task, limits) =
+            (job.node().id().dependency(), job.controls_mut().map(Controls::end).unwrap_or_default());
+        // The next to commute must find the data invalid, and the node may be run again as soon as it has finished.
+        if let Some(failure) = failure.as_ref().filter(|_| job.task().is_some()) {
+            job.poison_writes(failure);
+        }
+        for next in limits.iter().filter_map(|limit| limit.release(task)) {
+            finisher.release(next);
+        }
+        self.retire(finisher, job, failure);
+    }
+
+    #[inline(always)]
+    fn retire(&self, finisher: &mut impl Finisher, job: Ready, failure: Option<Arc<Failure>>) {
+        let route = job.route();
         if let Some(log) = &self.log {
             log.finished(job.node(), failure.as_ref().map(|failure| failure.kind()));
         }

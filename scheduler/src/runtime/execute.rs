@@ -74,6 +74,7 @@ pub(super) fn execute(worker: &WorkerContext<'_>, mut job: Ready, keeps_next: bo
 }
 
 /// For a node that has no body to run here.
+#[inline(never)]
 fn execute_other(worker: &WorkerContext<'_>, job: Ready, keeps_next: bool) -> Option<Ready> {
     let runtime = worker.runtime;
     if job.route().has(Route::DEVICE) {
@@ -100,7 +101,7 @@ fn execute_other(worker: &WorkerContext<'_>, job: Ready, keeps_next: bool) -> Op
 ///
 /// # Safety
 /// As [`Args::new`].
-#[inline]
+#[inline(always)]
 unsafe fn call_body(
     worker: &WorkerContext<'_>,
     node: NodeRef<'_>,
@@ -157,7 +158,7 @@ fn skip(worker: &WorkerContext<'_>, job: Ready, failure: Arc<Failure>, keeps_nex
     worker.finish(job, Some(failure), keeps_next)
 }
 
-#[inline]
+#[inline(always)]
 fn conclude(
     worker: &WorkerContext<'_>,
     mut job: Ready,
@@ -179,6 +180,7 @@ fn conclude(
 ///
 /// # Safety
 /// The task's data is on the host.
+#[inline(never)]
 unsafe fn execute_split(
     worker: &WorkerContext<'_>,
     job: Ready,

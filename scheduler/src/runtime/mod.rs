@@ -4,6 +4,7 @@
 //! its turn has come and finishes it afterwards, and `execute` runs it on a CPU worker.
 
 pub(crate) mod action;
+mod controls;
 mod dispatch;
 #[expect(unsafe_code, reason = "it lends a task its data")]
 mod execute;
@@ -12,7 +13,10 @@ pub(crate) mod grant;
 mod monitor;
 mod opener;
 pub(crate) mod owner;
+mod pending;
 pub(crate) mod reduction;
+#[expect(unsafe_code, reason = "it reads a loop's flag")]
+mod rounds;
 pub(crate) mod settings;
 pub(crate) mod shutdown;
 #[expect(unsafe_code, reason = "it hands a call's buffers over to the order of accesses")]
@@ -51,7 +55,7 @@ use crate::trace::log::Log;
 use action::act;
 use monitor::Monitor;
 use opener::Opener;
-use reduction::Reductions;
+use pending::PendingBuffers;
 use settings::Settings;
 use worker::{WorkerContext, as_scheduler};
 
@@ -79,7 +83,7 @@ pub(crate) struct Runtime {
     pub log: Option<Box<Log>>,
     pub failures: FailureLog,
     pub registry: Registry,
-    reductions: Reductions,
+    pending: PendingBuffers,
     monitor: Monitor,
     opener: Opener,
     /// The most tasks that can wait without a rescue.
@@ -115,7 +119,7 @@ impl Runtime {
             log: settings.trace.then(|| Box::new(Log::new())),
             failures: FailureLog::default(),
             registry: Registry::default(),
-            reductions: Reductions::default(),
+            pending: PendingBuffers::default(),
             monitor: Monitor::default(),
             opener: Opener::default(),
             most_threads: workers + settings.extra_threads,

@@ -5,22 +5,17 @@
 
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard};
-use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
-
 use super::Runtime;
 use super::owner::Owner;
-use crate::data::access::{Access, Mode};
+use super::pending::PutOff;
+use crate::data::access::Mode;
 use crate::data::region::Region;
-use crate::data::storage::{Storage, StorageId};
-use crate::data::tracker::users::Predecessors;
+use crate::data::storage::Storage;
 use crate::data::view::OwnedTile;
 use crate::error::contain;
 use crate::graph::call_builder::CallBuilder;
+use crate::graph::node::NodeRef;
 use crate::graph::node::draft::Draft;
-use crate::graph::node::ready::Ready;
-use crate::graph::node::{NodeId, NodeRef};
 use crate::graph::route::Route;
 use crate::task::Task;
 use crate::task::reduce::{Combiner, ReductionTasks};
@@ -82,6 +77,11 @@ impl PrivateCopy {
         self.owner.storage()
     }
 
+    /// The buffer that the copy is combined into.
+    pub fn target(&self) -> &Storage {
+        &self.target.storage
+    }
+
     /// The task that fills the copy with the identity, where `reducer` runs if it can.
     pub fn fill_draft(&self, runtime: &Runtime, reducer: NodeRef<'_>) -> Draft<'_> {
         let task = self.tasks.as_ref().map_or_else(self.combiner.fill_task, |tasks| tasks.fill.clone());
@@ -138,109 +138,60 @@ impl Tree {
     }
 }
 
-/// The trees of each target.
+/// The private copies that wait to be combined into one buffer.
 #[derive(Default)]
-pub(super) struct Reductions(Mutex<FxHashMap<StorageId, Vec<Tree>>>);
+pub(super) struct ReductionTrees(Vec<Tree>);
 
-/// The pending reductions, under their lock. What could run user code is put off until that is released.
-struct LockedReductions<'a> {
-    runtime: &'a Runtime,
-    targets: MutexGuard<'a, FxHashMap<StorageId, Vec<Tree>>>,
-    ready: SmallVec<[Ready; 4]>,
-    /// A copy may hold the last reference to a user's error.
-    spent: SmallVec<[PrivateCopy; 4]>,
-}
-
-impl<'a> LockedReductions<'a> {
-    fn lock(runtime: &'a Runtime) -> Self {
-        Self { runtime, targets: runtime.reductions.0.lock(), ready: SmallVec::new(), spent: SmallVec::new() }
+impl ReductionTrees {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
-    fn unlock(self) {
-        let Self { runtime, targets, ready, spent } = self;
-        drop(targets);
-        drop(spent);
-        for job in ready {
-            runtime.dispatch(job);
-        }
+    /// The buffer, if any copy waits.
+    pub fn target(&self) -> Option<Arc<Storage>> {
+        self.0.first().map(|tree| tree.first().target.storage.clone())
     }
 
-    /// Combines into a target the trees whose first copy is `chosen`.
-    fn combine_into(&mut self, target: &Storage, chosen: impl Fn(&PrivateCopy) -> bool) {
-        let Some(trees) = self.targets.get_mut(&target.id()) else { return };
-        for mut tree in trees.extract_if(.., |tree| chosen(tree.first())) {
+    /// Combines into the buffer the trees whose regions are `chosen`.
+    pub fn combine_where(&mut self, chosen: impl Fn(&Region) -> bool, put_off: &mut PutOff<'_>) {
+        self.combine_trees(|first| chosen(&first.region), put_off);
+    }
+
+    /// Combines the trees that a new copy must come after, and cannot join.
+    pub fn make_way_for(&mut self, new: &PrivateCopy, put_off: &mut PutOff<'_>) {
+        let is_crowded = self.0.len() >= MOST_TREES;
+        self.combine_trees(
+            |first| !first.is_like(new) && (is_crowded || first.region.intersects(&new.region)),
+            put_off,
+        );
+    }
+
+    fn combine_trees(&mut self, chosen: impl Fn(&PrivateCopy) -> bool, put_off: &mut PutOff<'_>) {
+        for mut tree in self.0.extract_if(.., |tree| chosen(tree.first())) {
             while let Some((_, later)) = tree.copies.pop() {
                 let earlier = tree.copies.last().map_or(&later.target, |(_, earlier)| &earlier.tile);
-                let draft = combine_draft(self.runtime, &tree.combine, earlier, &later.tile);
-                self.ready.extend(self.runtime.submit_reduction_step(draft));
-                self.spent.push(later);
+                let draft = combine_draft(put_off.runtime, &tree.combine, earlier, &later.tile);
+                put_off.ready.extend(put_off.runtime.submit_reduction_step(draft));
+                put_off.spent.push(later);
             }
-        }
-        if trees.is_empty() {
-            target.set_reducing(false);
-            self.targets.remove(&target.id());
         }
     }
 
     /// Adds a copy to its tree, and combines the subtrees that this makes equally high.
-    fn add(&mut self, new: PrivateCopy) {
-        let trees = self.targets.entry(new.target.storage.id()).or_default();
-        let at = trees.iter().position(|tree| tree.first().is_like(&new)).unwrap_or_else(|| {
-            trees.push(Tree { combine: new.combine_task(), copies: Vec::new() });
-            trees.len() - 1
+    pub fn add(&mut self, new: PrivateCopy, put_off: &mut PutOff<'_>) {
+        let at = self.0.iter().position(|tree| tree.first().is_like(&new)).unwrap_or_else(|| {
+            self.0.push(Tree { combine: new.combine_task(), copies: Vec::new() });
+            self.0.len() - 1
         });
-        let Tree { combine, copies } = &mut trees[at];
+        let Tree { combine, copies } = &mut self.0[at];
         copies.push((0, new));
         while let [.., (earlier_height, earlier), (later_height, later)] = &mut copies[..]
             && earlier_height == later_height
         {
             *earlier_height += 1;
-            let draft = combine_draft(self.runtime, combine, &earlier.tile, &later.tile);
-            self.ready.extend(self.runtime.submit_reduction_step(draft));
-            self.spent.extend(copies.pop().map(|(_, copy)| copy));
+            let draft = combine_draft(put_off.runtime, combine, &earlier.tile, &later.tile);
+            put_off.ready.extend(put_off.runtime.submit_reduction_step(draft));
+            put_off.spent.extend(copies.pop().map(|(_, copy)| copy));
         }
     }
-}
-
-/// Tracks a task that has reductions, or that uses a buffer with some pending.
-#[cold]
-pub(super) fn track_with_reductions(
-    runtime: &Runtime,
-    id: NodeId,
-    accesses: &[Access<'_>],
-    copies: Vec<PrivateCopy>,
-    found: &mut Predecessors,
-) {
-    let mut reductions = LockedReductions::lock(runtime);
-    for Access { storage, region, .. } in accesses {
-        reductions
-            .combine_into(storage, |first| first.region.intersects(region) || region.width == storage.bytes);
-    }
-    for new in &copies {
-        let target = &new.target.storage;
-        let is_crowded = reductions.targets.get(&target.id()).is_some_and(|trees| trees.len() >= MOST_TREES);
-        reductions.combine_into(target, |first| {
-            !first.is_like(new) && (is_crowded || first.region.intersects(&new.region))
-        });
-    }
-    // From here on, other users of the targets wait for the lock, and so come after this task.
-    for new in &copies {
-        new.target.storage.set_reducing(true);
-    }
-    runtime.try_track(accesses, id, true, found);
-    for new in copies {
-        reductions.add(new);
-    }
-    reductions.unlock();
-}
-
-/// Combines all that is pending, for shutdown.
-pub(super) fn combine_all(runtime: &Runtime) {
-    let mut reductions = LockedReductions::lock(runtime);
-    let targets: Vec<_> =
-        reductions.targets.values().map(|trees| trees[0].first().target.storage.clone()).collect();
-    for target in &targets {
-        reductions.combine_into(target, |_| true);
-    }
-    reductions.unlock();
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Runtime;
 use super::action::act_on_leftovers;
-use super::reduction::combine_all;
+use super::pending::combine_all;
 use super::wait::wait_for;
 use super::worker::{WorkerContext, is_scheduler_at_work, may_be_awaited};
 use crate::error::{Error, ErrorKind, Result};

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use smallvec::SmallVec;
 
 use super::Runtime;
-use super::reduction::{private_copies, track_with_reductions};
+use super::pending::{track_behind_pending, track_with_pending};
+use super::reduction::private_copies;
 use super::wait::wait_for;
 use super::worker::{WorkerContext, is_scheduler_at_work, may_be_awaited};
 use crate::data::access::Access;
@@ -13,6 +14,8 @@ use crate::data::storage::track;
 use crate::data::tracker::users::Predecessors;
 use crate::error::{Error, ErrorKind, Result};
 use crate::graph::action::Action;
+use crate::graph::commute::marked_accesses;
+use crate::graph::controls::why_uncontrollable;
 use crate::graph::node::NodeId;
 use crate::graph::node::body::Body;
 use crate::graph::node::draft::{Draft, OpenArray};
@@ -42,7 +45,7 @@ pub(crate) struct Submitted {
 /// unroll and need no list, which saves a small task a tenth of its cost.
 macro_rules! with_sorted_accesses {
     ($draft:ident, |$accesses:ident| $then:expr) => {
-        match if $draft.other_accesses().is_empty() { $draft.args.buffers().len() } else { usize::MAX } {
+        match if $draft.has_only_buffer_arguments() { $draft.args.buffers().len() } else { usize::MAX } {
             1 => with_sorted_accesses!(sorted_arguments::<1>(&$draft), $accesses, $then),
             2 => with_sorted_accesses!(sorted_arguments::<2>(&$draft), $accesses, $then),
             3 => with_sorted_accesses!(sorted_arguments::<3>(&$draft), $accesses, $then),
@@ -78,8 +81,8 @@ impl Runtime {
             domain = family.domain;
             draft.extra_mut().family = Some(family);
         }
-        if draft.task().is_some_and(|task| task.0.has_reduction) {
-            return self.submit_reducer(draft, domain, admission, is_held);
+        if draft.task().is_some_and(|task| task.0.has_reduction || task.0.has_commuting) {
+            return self.submit_unordered(draft, domain, admission, is_held);
         }
         let mut found = Predecessors::default();
         let hold = with_sorted_accesses!(draft, |accesses| {
@@ -130,14 +133,25 @@ impl Runtime {
     /// If it takes opening the devices to know whether one can run it, that is done only if `may_block`.
     #[inline(always)]
     pub fn check(&self, draft: &Draft<'_>, may_block: bool) -> Result<u32> {
+        if draft.extra.is_some() {
+            self.check_controls(draft)?;
+        }
+        // The checks of a call whose buffers are not known yet are run when they are.
         if let Some(shapes) = draft.shapes()
             && (shapes.task.0.has_range || !shapes.task.0.checks.is_empty())
+            && draft.controls().is_none_or(|controls| controls.late_buffers.is_empty())
         {
             shapes.check()?;
         }
         let has_choice = draft.node().place() != On::Any
             || draft.task().is_some_and(|task| !task.0.implementations.is_empty());
         if has_choice { self.route(draft, may_block) } else { Ok(0) }
+    }
+
+    fn check_controls(&self, draft: &Draft<'_>) -> Result<()> {
+        let has_any = draft.controls().is_some() || matches!(draft.action(), Some(Action::Run(_)));
+        let why = has_any.then(|| why_uncontrollable(draft.node(), self.domain)).flatten();
+        why.map_or(Ok(()), |why| Err(Error::refused(draft.name(), why)))
     }
 
     fn route(&self, draft: &Draft<'_>, may_block: bool) -> Result<u32> {
@@ -153,8 +167,14 @@ impl Runtime {
         let refuse = |why: &str| {
             Err(Error::of_task(ErrorKind::NoWorker, task.name(), format_args!("cannot run: {why}")))
         };
+        let is_for_host = draft.args.has_ordered_value();
         match place {
-            On::Any if task.has_cpu_body() && self.devices.may_exist() => Ok(Route::PLACEABLE),
+            _ if is_for_host && (place.is_device() || !task.has_cpu_body()) => {
+                refuse("it takes a `Value` or a task's result, which only the CPU workers can read")
+            }
+            On::Any if task.has_cpu_body() && !is_for_host && self.devices.may_exist() => {
+                Ok(Route::PLACEABLE)
+            }
             On::Any | On::Cpu if task.has_cpu_body() => Ok(0),
             _ if place == On::Any || place.is_device() => on_device(),
             _ if !task.has_cpu_body() => refuse("it has no CPU body"),
@@ -213,7 +233,7 @@ impl Runtime {
         // SAFETY: by the caller's promise.
         let (id, hold) = unsafe { draft.publish(is_held) };
         if !self.try_track(accesses, id, false, found) {
-            track_with_reductions(self, id, accesses, Vec::new(), found);
+            track_behind_pending(self, id, accesses, found);
         }
         hold
     }
@@ -224,11 +244,11 @@ impl Runtime {
         &self,
         accesses: &[Access<'_>],
         id: NodeId,
-        ignores_reductions: bool,
+        ignores_pending: bool,
         found: &mut Predecessors,
     ) -> bool {
         let (now, join) = (|| self.run_ahead.now(), &mut |tasks: &[Dependency]| self.join(tasks));
-        track(accesses, id.dependency(), ignores_reductions, now, join, found)
+        track(accesses, id.dependency(), ignores_pending, now, join, found)
     }
 
     /// # Safety
@@ -242,9 +262,10 @@ impl Runtime {
         unsafe { draft.link(found) }
     }
 
-    /// Submits a task whose reductions get private copies in place of their targets.
+    /// Submits a task that need not wait for the earlier ones that write the same data: its reductions get private copies
+    /// in place of their targets, and it takes turns with the tasks that it commutes with.
     #[inline(never)]
-    fn submit_reducer(
+    fn submit_unordered(
         &self,
         draft: Draft<'_>,
         domain: u64,
@@ -261,7 +282,10 @@ impl Runtime {
         }
         // SAFETY: it is linked below.
         let (id, hold) = unsafe { draft.publish(is_held) };
-        track_with_reductions(self, id, &draft.sorted_accesses(), copies, &mut found);
+        let limits = track_with_pending(self, id, &marked_accesses(&draft), copies, &mut found);
+        for limit in limits {
+            draft.controls_mut().add_limit(limit);
+        }
         // SAFETY: verified by `admit`, and tracked. The copies are new, and so conflict with nothing.
         if let Some(job) = unsafe { self.link(draft, &found) } {
             self.dispatch(job);
@@ -281,6 +305,16 @@ impl Runtime {
         self.try_track(&accesses, id, true, &mut found);
         drop(accesses);
         // SAFETY: tracked, and its target was verified for the reduction that it serves.
+        unsafe { self.link(draft, &found) }
+    }
+
+    /// Submits an empty node that takes its turn as this access, whatever is pending. Returns it if it is ready.
+    pub(super) fn submit_barrier(&self, access: Access<'_>) -> Option<Ready> {
+        let (draft, mut found) = (Draft::join(), Predecessors::default());
+        // SAFETY: it is linked below.
+        let (id, _) = unsafe { draft.publish(false) };
+        self.try_track(&[access], id, true, &mut found);
+        // SAFETY: it touches no data.
         unsafe { self.link(draft, &found) }
     }
 

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::cell::Cell;
 use std::ops::{Deref, DerefMut};
 
+use super::indirect::{Indirect, ValueSource};
 use super::parameter::{Parameter, ParameterKind};
 use super::scratch::{Scratch, ScratchCache};
 use super::shapes::Shapes;
@@ -12,7 +13,7 @@ use super::tile::{Rows, Tile, TileMut};
 use crate::data::access::{Data, Mode};
 use crate::data::dma::{Dma, HostArea};
 use crate::data::host_dma::HostDma;
-use crate::data::view::BufferSlice;
+use crate::data::view::{BufferSlice, BufferTile};
 
 /// A slice that a task writes without reading. It starts with unspecified values.
 #[derive(Debug)]
@@ -40,6 +41,45 @@ impl<T> DerefMut for Out<'_, T> {
         self.0
     }
 }
+
+/// As a task's parameter, a slice that is read and written, by one task at a time but in whichever order they become
+/// ready. Use it for updates that may be made in any order. Sums of floats may then vary from run to run.
+///
+/// ```
+/// #[cerium::task]
+/// fn tally(votes: &[usize], mut counts: cerium::Commute<u32>) {
+///     votes.iter().for_each(|&vote| counts[vote] += 1);
+/// }
+///
+/// let scheduler = cerium::start()?;
+/// let (votes, counts) = (scheduler.buffer(vec![0, 1, 1, 1]), scheduler.zeros(2)?);
+/// scheduler.spawn_all(votes.chunks(2)?.map(|part| tally(part, &counts)))?;
+/// assert_eq!(*counts.read()?, [1, 3]);
+/// # Ok::<(), cerium::Error>(())
+/// ```
+pub type Commute<'a, T> = Out<'a, T>;
+
+/// Like [`Commute`], for a tile.
+pub type CommuteTile<'a, T> = TileMut<'a, T>;
+
+/// Like [`Commute`], for a [`Value`](crate::Value).
+pub type CommuteValue<'a, V> = &'a mut V;
+
+/// As a task's parameter, any number of slices, tiles or values. The caller passes an iterator of them.
+///
+/// ```
+/// #[cerium::task]
+/// fn longest(texts: cerium::Many<&String>) -> usize {
+///     texts.iter().map(|text| text.len()).max().unwrap_or(0)
+/// }
+///
+/// let scheduler = cerium::start()?;
+/// let write = |n| scheduler.spawn(cerium::closure("write", (), move |()| Ok("x".repeat(n))));
+/// let texts = [write(2)?, write(5)?, write(3)?];
+/// assert_eq!(scheduler.spawn(longest(&texts))?.join()?, 5);
+/// # Ok::<(), cerium::Error>(())
+/// ```
+pub type Many<T> = Vec<T>;
 
 /// What one chunk of a split task gets.
 pub(crate) struct ChunkArgs<'a> {
@@ -128,6 +168,109 @@ impl<'a> Args<'a> {
         unsafe { TileMut::new(self.rows(index)) }
     }
 
+    /// A value that is only read.
+    pub fn value<V: Any>(&self, index: usize) -> &'a V {
+        let parameter = self.parameter::<V>(index, "value", |kind| kind == ParameterKind::Value);
+        Self::lend_value(parameter, &self.packed.indirect(index).values()[0])
+    }
+
+    /// A [`Value`](crate::Value) that is changed.
+    #[expect(clippy::mut_from_ref, reason = "each is lent once")]
+    pub fn value_mut<V: Any>(&self, index: usize) -> &mut V {
+        self.lend(self.parameter::<V>(index, "mutable value", |kind| kind == ParameterKind::ValueMut));
+        // SAFETY: it is this task's turn to change it, and no other argument or loan covers it.
+        unsafe { Self::lend_value_mut(&self.packed.indirect(index).values()[0]) }
+    }
+
+    /// A value that has moved into the task.
+    pub fn take<V: Any>(&self, index: usize) -> V {
+        self.lend(self.parameter::<V>(index, "value of its own", |kind| kind == ParameterKind::Owned));
+        let Indirect::Owned(value) = self.packed.indirect(index) else {
+            unreachable!("a call checks the kind")
+        };
+        let value = value.lock().take();
+        *value.and_then(|value| value.downcast().ok()).expect("it is taken once, and a call checks the type")
+    }
+
+    /// A list of slices that are only read.
+    pub fn slices<T: Data>(&self, index: usize) -> Many<&[T]> {
+        let list =
+            self.list::<T>(index, "list of shared slices", |item| item == ParameterKind::Slice(Mode::Read));
+        // SAFETY: as in `slice`.
+        list.tiles().iter().map(|tile| unsafe { &*whole::<T>(tile.get()).as_slice() }).collect()
+    }
+
+    /// A list of slices that are written.
+    #[expect(clippy::mut_from_ref, reason = "each is lent once")]
+    pub fn slices_mut<T: Data>(&self, index: usize) -> Many<&mut [T]> {
+        let accepts = |item| matches!(item, ParameterKind::Slice(Mode::Write | Mode::Overwrite));
+        let list = self.list::<T>(index, "list of mutable slices", accepts);
+        // SAFETY: as in `slice_mut`.
+        list.tiles().iter().map(|tile| unsafe { &mut *whole::<T>(tile.get()).as_slice() }).collect()
+    }
+
+    /// A list of tiles that are only read.
+    pub fn tiles<T: Data>(&self, index: usize) -> Many<Tile<'_, T>> {
+        let list =
+            self.list::<T>(index, "list of shared tiles", |item| item == ParameterKind::Tile(Mode::Read));
+        // SAFETY: as in `slice`.
+        list.tiles().iter().map(|tile| unsafe { Tile::new(whole(tile.get())) }).collect()
+    }
+
+    /// A list of tiles that are written.
+    pub fn tiles_mut<T: Data>(&self, index: usize) -> Many<TileMut<'_, T>> {
+        let accepts = |item| matches!(item, ParameterKind::Tile(Mode::Write | Mode::Overwrite));
+        let list = self.list::<T>(index, "list of mutable tiles", accepts);
+        // SAFETY: as in `slice_mut`.
+        list.tiles().iter().map(|tile| unsafe { TileMut::new(whole(tile.get())) }).collect()
+    }
+
+    /// A list of values that are only read.
+    pub fn values<V: Any>(&self, index: usize) -> Many<&V> {
+        let list = self.list::<V>(index, "list of values", |item| item == ParameterKind::Value);
+        list.values().iter().map(|value| Self::lend_value(&self.parameters()[index], value)).collect()
+    }
+
+    /// A list of [`Value`](crate::Value)s that are changed.
+    #[expect(clippy::mut_from_ref, reason = "each is lent once")]
+    pub fn values_mut<V: Any>(&self, index: usize) -> Many<&mut V> {
+        let list = self.list::<V>(index, "list of mutable values", |item| item == ParameterKind::ValueMut);
+        // SAFETY: as in `value_mut`.
+        list.values().iter().map(|value| unsafe { Self::lend_value_mut(value) }).collect()
+    }
+
+    /// Lends a list, whose items must be of a kind that is accepted.
+    fn list<T: 'static>(
+        &self,
+        index: usize,
+        wanted: &'static str,
+        accepts: impl Fn(ParameterKind) -> bool,
+    ) -> &'a Indirect {
+        let item = self.parameters()[index].item;
+        self.lend(self.parameter::<T>(index, wanted, |kind| kind == ParameterKind::Many && accepts(item)));
+        self.packed.indirect(index)
+    }
+
+    /// For one of this task's arguments that it only reads.
+    fn lend_value<V: Any>(parameter: &Parameter, value: &'a ValueSource) -> &'a V {
+        // SAFETY: it is the task's turn, and no argument that it changes is the same value.
+        let value = unsafe { value.get() }.and_then(<dyn Any>::downcast_ref);
+        value.unwrap_or_else(|| {
+            panic!("`{parameter}` was given the handle of a task that returns another type")
+        })
+    }
+
+    /// # Safety
+    /// Nothing else uses the value during `'a`.
+    #[expect(clippy::mut_from_ref, reason = "each is lent once")]
+    unsafe fn lend_value_mut<V: Any>(value: &'a ValueSource) -> &'a mut V {
+        // SAFETY: by the caller's promise.
+        value
+            .as_mut_ptr()
+            .and_then(|value| unsafe { &mut *value }.downcast_mut())
+            .expect("a call checks the type")
+    }
+
     /// Working memory of the length that the caller gave.
     pub fn scratch<T: Data>(&self, index: usize) -> Scratch<'_, T> {
         self.parameter::<T>(index, "scratch", |kind| kind == ParameterKind::Scratch);
@@ -147,34 +290,31 @@ impl<'a> Args<'a> {
 
     #[inline]
     fn elements<T>(&self, index: usize, parameter: &Parameter) -> *mut [T] {
-        let (start, len) = match (self.share, parameter.kind) {
-            (None, ParameterKind::Slice(_)) => {
-                // SAFETY: a slice is packed as one.
-                let row: BufferSlice<'_> = unsafe { self.packed.read(parameter.offset) };
-                (address(row), row.len())
-            }
-            // A private copy has no gaps between its rows.
-            _ => {
-                let rows = self.rows::<T>(index);
-                (rows.start, rows.width * rows.height)
-            }
-        };
-        std::ptr::slice_from_raw_parts_mut(start, len)
+        if self.share.is_some() || parameter.kind == ParameterKind::Reduce {
+            return self.elements_of_part(index);
+        }
+        // SAFETY: the caller has seen that the parameter is a slice, if it is no reduction.
+        let row: BufferSlice<'_> = unsafe { self.packed.read(parameter.offset) };
+        std::ptr::slice_from_raw_parts_mut(address(row), row.len())
+    }
+
+    /// A chunk's part of a slice, or a private copy, which has no gaps between its rows.
+    #[inline(never)]
+    fn elements_of_part<T>(&self, index: usize) -> *mut [T] {
+        self.rows(index).as_slice()
     }
 
     #[inline]
     fn rows<T>(&self, index: usize) -> Rows<T> {
-        let tile = self.packed.tile(index).expect("the parameter was seen to take a buffer");
-        let (row, stride) = (tile.first_row(), tile.stride() / size_of::<T>().max(1));
-        let rows = Rows {
-            start: address(row),
-            width: row.len(),
-            height: tile.height(),
-            stride,
-            origin: tile.origin(),
-        };
+        let rows = whole(self.packed.tile(index).expect("the parameter was seen to take a buffer"));
         self.share.map_or(rows, |share| share.cut(index, rows))
     }
+}
+
+#[inline]
+fn whole<T>(tile: BufferTile<'_>) -> Rows<T> {
+    let (row, stride) = (tile.first_row(), tile.stride() / size_of::<T>().max(1));
+    Rows { start: address(row), width: row.len(), height: tile.height(), stride, origin: tile.origin() }
 }
 
 /// The CPU's side of the DMA interface, which hands over a reference.

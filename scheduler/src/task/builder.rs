@@ -11,6 +11,7 @@ use super::parameter::{Parameter, ParameterKind};
 use super::shapes::Shapes;
 use super::split::Split;
 use super::{BufferParameter, Definition, Implementation, Task};
+use crate::data::access::Mode;
 use crate::error::{BoxError, Error, Result};
 
 /// The most parameters that a task may write.
@@ -189,16 +190,19 @@ impl TaskBuilder {
                 "a task that is split or has a kernel cannot return a value; write to a buffer".into(),
             );
         }
-        if task.parameters.iter().filter(|it| is_mutable(it)).count() > MOST_MUTABLE {
+        if task.parameters.iter().filter(|it| it.is_exclusive()).count() > MOST_MUTABLE {
             return refuse(format!("it has more than {MOST_MUTABLE} mutable parameters"));
         }
         if let Some((index, _)) = task.splits.iter().find(|(index, _)| *index >= task.parameters.len()) {
             return refuse(format!("it splits parameter {index}, which it does not have"));
         }
         for (index, parameter) in task.parameters.iter().enumerate() {
+            if let Some(why) = why_unfit(parameter, !task.splits.is_empty(), !kinds.is_empty()) {
+                return refuse(format!("`{parameter}` {why}"));
+            }
             let divisible = matches!(parameter.kind, ParameterKind::Slice(_) | ParameterKind::Tile(_));
             match task.splits.iter().filter(|split| split.0 == index).count() {
-                0 if divisible && is_mutable(parameter) && !task.splits.is_empty() => {
+                0 if divisible && parameter.is_exclusive() && !task.splits.is_empty() => {
                     return refuse(format!("`{parameter}` is mutable, so it must be split too"));
                 }
                 1.. if !divisible => return refuse(format!("`{parameter}` cannot be split")),
@@ -216,17 +220,19 @@ impl TaskBuilder {
         for (index, parameter) in task.parameters.iter_mut().enumerate() {
             parameter.offset = task.words;
             task.words += packed_words(parameter);
-            if is_mutable(parameter) {
+            if parameter.is_exclusive() {
                 (parameter.loan, loan) = (loan, loan << 1);
             }
-            if let Some(mode) = parameter.kind.mode() {
+            if let Some(mode) = parameter.kind.mode().filter(|_| !parameter.kind.is_indirect()) {
                 let (offset, element_size) = (parameter.offset, parameter.element.size);
                 let is_tile = matches!(parameter.kind, ParameterKind::Tile(_) | ParameterKind::Reduce);
                 task.buffers.push(BufferParameter { index, offset, element_size, mode, is_tile });
             }
         }
         let has = |kind| task.parameters.iter().any(|parameter| parameter.kind == kind);
-        task.is_trivial = is_static && task.words <= INLINE_WORDS && !has(ParameterKind::Value);
+        task.has_indirect = task.parameters.iter().any(|parameter| parameter.kind.is_indirect());
+        task.has_commuting = task.parameters.iter().any(|parameter| parameter.commutes);
+        task.is_trivial = is_static && task.words <= INLINE_WORDS && !task.has_indirect;
         task.has_reduction = has(ParameterKind::Reduce);
         task.has_range = task.range.is_some() || !task.splits.is_empty();
         task.is_static = is_static;
@@ -235,8 +241,20 @@ impl TaskBuilder {
     }
 }
 
-fn is_mutable(parameter: &Parameter) -> bool {
-    parameter.kind.mode().is_some_and(|mode| mode.writes())
+fn why_unfit(parameter: &Parameter, is_split: bool, has_kernel: bool) -> Option<&'static str> {
+    use ParameterKind::{Many, Reduce, Slice, Tile, Value, ValueMut};
+    let Parameter { kind, item, commutes, .. } = *parameter;
+    if kind == Many && !matches!(item, Slice(_) | Tile(_) | Value | ValueMut) {
+        Some("is a list of what is not a slice, a tile or a value")
+    } else if commutes && (parameter.mode() != Some(Mode::Write) || item == Reduce) {
+        Some("commutes, so it must be a slice, a tile or a value that is read and written")
+    } else if has_kernel && kind.is_indirect() && kind != Value {
+        Some("stays on the host, so the task cannot have a kernel")
+    } else if is_split && kind.is_indirect() && parameter.is_exclusive() {
+        Some("cannot be shared among the chunks of a split task")
+    } else {
+        None
+    }
 }
 
 impl std::fmt::Debug for TaskBuilder {

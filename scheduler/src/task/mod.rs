@@ -3,6 +3,8 @@
 #[expect(unsafe_code, reason = "it turns regions into slices")]
 pub(crate) mod args;
 pub(crate) mod builder;
+#[expect(unsafe_code, reason = "a tracked value is a cell")]
+pub(crate) mod indirect;
 #[expect(unsafe_code, reason = "arguments of any type share a node's words")]
 pub(crate) mod packed;
 pub(crate) mod parameter;
@@ -67,6 +69,9 @@ pub(crate) struct Definition {
     /// The task has a split or a range.
     pub has_range: bool,
     pub has_reduction: bool,
+    pub has_commuting: bool,
+    /// A parameter is packed as an [`Indirect`](indirect::Indirect).
+    pub has_indirect: bool,
     /// The body can be called only once.
     pub runs_once: bool,
     pub returns_value: bool,

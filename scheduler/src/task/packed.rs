@@ -1,9 +1,8 @@
 //! A task and its arguments, packed into the words of a node.
 
-use std::any::Any;
 use std::mem::{ManuallyDrop, MaybeUninit};
-use std::sync::Arc;
 
+use super::indirect::{Indirect, ValueSource};
 use super::parameter::{Parameter, ParameterKind};
 use super::{BufferParameter, Task};
 use crate::data::access::{Access, Data};
@@ -18,13 +17,12 @@ type Word = MaybeUninit<u64>;
 /// The words that fill a node's three cache lines. More go to the heap.
 pub(crate) const INLINE_WORDS: usize = 14;
 
-/// A host value. It is `None` until it is given.
-pub(crate) type HostValue = Option<Arc<dyn Any + Send + Sync>>;
-
 pub(super) fn packed_words(parameter: &Parameter) -> usize {
     let bytes = match parameter.kind {
         ParameterKind::Scalar => parameter.element.size,
-        ParameterKind::Value => size_of::<HostValue>(),
+        ParameterKind::Value | ParameterKind::ValueMut | ParameterKind::Owned | ParameterKind::Many => {
+            size_of::<Indirect>()
+        }
         ParameterKind::Slice(_) => size_of::<BufferSlice>(),
         ParameterKind::Tile(_) | ParameterKind::Reduce => size_of::<BufferTile>(),
         ParameterKind::Scratch => size_of::<usize>(),
@@ -75,9 +73,9 @@ impl Packed {
             // SAFETY: a word holds a pointer.
             unsafe { self.words.as_mut_ptr().cast::<*mut Word>().write(spilled) };
         }
-        for parameter in values(task) {
+        for parameter in indirect_parameters(task) {
             // SAFETY: the parameter's own type and offset.
-            unsafe { self.write::<HostValue>(parameter.offset, None) };
+            unsafe { self.write(parameter.offset, Indirect::Missing) };
         }
     }
 
@@ -142,10 +140,24 @@ impl Packed {
         unsafe { std::slice::from_raw_parts_mut(self.at_mut(offset).cast(), element.size) }
     }
 
-    pub fn value(&self, index: usize) -> &HostValue {
-        let offset = self.parameter(index, ParameterKind::Value).offset;
+    pub fn indirect(&self, index: usize) -> &Indirect {
+        let parameter = &self.task().expect("only tasks have arguments").parameters()[index];
+        assert!(parameter.kind.is_indirect(), "`{parameter}` is neither a value nor a list");
         // SAFETY: `begin_owning` initialised it, and words are aligned for pointers.
-        unsafe { &*self.at(offset).cast() }
+        unsafe { &*self.at(parameter.offset).cast() }
+    }
+
+    /// The arguments that are on the heap, each with its index and its parameter.
+    pub fn indirect_arguments(&self) -> impl Iterator<Item = (usize, &Parameter, &Indirect)> {
+        let parameters = self.task().filter(|task| task.0.has_indirect).map_or(&[][..], Task::parameters);
+        let indirect = parameters.iter().enumerate().filter(|(_, parameter)| parameter.kind.is_indirect());
+        indirect.map(|(index, parameter)| (index, parameter, self.indirect(index)))
+    }
+
+    /// Whether an argument is a tracked value or a task's result, which only the CPU workers can read.
+    pub fn has_ordered_value(&self) -> bool {
+        let mut values = self.indirect_arguments().flat_map(|(_, _, argument)| argument.values());
+        values.any(|value| !matches!(value, ValueSource::Shared(_)))
     }
 
     pub fn scratch_len(&self, index: usize) -> usize {
@@ -165,7 +177,7 @@ impl Packed {
         self.buffers().iter().map(|buffer| unsafe { self.read(buffer.offset) })
     }
 
-    /// The storage of each buffer argument.
+    /// The storage of each of [`buffers`](Self::buffers).
     #[inline]
     pub fn storages(&self) -> impl Iterator<Item = &Storage> {
         self.first_rows().map(BufferSlice::storage)
@@ -194,6 +206,17 @@ impl Packed {
         }
     }
 
+    /// Replaces the slice at `index`.
+    ///
+    /// # Safety
+    /// As [`redirect`](Self::redirect). The slice holds the parameter's elements.
+    pub unsafe fn replace_slice(&mut self, index: usize, slice: BufferSlice<'_>) {
+        let Some(parameter) = self.task().map(|task| &task.parameters()[index]) else { return };
+        assert!(matches!(parameter.kind, ParameterKind::Slice(_)));
+        // SAFETY: a slice is packed as this.
+        unsafe { self.write(parameter.offset, slice) }
+    }
+
     /// Points the buffer argument at `index` at another storage: at the same place or, if `is_dense`, at its start
     /// and with no gaps between the rows.
     ///
@@ -214,10 +237,19 @@ impl Packed {
         }
     }
 
-    /// One access for each of [`buffers`](Self::buffers).
+    /// One access for each of [`buffers`](Self::buffers), and then those of tracked values and lists.
     #[inline]
     pub fn accesses(&self) -> impl Iterator<Item = Access<'_>> {
-        (0..self.buffers().len()).map(|index| self.access(index))
+        self.accesses_by_parameter().map(|(_, access)| access)
+    }
+
+    /// The accesses, each with the index of its parameter.
+    #[inline]
+    pub fn accesses_by_parameter(&self) -> impl Iterator<Item = (usize, Access<'_>)> {
+        let direct = self.buffers().iter().enumerate().map(|(at, buffer)| (buffer.index, self.access(at)));
+        direct.chain(self.indirect_arguments().flat_map(|(index, parameter, argument)| {
+            argument.accesses(parameter).map(move |access| (index, access))
+        }))
     }
 
     /// The access of the buffer parameter at `index` among [`buffers`](Self::buffers).
@@ -250,9 +282,9 @@ impl Packed {
     fn clear_owned(&mut self) {
         let (words, spilled) = (self.at_mut(0), self.spilled());
         let Some(task) = self.task.take() else { return };
-        for parameter in values(&task) {
+        for parameter in indirect_parameters(&task) {
             // SAFETY: initialised by `begin_owning`, and not read again now that the task is taken.
-            let value = unsafe { words.add(parameter.offset).cast::<HostValue>().read() };
+            let value = unsafe { words.add(parameter.offset).cast::<Indirect>().read() };
             let _ = contain(|| drop(value));
         }
         if let Some(spilled) = spilled {
@@ -276,16 +308,16 @@ impl Packed {
         // SAFETY: both have room for the task's words. The values that this copies are counted below.
         unsafe { copy.at_mut(0).copy_from_nonoverlapping(self.at(0), task.0.words) };
         for (index, parameter) in task.parameters().iter().enumerate() {
-            if parameter.kind == ParameterKind::Value {
-                std::mem::forget(self.value(index).clone());
+            if parameter.kind.is_indirect() {
+                std::mem::forget(self.indirect(index).clone());
             }
         }
         copy
     }
 }
 
-fn values(task: &Task) -> impl Iterator<Item = &Parameter> {
-    task.parameters().iter().filter(|parameter| parameter.kind == ParameterKind::Value)
+fn indirect_parameters(task: &Task) -> impl Iterator<Item = &Parameter> {
+    task.parameters().iter().filter(|parameter| parameter.kind.is_indirect())
 }
 
 impl Drop for Packed {

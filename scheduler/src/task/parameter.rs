@@ -14,8 +14,14 @@ use crate::data::access::{Data, Mode};
 pub enum ParameterKind {
     /// Plain data, copied into the task.
     Scalar,
-    /// A shared value of any type, which stays on the host.
+    /// A value of any type that is only read, and stays on the host.
     Value,
+    /// A [`Value`](crate::Value) that is changed.
+    ValueMut,
+    /// A value of any type that moves into the task.
+    Owned,
+    /// Any number of slices, tiles or values.
+    Many,
     /// Consecutive elements of a buffer.
     Slice(Mode),
     /// A rectangle of a buffer.
@@ -31,15 +37,22 @@ impl ParameterKind {
     pub(crate) fn mode(self) -> Option<Mode> {
         match self {
             Self::Slice(mode) | Self::Tile(mode) => Some(mode),
-            Self::Reduce => Some(Mode::Write),
-            Self::Scalar | Self::Value | Self::Scratch => None,
+            Self::Reduce | Self::ValueMut => Some(Mode::Write),
+            Self::Scalar | Self::Value | Self::Owned | Self::Many | Self::Scratch => None,
         }
+    }
+
+    /// Whether a call keeps the argument on the heap.
+    pub(crate) fn is_indirect(self) -> bool {
+        matches!(self, Self::Value | Self::ValueMut | Self::Owned | Self::Many)
     }
 
     /// As a Rust signature spells it.
     pub(crate) fn spell(self, element: &str) -> String {
         let (open, close) = match self {
-            Self::Scalar => ("", ""),
+            Self::Scalar | Self::Owned => ("", ""),
+            Self::ValueMut => ("&mut ", ""),
+            Self::Many => ("Many<", ">"),
             Self::Value => ("&", ""),
             Self::Slice(Mode::Read) => ("&[", "]"),
             Self::Slice(Mode::Write) => ("&mut [", "]"),
@@ -85,6 +98,9 @@ impl Element {
 #[derive(Clone, Debug)]
 pub struct Parameter {
     pub(crate) kind: ParameterKind,
+    /// The kind of each item of a list, and otherwise the parameter's own.
+    pub(crate) item: ParameterKind,
+    pub(crate) commutes: bool,
     /// The first word among the packed arguments.
     pub(crate) offset: usize,
     /// A bit of its own, if the parameter is mutable and so can be lent only once.
@@ -100,6 +116,8 @@ impl Parameter {
     fn new<T: 'static>(name: impl Into<String>, kind: ParameterKind) -> Self {
         Self {
             kind,
+            item: kind,
+            commutes: false,
             offset: 0,
             loan: 0,
             element: Element::of::<T>(),
@@ -114,9 +132,36 @@ impl Parameter {
         Self::new::<T>(name, ParameterKind::Scalar)
     }
 
-    /// A shared value that stays on the host.
+    /// A `bool`.
+    pub fn flag(name: impl Into<String>) -> Self {
+        Self::new::<bool>(name, ParameterKind::Scalar)
+    }
+
+    /// A value that is only read, and stays on the host: a shared one, a [`Value`](crate::Value), or a task's result.
     pub fn value<V: Any + Send + Sync>(name: impl Into<String>) -> Self {
         Self::new::<V>(name, ParameterKind::Value)
+    }
+
+    /// A [`Value`](crate::Value) that is changed.
+    pub fn value_mut<V: Any + Send + Sync>(name: impl Into<String>) -> Self {
+        Self::new::<V>(name, ParameterKind::ValueMut)
+    }
+
+    /// A value that moves into the task.
+    pub fn owned<V: Any + Send>(name: impl Into<String>) -> Self {
+        Self::new::<V>(name, ParameterKind::Owned)
+    }
+
+    /// Makes a slice, a tile or a value a list of any number of those.
+    #[must_use]
+    pub fn many(self) -> Self {
+        Self { kind: ParameterKind::Many, ..self }
+    }
+
+    /// Lets tasks take their turns with what this parameter writes in any order. See [`Commute`](crate::Commute).
+    #[must_use]
+    pub fn commuting(self) -> Self {
+        Self { commutes: true, ..self }
     }
 
     /// Consecutive elements of a buffer.
@@ -171,6 +216,21 @@ impl Parameter {
         self.element
     }
 
+    /// Whether tasks take their turns with its data in any order.
+    pub fn commutes(&self) -> bool {
+        self.commutes
+    }
+
+    /// How the task's own run uses the parameter's data, if it can change it or takes a buffer.
+    pub(crate) fn mode(&self) -> Option<Mode> {
+        self.item.mode()
+    }
+
+    /// Whether a body can have the argument only once, since it may change it or use it up.
+    pub(crate) fn is_exclusive(&self) -> bool {
+        self.mode().is_some_and(Mode::writes) || self.kind == ParameterKind::Owned
+    }
+
     /// Combines `later` into `earlier` by this reduction's operation, which is user code.
     pub(crate) fn combine(&self, earlier: &mut [u8], later: &[u8]) {
         if let Some(combiner) = self.combiner.filter(|_| !later.is_empty()) {
@@ -186,6 +246,10 @@ impl Parameter {
 
 impl fmt::Display for Parameter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.name, self.kind.spell(self.element.name))
+        let item = self.item.spell(self.element.name);
+        match self.kind {
+            ParameterKind::Many => write!(f, "{}: Many<{item}>", self.name),
+            _ => write!(f, "{}: {item}", self.name),
+        }
     }
 }

@@ -3,6 +3,7 @@
 use std::any::{Any, type_name};
 
 use super::Task;
+use super::indirect::{Indirect, ValueSource};
 use super::packed::Packed;
 use super::parameter::{Parameter, ParameterKind};
 use crate::data::access::Data;
@@ -82,18 +83,33 @@ impl<'a> Shapes<'a> {
         self.packed.scalar_bytes(index)
     }
 
-    /// A host value.
-    pub fn value<V: Any>(&self, index: usize) -> &'a V {
-        let value = self.packed.value(index).as_ref().and_then(|value| value.downcast_ref());
-        value.unwrap_or_else(|| mistaken(&self.parameters()[index], "value", type_name::<V>()))
+    /// A `bool`.
+    pub fn flag(&self, index: usize) -> bool {
+        self.parameter::<bool>(index, "flag", |kind| kind == ParameterKind::Scalar);
+        self.scalar_bytes(index) != [0]
     }
 
-    /// The extent of a slice, a tile, scratch or a reduction.
+    /// A shared host value. A [`Value`](crate::Value) or a task's result is known only to the body.
+    pub fn value<V: Any>(&self, index: usize) -> &'a V {
+        let parameter = self.parameter::<V>(index, "value", |kind| kind == ParameterKind::Value);
+        match self.packed.indirect(index) {
+            Indirect::Value(ValueSource::Shared(value)) => {
+                value.downcast_ref().expect("a call checks the type")
+            }
+            _ => panic!("`{parameter}` is a `Value` or a task's result, which only the body can read"),
+        }
+    }
+
+    /// The extent of a slice, a tile, scratch or a reduction. That of a list is its number of items.
     #[inline]
     pub fn shape(&self, index: usize) -> Shape {
         match self.packed.tile(index) {
             Some(tile) => {
                 Shape { width: tile.first_row().len(), height: tile.height(), origin: tile.origin() }
+            }
+            None if self.parameters()[index].kind == ParameterKind::Many => {
+                let list = self.packed.indirect(index);
+                Shape { width: list.values().len() + list.tiles().len(), height: 1, origin: [0, 0] }
             }
             None => Shape { width: self.packed.scratch_len(index), height: 1, origin: [0, 0] },
         }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::parameter::ParameterKind;
+use super::parameter::{Parameter, ParameterKind};
 use super::shapes::{Shape, Shapes};
 use crate::error::Result;
 
@@ -196,9 +196,9 @@ impl Division {
             None if self.splits.is_empty() => indices,
             None => self.splits.iter().map(|split| bytes(split.0) / GRAIN_BYTES).sum(),
         };
-        let is_shared =
-            |kind| matches!(kind, ParameterKind::Slice(mode) | ParameterKind::Tile(mode) if mode.writes());
-        let indivisible = self.splits.is_empty() && shapes.parameters().iter().any(|it| is_shared(it.kind));
+        // Each chunk gets its own copy of a reduction.
+        let is_unshareable = |it: &Parameter| it.is_exclusive() && it.kind != ParameterKind::Reduce;
+        let indivisible = self.splits.is_empty() && shapes.parameters().iter().any(is_unshareable);
         wanted = if indivisible { 1 } else { wanted.clamp(1, most) };
 
         let by_plane = self.splits.iter().any(|split| matches!(split.1.0, Form::Planes(_)));

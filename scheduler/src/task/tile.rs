@@ -27,6 +27,12 @@ impl<T> Rows<T> {
         Self { start, width, height: len.checked_div(width).unwrap_or(0), stride: width, origin: [0, 0] }
     }
 
+    /// For rows that have no gaps between them.
+    #[inline]
+    pub fn as_slice(&self) -> *mut [T] {
+        std::ptr::slice_from_raw_parts_mut(self.start, self.width * self.height)
+    }
+
     #[inline]
     #[track_caller]
     fn row(&self, y: usize) -> *mut [T] {

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::NodeId;
 use crate::data::access::OwnedAccess;
 use crate::error::{Error, contain};
 use crate::failure::Failure;
 use crate::graph::action::Action;
+use crate::graph::controls::Controls;
 use crate::graph::family::Family;
 use crate::graph::group::Group;
 use crate::graph::scope_failures::ScopeFailures;
@@ -36,13 +39,14 @@ pub(crate) struct After {
 pub(crate) struct Extra {
     /// Why the call will be refused when it is spawned.
     pub refusal: Option<Error>,
-    pub after: Vec<After>,
+    pub after: SmallVec<[After; 1]>,
     /// What the node uses besides its arguments.
     pub accesses: Option<Arc<[OwnedAccess]>>,
     pub action: Action,
     /// The family that the node is a child in.
     pub family: Option<Arc<Family>>,
     pub group: Option<Group>,
+    pub controls: Option<Box<Controls>>,
     /// Where the scope of a closure that borrows learns of its failure.
     pub scope: Option<Arc<ScopeFailures>>,
     pub booking: Option<Box<Booking>>,
@@ -57,6 +61,11 @@ impl Body {
     #[inline]
     pub fn booking(&self) -> Option<&Booking> {
         self.extra.as_ref()?.booking.as_deref()
+    }
+
+    #[inline]
+    pub fn controls(&self) -> Option<&Controls> {
+        self.extra.as_ref()?.controls.as_deref()
     }
 
     #[inline]
@@ -78,9 +87,12 @@ impl Body {
         Failure::skipped(self.task().map(Task::name), cause)
     }
 
+    /// Whether the node is in a group that was cancelled, or past its deadline.
     #[inline]
-    pub(super) fn is_in_cancelled_group(&self) -> bool {
-        self.extra.as_ref().is_some_and(|extra| extra.group.as_ref().is_some_and(Group::is_cancelled))
+    pub(super) fn is_called_off(&self) -> bool {
+        let Some(extra) = &self.extra else { return false };
+        extra.group.as_ref().is_some_and(Group::is_cancelled)
+            || self.controls().is_some_and(Controls::is_past_deadline)
     }
 
     /// Drops what the node owns, which can run user code.

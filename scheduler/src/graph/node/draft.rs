@@ -13,9 +13,12 @@ use crate::data::access::OwnedAccess;
 use crate::data::storage::Storage;
 use crate::error::Result;
 use crate::graph::action::Action;
+use crate::graph::controls::Controls;
 use crate::graph::free_list::take_node;
 use crate::graph::route::Route;
 use crate::raw::links::{Dependency, Edge};
+use crate::task::indirect::TaskResult;
+use crate::task::indirect::ValueSource;
 use crate::task::packed::Packed;
 use crate::worker_id::On;
 
@@ -76,6 +79,27 @@ impl<'a> Draft<'a> {
         &mut self.body_mut().args
     }
 
+    pub fn controls_mut(&mut self) -> &mut Controls {
+        self.mark(Route::CONTROLLED);
+        let place = self.node().place();
+        let controls = self.extra_mut().controls.get_or_insert_default();
+        controls.place = place;
+        controls
+    }
+
+    /// Notes the node as a borrower of each result that it takes. It must have been published.
+    fn borrow_results(&self) {
+        let values = self.args.indirect_arguments().flat_map(|(_, _, argument)| argument.values());
+        for value in values {
+            if let ValueSource::Result(result) = value {
+                result.add_borrower(self.node().id().dependency());
+            }
+        }
+        for late in self.controls().into_iter().flat_map(|controls| &controls.late_buffers) {
+            late.result.add_borrower(self.node().id().dependency());
+        }
+    }
+
     /// Adds flags to the route.
     #[inline]
     pub fn mark(&self, flags: u32) {
@@ -86,6 +110,9 @@ impl<'a> Draft<'a> {
     #[inline]
     pub fn set_place(&mut self, place: On) {
         self.0.0.set_route(self.0.0.route().with_place(place));
+        if let Some(controls) = self.body_mut().extra.as_mut().and_then(|extra| extra.controls.as_mut()) {
+            controls.place = place;
+        }
         self.0.0.set_worker(if let On::Worker(worker) = place { Some(worker) } else { None });
     }
 
@@ -118,7 +145,8 @@ impl<'a> Draft<'a> {
     #[inline]
     pub unsafe fn publish(&self, is_held: bool) -> (NodeId, Option<Hold>) {
         let id = NodeId { node: self.0.0, generation: self.0.0.links.renew(is_held) };
-        (id, if is_held { Some(Hold(id)) } else { None })
+        // SAFETY: this is called once.
+        (id, is_held.then(|| unsafe { Hold::new(id) }))
     }
 
     /// Makes the node wait for its predecessors. Returns it if they have all finished.
@@ -128,11 +156,33 @@ impl<'a> Draft<'a> {
     /// that found. From here on it is the order of accesses that keeps its buffers.
     #[inline]
     pub unsafe fn link(mut self, predecessors: &[Dependency]) -> Option<Ready> {
-        let after = self.body_mut().extra.as_mut().map(|extra| std::mem::take(&mut extra.after));
-        let (node, after) = (ManuallyDrop::new(self).0.0, after.unwrap_or_default());
-        let count = (predecessors.len() + after.len()) as u32;
+        let (count, mut finished) = if self.extra.as_ref().is_some_and(|extra| !extra.after.is_empty()) {
+            self.link_explicit_edges(predecessors.len())
+        } else {
+            self.0.0.links.expect(predecessors.len() as u32);
+            (predecessors.len() as u32, 0)
+        };
+        let node = ManuallyDrop::new(self).0.0;
+        for predecessor in predecessors {
+            // SAFETY: the node expects an arrival for each predecessor.
+            finished += u32::from(!unsafe { predecessor.link(Edge::new(node, false)) });
+        }
+        // Otherwise the node is its predecessors' now, and may be gone already.
+        if finished == 0 && count > 0 {
+            return None;
+        }
+        // SAFETY: these arrivals stand for the links that failed.
+        unsafe { Ready::arrive(node, finished) }
+    }
+
+    /// Has the node expect its explicit edges and `others` more, and links the first. Returns how many arrivals it
+    /// expects, and how many of those tasks have finished. The node may start, and be gone, once the last is linked.
+    #[inline(never)]
+    fn link_explicit_edges(&mut self, others: usize) -> (u32, u32) {
+        self.borrow_results();
+        let (node, after) = (self.0.0, std::mem::take(&mut self.extra_mut().after));
+        let (count, mut finished) = ((after.len() + others) as u32, 0);
         node.links.expect(count);
-        let mut finished = 0;
         for After { task, carries_failure, .. } in after {
             // SAFETY: the node expects an arrival for each edge.
             if unsafe { task.dependency().link(Edge::new(node, carries_failure)) } {
@@ -144,16 +194,7 @@ impl<'a> Draft<'a> {
                 node.set_failure(&failure);
             }
         }
-        for predecessor in predecessors {
-            // SAFETY: as above.
-            finished += u32::from(!unsafe { predecessor.link(Edge::new(node, false)) });
-        }
-        // Otherwise the node is its predecessors' now, and may be gone already.
-        if finished == 0 && count > 0 {
-            return None;
-        }
-        // SAFETY: these arrivals stand for the links that failed.
-        unsafe { Ready::arrive(node, finished) }
+        (count, finished)
     }
 
     /// Submits a node that uses no buffer. `published` sees it before it can start. Returns its id, and the node if
@@ -208,7 +249,8 @@ impl OpenArray {
 
     pub fn new() -> (Self, Hold) {
         let end = ManuallyDrop::new(Draft::join()).0.0;
-        let hold = Hold(NodeId { node: end, generation: end.links.renew(true) });
+        // SAFETY: it is published as held here.
+        let hold = unsafe { Hold::new(NodeId { node: end, generation: end.links.renew(true) }) };
         end.links.expect(ARRAY_OPEN);
         (Self { end, members: 0 }, hold)
     }

@@ -245,14 +245,14 @@ impl<'a> NodeRef<'a> {
 
     /// The node, its parent, and so on outwards.
     #[inline]
-    fn lineage(self) -> impl Iterator<Item = Self> {
+    pub fn lineage(self) -> impl Iterator<Item = Self> {
         std::iter::successors(Some(self), |node| node.parent())
     }
 
-    /// Whether the node or one of its parents was cancelled, or is in a group that was.
+    /// Whether the node or one of its parents was cancelled, is in a group that was, or is past its deadline.
     #[inline]
     pub fn is_cancelled(self) -> bool {
-        self.lineage().any(|node| node.0.links.is_cancelled() || node.body().is_in_cancelled_group())
+        self.lineage().any(|node| node.0.links.is_cancelled() || node.body().is_called_off())
     }
 
     /// The family that the node, or its graph's run, is a child in.

@@ -10,12 +10,16 @@ use cerium_pool::Job;
 use super::body::Body;
 use super::{Node, NodeRef};
 use crate::data::storage::Storage;
-use crate::error::{Error, ErrorKind, contain};
+use crate::error::{Error, ErrorKind, Result, contain};
 use crate::failure::Failure;
 use crate::graph::action::{Action, Grantee};
+use crate::graph::controls::{Controls, LateBuffer};
+use crate::graph::recording::run::Run;
 use crate::graph::route::Route;
+use crate::graph::verify::has_conflict;
 use crate::placement::booking::Booking;
 use crate::raw::links::{ClosedEdges, Edge};
+use crate::task::indirect::TaskResult;
 use crate::task::packed::Packed;
 use crate::worker_id::{On, WorkerId};
 
@@ -98,6 +102,67 @@ impl Ready {
         self.body_mut().extra.as_mut()?.booking.take()
     }
 
+    pub fn controls_mut(&mut self) -> Option<&mut Controls> {
+        self.body_mut().extra.as_mut()?.controls.as_deref_mut()
+    }
+
+    /// Gives a task that has been tried the worker that its call named, if any, for another attempt.
+    pub fn restore_place(&self) {
+        let pinned = self
+            .controls()
+            .and_then(|controls| if let On::Worker(worker) = controls.place { Some(worker) } else { None });
+        self.set_worker(pinned);
+    }
+
+    /// Points the arguments that are other tasks' results at the buffers that those returned, and runs the task's checks.
+    /// After an error the task must not run.
+    pub fn resolve_late_buffers(&mut self, root_domain: u64) -> Result<()> {
+        let Some(controls) = self.controls_mut().filter(|it| !it.is_resolved && !it.late_buffers.is_empty())
+        else {
+            return Ok(());
+        };
+        controls.is_resolved = true;
+        let mut why = None;
+        for LateBuffer { argument, result, find } in controls.late_buffers.clone() {
+            match result.get().and_then(find) {
+                Some(slice) if result.is_exclusive(slice.storage(), root_domain) => {
+                    // SAFETY: `find` checks the type, and the controls keep the result. The token orders all the buffer's
+                    // users, since nothing else has it. A conflict between two arguments is found below.
+                    unsafe { self.args_mut().replace_slice(argument, slice) }
+                }
+                Some(_) => {
+                    why = Some(
+                        "the buffer that a task returned has a clone or unfinished tasks, or is another scheduler's",
+                    )
+                }
+                None => why = Some("it was given the handle of a task that returns no such buffer"),
+            }
+        }
+        if has_conflict(&self.sorted_accesses()) {
+            why = Some("it was given one task's buffer twice, and writes it");
+        }
+        match why {
+            _ if self.0.has_failure() => Ok(()),
+            Some(why) => Err(Error::refused(self.name(), why)),
+            None => self.shapes().map_or(Ok(()), |shapes| shapes.check()),
+        }
+    }
+
+    /// The state of an [`Action::Run`].
+    pub(in crate::graph) fn run_mut(&mut self) -> Option<&mut Run> {
+        if let Action::Run(run) = &mut self.body_mut().extra.as_mut()?.action { Some(run) } else { None }
+    }
+
+    /// Has a recorded node run another graph, or the same with other buffers.
+    ///
+    /// # Safety
+    /// As [`args_mut`](Self::args_mut).
+    pub(in crate::graph) unsafe fn set_run(&mut self, run: Run) {
+        let extra = self.body_mut().extra.get_or_insert_default();
+        extra.accesses = Some(run.accesses());
+        extra.action = Action::Run(run);
+    }
+
     /// The callback of an [`Action::Grant`], once.
     pub fn take_grantee(&mut self) -> Option<Grantee> {
         match &mut self.body_mut().extra.as_mut()?.action {
@@ -139,12 +204,17 @@ impl Ready {
     fn explain_skip(&self) -> Arc<Failure> {
         match self.take_failure() {
             Some(cause) => self.skipped(&cause),
-            None => Failure::quiet(Error::of_task(ErrorKind::Cancelled, self.name(), "was cancelled")),
+            None => {
+                let is_late = self.controls().is_some_and(Controls::is_past_deadline);
+                let what =
+                    if is_late { "was cancelled, since its deadline had passed" } else { "was cancelled" };
+                Failure::quiet(Error::of_task(ErrorKind::Cancelled, self.name(), what))
+            }
         }
     }
 
     /// Ends the node, and calls `release` with each successor that this makes ready. Returns what it owes its parent.
-    #[inline]
+    #[inline(always)]
     pub fn finish(
         mut self,
         failure: Option<&Arc<Failure>>,
@@ -172,10 +242,10 @@ impl Ready {
             // Whoever waits for the task finds that it has let go of its values and buffers.
             let body = self.body_mut();
             body.args.clear();
-            if route.has(Route::ACTION)
+            if route.has(Route::ACTION | Route::CONTROLLED)
                 && let Some(extra) = &mut body.extra
             {
-                let _ = contain(|| drop(extra.accesses.take()));
+                let _ = contain(|| drop((extra.accesses.take(), extra.controls.take())));
             }
             self.close().iter().copied().for_each(arrive);
         }

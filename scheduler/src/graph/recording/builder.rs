@@ -8,19 +8,21 @@ use rustc_hash::FxHashMap;
 use super::run::Run;
 use super::shared_copies::share_copies;
 use super::{RecordedBuffer, RecordedNodes, Recording, Template, add_edge};
-use crate::data::access::Access;
+use crate::data::access::OwnedAccess;
+use crate::data::region::Region;
 use crate::data::storage::{Storage, StorageId, flags};
 use crate::data::tracker::Tracker;
 use crate::data::tracker::users::Predecessors;
 use crate::error::{Error, ErrorKind, Result};
 use crate::graph::action::Action;
+use crate::graph::commute::{CommuteGroups, marked_accesses};
+use crate::graph::controls::Controls;
 use crate::graph::cycle::find_cycle;
+use crate::graph::limit::Limit;
 use crate::graph::node::draft::Draft;
 use crate::graph::node::{Node, NodeId};
 use crate::graph::route::Route;
 use crate::graph::verify::has_conflict;
-use crate::task::packed::Packed;
-use crate::worker_id::On;
 
 /// The most nodes that one node releases at the start of a run, so that all workers share that work. Releasing this
 /// many takes about as long as waking a worker.
@@ -36,8 +38,15 @@ pub(crate) struct RecordingBuilder {
     explicit_edges: Vec<(usize, usize)>,
     buffers: Vec<RecordedBuffer>,
     /// One for each buffer.
-    trackers: Vec<Tracker>,
+    trackers: Vec<(Tracker, CommuteGroups)>,
     buffer_index: FxHashMap<StorageId, usize>,
+}
+
+fn push_join(nodes: &mut RecordedNodes, templates: &mut Vec<Template>) -> NodeId {
+    let join = Draft::join();
+    // SAFETY: a join has no buffers.
+    templates.push(unsafe { Template::of(&join) });
+    nodes.push(join)
 }
 
 impl RecordingBuilder {
@@ -48,34 +57,93 @@ impl RecordingBuilder {
     /// Records a verified call, which waits for those before it that it conflicts with. Returns its number.
     /// `new_buffer` is called for each buffer that the recording has not used before.
     pub fn push(&mut self, draft: Draft<'_>, new_buffer: &mut dyn FnMut(&Storage)) -> usize {
-        assert!(draft.other_accesses().is_empty() && !has_conflict(&draft.sorted_accesses()));
+        assert!(!has_conflict(&draft.sorted_accesses()));
         assert!(draft.accesses().all(|access| !access.storage.has(flags::BORROWED)));
-        // SAFETY: the recording keeps each buffer from below on.
-        let (args, copy) = unsafe { (draft.args.duplicate(), draft.args.duplicate()) };
+        let accesses: Vec<_> =
+            marked_accesses(&draft).into_iter().map(|(it, commutes)| (it.into_owned(), commutes)).collect();
+        for (access, _) in &accesses {
+            let index = self.index_of(&access.storage, new_buffer);
+            self.buffers[index].is_written |= access.mode.writes();
+        }
+        // SAFETY: the recording keeps each buffer from above on.
+        let (template, mut draft) = (unsafe { Template::of(&draft) }, draft);
+        for limit in self.take_turns(&accesses) {
+            draft.controls_mut().add_limit(limit);
+        }
         let number = self.len();
-        self.templates.push(Template { args, route: draft.node().route(), place: draft.node().place() });
-        let (id, mut found) = (self.nodes.push(draft), Predecessors::default());
-        for (Access { storage, region, mode }, parameter) in copy.accesses().zip(copy.buffers()) {
-            let index = *self.buffer_index.entry(storage.id()).or_insert_with(|| {
-                new_buffer(storage);
-                self.buffers.push(RecordedBuffer {
-                    storage: storage.share(),
-                    is_written: false,
-                    uses: Vec::new(),
-                });
-                self.trackers.push(Tracker::new(storage.bytes));
-                self.buffers.len() - 1
+        self.note_uses(number, &template);
+        self.templates.push(template);
+        let id = self.nodes.push(draft);
+        let tracked = accesses.iter().map(|(access, commutes)| {
+            (self.buffer_index[&access.storage.id()], access.region, access.mode.writes() && !commutes)
+        });
+        self.track(id, &tracked.collect::<Vec<_>>());
+        number
+    }
+
+    fn index_of(&mut self, storage: &Arc<Storage>, new_buffer: &mut dyn FnMut(&Storage)) -> usize {
+        *self.buffer_index.entry(storage.id()).or_insert_with(|| {
+            new_buffer(storage);
+            self.buffers.push(RecordedBuffer {
+                storage: storage.clone(),
+                is_written: false,
+                uses: Vec::new(),
+                inner_runs: Vec::new(),
+                is_fixed: false,
             });
-            self.buffers[index].is_written |= mode.writes();
-            self.buffers[index].uses.push((number, parameter.index));
-            self.trackers[index].access(id.dependency(), region, mode.writes(), &mut found, &mut |tasks| {
-                let join = Draft::join();
-                self.templates.push(Template {
-                    args: Packed::default(),
-                    route: join.node().route(),
-                    place: On::Any,
-                });
-                let join = self.nodes.push(join);
+            self.trackers.push((Tracker::new(storage.bytes), CommuteGroups::default()));
+            self.buffers.len() - 1
+        })
+    }
+
+    /// Notes where a node names each of its buffers, so that a run can replace them.
+    fn note_uses(&mut self, number: usize, template: &Template) {
+        for (at, (argument, access)) in template.args.accesses_by_parameter().enumerate() {
+            let buffer = &mut self.buffers[self.buffer_index[&access.storage.id()]];
+            if at < template.args.buffers().len() {
+                buffer.uses.push((number, argument));
+            } else {
+                buffer.is_fixed = true;
+            }
+        }
+        let Some(run) = &template.run else { return };
+        for access in run.accesses().iter() {
+            self.buffers[self.buffer_index[&access.storage.id()]].inner_runs.push(number);
+        }
+        for storage in run.fixed_buffers() {
+            self.buffers[self.buffer_index[&storage.id()]].is_fixed = true;
+        }
+    }
+
+    /// Opens and closes the groups of commuting tasks for a node that is about to be added. Returns its groups' limits.
+    fn take_turns(&mut self, accesses: &[(OwnedAccess, bool)]) -> Vec<Limit> {
+        let (mut barriers, mut limits) = (Vec::new(), Vec::new());
+        for (access, _) in accesses.iter().filter(|(_, commutes)| *commutes) {
+            let index = self.buffer_index[&access.storage.id()];
+            self.trackers[index].1.close_all_if_crowded(|region| barriers.push((index, region)));
+        }
+        for (access, commutes) in accesses {
+            let index = self.buffer_index[&access.storage.id()];
+            let (groups, barrier) = (&mut self.trackers[index].1, |region| barriers.push((index, region)));
+            if *commutes {
+                limits.push(groups.enter(access.region, barrier));
+            } else {
+                groups.close(|region| region.intersects(&access.region), barrier);
+            }
+        }
+        for (index, region) in barriers {
+            let barrier = push_join(&mut self.nodes, &mut self.templates);
+            self.track(barrier, &[(index, region, true)]);
+        }
+        limits
+    }
+
+    /// Adds the edges into a node that uses these regions, each of the buffer at an index, and written or not.
+    fn track(&mut self, id: NodeId, accesses: &[(usize, Region, bool)]) {
+        let mut found = Predecessors::default();
+        for &(index, region, writes) in accesses {
+            self.trackers[index].0.access(id.dependency(), region, writes, &mut found, &mut |tasks| {
+                let join = push_join(&mut self.nodes, &mut self.templates);
                 for &task in tasks {
                     add_edge(task, join.node, false);
                 }
@@ -85,7 +153,6 @@ impl RecordingBuilder {
         for &earlier in found.iter() {
             add_edge(earlier, id.node, false);
         }
-        number
     }
 
     /// Makes `later` wait for `earlier`, and be skipped if that does not succeed.
@@ -123,6 +190,14 @@ impl RecordingBuilder {
         own_buffers.push(allocate(Layout::new::<u8>()));
         let (end, roots) = self.add_end();
         let roots = self.fan_out(roots);
+        let mut limits = Vec::new();
+        for Template { controls, run, .. } in &self.templates {
+            limits.extend(
+                controls.iter().flat_map(Controls::limits).chain(run.iter().flat_map(Run::limits)).cloned(),
+            );
+        }
+        limits.sort_unstable_by_key(Limit::address);
+        limits.dedup_by_key(|limit| limit.address());
         let Self { nodes, templates, explicit_edges, buffers, buffer_index, .. } = self;
         Ok(Run::new(Recording {
             nodes,
@@ -133,6 +208,7 @@ impl RecordingBuilder {
             roots,
             end,
             own_buffers,
+            limits,
         }))
     }
 

@@ -8,6 +8,9 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::action::Action;
+use super::controls::Controls;
+use super::limit::Limit;
 use super::node::draft::Draft;
 use super::node::ready::Ready;
 use super::node::{Node, NodeId};
@@ -16,6 +19,7 @@ use crate::data::storage::{Storage, StorageId};
 use crate::raw::links::{Dependency, Edge};
 use crate::task::packed::Packed;
 use crate::worker_id::On;
+use run::Run;
 
 /// Nodes that are rewound instead of closed, until this is dropped.
 #[derive(Default)]
@@ -50,8 +54,12 @@ fn add_edge(earlier: Dependency, later: &'static Node, is_explicit: bool) {
 struct RecordedBuffer {
     storage: Arc<Storage>,
     is_written: bool,
-    /// Nodes, each with the index of the argument.
+    /// The nodes whose buffer parameters take it, each with the index of the argument.
     uses: Vec<(usize, usize)>,
+    /// The nodes that run another graph on it.
+    inner_runs: Vec<usize>,
+    /// It is in a list or is a value, which cannot be pointed elsewhere.
+    is_fixed: bool,
 }
 
 /// A node as it was recorded, which can be read while the node runs.
@@ -59,6 +67,25 @@ struct Template {
     args: Packed,
     route: Route,
     place: On,
+    /// Those that the call was given.
+    controls: Option<Controls>,
+    /// The loop or branch that the node is.
+    run: Option<Run>,
+}
+
+impl Template {
+    /// # Safety
+    /// The draft's buffers outlive the template.
+    unsafe fn of(draft: &Draft<'_>) -> Self {
+        Self {
+            // SAFETY: by the caller's promise.
+            args: unsafe { draft.args.duplicate() },
+            route: draft.node().route(),
+            place: draft.node().place(),
+            controls: draft.controls().cloned(),
+            run: if let Some(Action::Run(run)) = draft.action() { Some(run.clone()) } else { None },
+        }
+    }
 }
 
 // SAFETY: a template is only read, and holds nothing that is not `Send` and `Sync`.
@@ -76,4 +103,6 @@ struct Recording {
     end: &'static Node,
     /// Buffers that every run writes: the reductions' shared copies, and one that makes runs take turns in any case.
     own_buffers: Vec<Arc<Storage>>,
+    /// The limits that the calls were given, each once.
+    limits: Vec<Limit>,
 }

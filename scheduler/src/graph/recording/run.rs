@@ -3,7 +3,7 @@
 //! A run is one node in the scheduler's order, over the graph's buffers. Runs of one graph take turns, so each can
 //! point the recorded nodes at its own buffers and scalars when it starts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -14,6 +14,7 @@ use crate::data::storage::Storage;
 use crate::error::{Error, Result};
 use crate::failure::Failure;
 use crate::graph::action::Action;
+use crate::graph::limit::Limit;
 use crate::graph::node::NodeRef;
 use crate::graph::node::draft::Draft;
 use crate::graph::node::ready::Ready;
@@ -30,6 +31,14 @@ struct Bindings {
     scalars: BTreeMap<(usize, usize), Box<[u8]>>,
 }
 
+/// Has a run repeat while a flag is not zero.
+#[derive(Clone)]
+pub(crate) struct Condition {
+    /// One `u32`, which is read.
+    pub flag: OwnedAccess,
+    pub most_rounds: usize,
+}
+
 /// A recording, with the buffers and scalars of one run.
 #[derive(Clone)]
 pub(crate) struct Run {
@@ -39,6 +48,9 @@ pub(crate) struct Run {
     applied: Arc<Mutex<Arc<Bindings>>>,
     /// What the run uses, sorted by storage. It is kept until a buffer is replaced.
     accesses: OnceLock<Arc<[OwnedAccess]>>,
+    pub condition: Option<Condition>,
+    /// The rounds that the run has begun.
+    pub rounds: usize,
 }
 
 impl Run {
@@ -48,6 +60,8 @@ impl Run {
             bindings: Arc::default(),
             applied: Arc::default(),
             accesses: OnceLock::new(),
+            condition: None,
+            rounds: 0,
         }
     }
 
@@ -60,9 +74,65 @@ impl Run {
         self.bindings.buffers.get(&index).unwrap_or(&self.recording.buffers[index].storage)
     }
 
+    /// The limits that the graph's calls were given.
+    pub fn limits(&self) -> &[Limit] {
+        &self.recording.limits
+    }
+
+    /// The buffers that cannot be replaced.
+    pub fn fixed_buffers(&self) -> impl Iterator<Item = &Arc<Storage>> {
+        self.recording.buffers.iter().filter(|buffer| buffer.is_fixed).map(|buffer| &buffer.storage)
+    }
+
     /// The node that runs the graph as it is bound now.
-    pub fn draft(&self) -> Draft<'static> {
-        let accesses = self.accesses.get_or_init(|| {
+    pub fn into_draft(self) -> Draft<'static> {
+        let accesses = self.accesses();
+        Draft::action(Action::Run(self), accesses)
+    }
+
+    /// What the run uses: its graph's buffers, and its flag.
+    pub fn accesses(&self) -> Arc<[OwnedAccess]> {
+        let of_graph = self.accesses_of_graph();
+        match self.condition.as_ref().map(|condition| &condition.flag) {
+            Some(flag) if of_graph.iter().all(|access| !Arc::ptr_eq(&access.storage, &flag.storage)) => {
+                of_graph.iter().chain([flag]).cloned().collect()
+            }
+            _ => of_graph.clone(),
+        }
+    }
+
+    /// This run, on the buffers that an outer one has in place of those that it was recorded with.
+    fn within(&self, outer: &Self) -> Self {
+        let replacement = |storage: &Arc<Storage>| {
+            outer.index_of(storage).map_or(storage, |index| outer.buffer(index)).clone()
+        };
+        let mut run = self.clone();
+        for index in 0..self.recording.buffers.len() {
+            let new = replacement(self.buffer(index));
+            if !Arc::ptr_eq(&new, self.buffer(index)) {
+                run.bind(index, new);
+            }
+        }
+        if let Some(Condition { flag, .. }) = &mut run.condition {
+            flag.storage = replacement(&flag.storage);
+        }
+        run
+    }
+
+    /// The inner runs that use a buffer that this run, or the `old` bindings, replace. Each is as it must be now.
+    fn rebound_inner_runs(&self, old: &Bindings) -> Vec<(usize, Self)> {
+        let replaced = self.bindings.buffers.keys().chain(old.buffers.keys());
+        let nodes: BTreeSet<usize> =
+            replaced.flat_map(|&index| &self.recording.buffers[index].inner_runs).copied().collect();
+        nodes
+            .into_iter()
+            .filter_map(|node| Some((node, self.recording.templates[node].run.as_ref()?.within(self))))
+            .collect()
+    }
+
+    /// What the graph's tasks use, sorted by storage.
+    pub fn accesses_of_graph(&self) -> &Arc<[OwnedAccess]> {
+        self.accesses.get_or_init(|| {
             let recorded = self.recording.buffers.iter().enumerate().map(|(index, buffer)| {
                 self.buffer(index).whole(if buffer.is_written { Mode::Write } else { Mode::Read })
             });
@@ -70,8 +140,7 @@ impl Run {
             let mut accesses: Vec<_> = recorded.chain(own).collect();
             accesses.sort_unstable_by_key(|access| access.storage.id());
             accesses.into_iter().map(Access::into_owned).collect()
-        });
-        Draft::action(Action::Run(self.clone()), accesses.clone())
+        })
     }
 
     /// The index of a buffer that the recording used.
@@ -134,8 +203,12 @@ impl Run {
     pub(super) fn drafts(&self) -> Vec<Draft<'_>> {
         let mut drafts = Vec::new();
         for template in &self.recording.templates {
-            let mut draft = Draft::new(template.route);
+            let inner = template.run.as_ref().map(|run| run.within(self).into_draft());
+            let mut draft = inner.unwrap_or_else(|| Draft::new(template.route));
             draft.set_place(template.place);
+            if let Some(controls) = &template.controls {
+                *draft.controls_mut() = controls.clone();
+            }
             // SAFETY: the drafts borrow this run, which keeps the buffers.
             unsafe { *draft.args_mut() = template.args.duplicate() };
             drafts.push(draft);
@@ -146,14 +219,15 @@ impl Run {
     }
 }
 
-/// Starts the run that `job` is, and releases its first nodes. `began` sees the run and its tasks before that.
+/// Starts a round of the run that `job` is, and releases its first nodes. `began` sees the run and its tasks before that.
 /// Returns the job if there is nothing to run.
 pub(crate) fn start_run(
-    job: Ready,
+    mut job: Ready,
     began: impl FnOnce(NodeRef<'_>, &mut dyn Iterator<Item = NodeRef<'_>>),
     mut release: impl FnMut(Ready),
 ) -> Option<Ready> {
-    let Some(Action::Run(run)) = job.action() else { return Some(job) };
+    let Some(run) = job.run_mut() else { return Some(job) };
+    run.rounds += 1;
     let recording = run.recording.clone();
     if recording.roots.is_empty() {
         return Some(job);
@@ -163,6 +237,10 @@ pub(crate) fn start_run(
     if !Arc::ptr_eq(&old, &run.bindings) {
         // SAFETY: it is this run's turn, none of its nodes has been released, and `applied` keeps the buffers.
         unsafe { run.rebind(&old, |node, change| change(&mut *Ready::assume(tasks[node].node).args_mut())) };
+        for (node, inner) in run.rebound_inner_runs(&old) {
+            // SAFETY: as above.
+            unsafe { Ready::assume(tasks[node].node).set_run(inner) };
+        }
     }
     // Each task is skipped in its turn, which is how what it was to write becomes invalid.
     if let Some(cause) = job.take_failure() {
@@ -183,7 +261,7 @@ pub(crate) fn start_run(
     None
 }
 
-/// Rewinds a graph's end. Returns the run, which is to be finished, with the first failure of its tasks.
+/// Rewinds a graph's end. Returns the run, with the first failure of its tasks.
 pub(crate) fn end_run(end: Ready) -> (Ready, Option<Arc<Failure>>) {
     assert!(matches!(end.action(), Some(Action::End)));
     let run = end.node().parent().expect("`start_run` gave the end its parent").id().node;
@@ -191,4 +269,9 @@ pub(crate) fn end_run(end: Ready) -> (Ready, Option<Arc<Failure>>) {
     end.discard();
     // SAFETY: `start_run` gave the run's token up, and this is reached once for each.
     (unsafe { Ready::assume(run) }, failure)
+}
+
+/// Takes the number of rounds that a run has begun, so that one that is recorded starts from none again.
+pub(crate) fn take_rounds(job: &mut Ready) -> usize {
+    job.run_mut().map_or(0, |run| std::mem::take(&mut run.rounds))
 }

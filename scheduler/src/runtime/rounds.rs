@@ -1,0 +1,82 @@
+//! Runs a recorded graph: once, or round after round while its flag is not zero.
+
+use std::sync::Arc;
+
+use super::Runtime;
+use super::action::NotOnHost;
+use crate::data::access::{Access, Mode};
+use crate::data::coherence::WriteBack;
+use crate::data::storage::MemoryInUse;
+use crate::error::{Error, Result};
+use crate::failure::Failure;
+use crate::graph::action::Action;
+use crate::graph::node::NodeRef;
+use crate::graph::node::ready::Ready;
+use crate::graph::recording::run::{Condition, Run, end_run, start_run, take_rounds};
+
+/// Carries out an [`Action::Run`], each time that it is dispatched.
+pub(super) fn begin_round(runtime: &Runtime, job: Ready) {
+    match wants_another_round(runtime, &job) {
+        Ok(true) => {}
+        Ok(false) => return finish_run(runtime, job, None),
+        Err(NotOnHost::Elsewhere(write_backs)) => return runtime.write_back(write_backs, job, None),
+        // The round's tasks are then skipped, which is how what they were to write becomes invalid.
+        Err(NotOnHost::Failed(cause)) => job.node().set_failure(&cause),
+    }
+    let began = |run: NodeRef<'_>, tasks: &mut dyn Iterator<Item = NodeRef<'_>>| {
+        if let Some(log) = &runtime.log {
+            log.began_run(run.id(), tasks);
+        }
+    };
+    if let Some(empty) = start_run(job, began, |root| runtime.dispatch(root)) {
+        let failure = empty.reason_to_skip();
+        finish_run(runtime, empty, failure);
+    }
+}
+
+/// Carries out an [`Action::End`].
+pub(super) fn end_round(runtime: &Runtime, end: Ready) {
+    let (job, failure) = end_run(end);
+    if failure.is_none() && matches!(job.action(), Some(Action::Run(run)) if run.condition.is_some()) {
+        runtime.send_to_host(job);
+    } else {
+        finish_run(runtime, job, failure);
+    }
+}
+
+fn finish_run(runtime: &Runtime, mut job: Ready, failure: Option<Arc<Failure>>) {
+    let rounds = take_rounds(&mut job);
+    if matches!(job.action(), Some(Action::Run(run)) if run.condition.is_some()) {
+        job.set_output(Box::new(rounds));
+    }
+    runtime.finish(job, failure);
+}
+
+fn wants_another_round(runtime: &Runtime, job: &Ready) -> Result<bool, NotOnHost> {
+    let Some(Action::Run(Run { condition: Some(Condition { flag, most_rounds }), rounds, .. })) =
+        job.action()
+    else {
+        return Ok(true);
+    };
+    if job.node().has_failure() {
+        return Ok(true);
+    } else if rounds >= most_rounds {
+        return Ok(false);
+    }
+    let Access { storage, region, .. } = flag.get();
+    let fail = |error| NotOnHost::Failed(runtime.record_failure(Some(job.node()), error));
+    runtime.run_ahead.allocate(storage).map_err(fail)?;
+    let devices = storage.coherence().write_backs_before(region, Mode::Read, None);
+    if devices != 0 {
+        return Err(NotOnHost::Elsewhere(vec![WriteBack { devices, storage: storage.share(), region }]));
+    }
+    // After the write-backs, since a device that is lost poisons its data before it lets go of it.
+    if let Some(cause) = storage.poison_in(region) {
+        return Err(NotOnHost::Failed(cause));
+    }
+    let _in_use = MemoryInUse::begin([storage])
+        .ok_or_else(|| fail(Error::invalid("the scope of a graph's flag has ended")))?;
+    // SAFETY: the flag is on the host and in use. It is the run's turn with it, and none of the run's tasks is under way.
+    let bytes = unsafe { std::slice::from_raw_parts(storage.host().add(region.start), region.width) };
+    Ok(bytes.iter().any(|&byte| byte != 0))
+}
