@@ -5,11 +5,11 @@ use std::sync::{Mutex, OnceLock, mpsc};
 use std::time::Duration;
 
 use cerium::On;
-use cerium::opencl::Source;
+use cerium::opencl::{Kernel, Source};
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Metadata, Subscriber};
 
-use crate::{add, common, described, on_device, result_of, simple};
+use crate::{add, common, described, named_task_of, on_device, result_of, simple};
 
 /// A build that was held this long has kept the test waiting.
 const HANG: Duration = Duration::from_secs(60);
@@ -64,7 +64,9 @@ fn a_read_a_task_and_another_build_do_not_wait_for_an_unrelated_build() {
     assert_eq!(*x.read().unwrap(), [2]);
     on_device(&scheduler, add(1, &x)).unwrap();
     assert_eq!(*x.read().unwrap(), [3]);
-    assert_eq!(result_of(&scheduler, &simple(writing(9)), 1).unwrap(), [9]);
+    // SAFETY: the kernel writes the first element, and is given one.
+    let unrelated = named_task_of("unrelated", unsafe { Kernel::from_source(writing(9), "probe") });
+    assert_eq!(result_of(&scheduler, &unrelated, 1).unwrap(), [9]);
     release.send(()).expect("the build is still held");
     assert_eq!(*slow.read().unwrap(), [8]);
 }

@@ -44,7 +44,12 @@ const KERNELS: &str = include_str!("kernels.cl");
 
 /// A task on one mutable slice of `u32`, which only a device can run.
 fn task_of(kernel: Kernel) -> Task {
-    Task::builder("probe")
+    named_task_of("probe", kernel)
+}
+
+/// [`task_of`], for a task that the scheduler must tell from the others.
+fn named_task_of(name: &str, kernel: Kernel) -> Task {
+    Task::builder(name)
         .parameter(Parameter::slice::<u32>("x", Mode::Write))
         .implementation(kernel)
         .build()
