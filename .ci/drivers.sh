@@ -24,14 +24,16 @@ on_oclgrind() {
         -D clippy::undocumented_unsafe_blocks -o "$serial" .ci/serial_opencl.rs
 
     # Every context reopens the log, which would empty a file, so the log is a pipe.
+    local status=0
     {
         OCL_ICD_VENDORS="$scratch/vendors" OPENCL_DYLIB_PATH="$serial" OCLGRIND_DATA_RACES=1 OCLGRIND_LOG=/dev/fd/3 \
             "$@" 3>&1 >&4 | cat >"$scratch/log"
-    } 4>&1
+    } 4>&1 || status=$?
 
     # Oclgrind succeeds whatever it finds.
     if [[ -s "$scratch/log" ]]; then
         head -n 100 "$scratch/log" >&2
         fail "Oclgrind found faults"
     fi
+    return $status
 }
