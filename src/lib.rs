@@ -26,6 +26,7 @@
 #![forbid(unsafe_code)]
 
 mod builder;
+mod global;
 #[cfg(any(doc, doctest))]
 pub mod manual;
 
@@ -45,6 +46,11 @@ pub use cerium_tasks::morphology;
 pub use cerium_tasks::polynomial;
 #[cfg(feature = "stream")]
 pub use cerium_tasks::stream;
+#[cfg(feature = "faer")]
+pub use faer;
+pub use global::global;
+#[cfg(feature = "ndarray")]
+pub use ndarray;
 
 /// OpenCL devices as workers, and the kernels that tasks run on them.
 ///

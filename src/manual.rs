@@ -35,6 +35,7 @@ pages! {
     streaming: "streaming.md" tested if all(feature = "polynomial", feature = "stream"),
     tasks: "tasks.md",
     tracing: "tracing.md",
+    values: "values.md",
 }
 
 #[cfg(all(doctest, feature = "formula"))]

@@ -239,4 +239,26 @@ inline void measure(const Arguments &arguments, const Engine &engine) {
     report.verified().print();
 }
 
+// What a task makes of the result of the one before it. This and `measure_lanes` follow src/flows.rs.
+inline uint64_t next(uint64_t previous) { return body(0, previous, 0); }
+
+// `run` is given `width=` lanes that hold their own numbers, and a length. It returns the seconds that count.
+// `step` is what the task at one position does to a lane.
+template <class Step, class Run> void measure_lanes(const Arguments &arguments, Step step, Run run) {
+    size_t width = arguments.number("width"), length = arguments.number("tasks") / width;
+    std::vector<Cell> lanes(width);
+    std::vector<double> samples = arguments.sample_seconds([&] {
+        for (size_t lane = 0; lane < width; lane++) lanes[lane].value = lane;
+        return run(lanes, length) / (width * length);
+    });
+    uint64_t checksum = 0;
+    for (size_t lane = 0; lane < width; lane++) {
+        uint64_t expected = lane;
+        for (uint64_t position = 0; position < length; position++) expected = step(expected, position);
+        require(lanes[lane].value == expected, "the result differs from a serial run's");
+        checksum += expected;
+    }
+    Report().metric("time", samples).check({double(checksum >> 32)}).verified().print();
+}
+
 } // namespace bench

@@ -47,8 +47,37 @@ static void engine(bench::Graph &graph, bench::Trial &trial) {
     for (starpu_data_handle_t handle : handles) starpu_data_unregister(handle);
 }
 
+static uint64_t add_term(uint64_t value, uint64_t term) { return value + bench::next(term); }
+
+static double run_commuting(std::vector<bench::Cell> &lanes, size_t length) {
+    starpu_codelet add;
+    starpu_codelet_init(&add);
+    add.cpu_funcs[0] = [](void *buffers[], void *term) { cell(buffers[0]) = add_term(cell(buffers[0]), uintptr_t(term)); };
+    add.nbuffers = 1;
+    add.modes[0] = starpu_data_access_mode(STARPU_RW | STARPU_COMMUTE);
+    std::vector<starpu_data_handle_t> handles(lanes.size());
+    for (size_t lane = 0; lane < lanes.size(); lane++)
+        starpu_variable_data_register(&handles[lane], STARPU_MAIN_RAM, uintptr_t(&lanes[lane].value), sizeof(uint64_t));
+    double start = bench::now();
+    for (uintptr_t term = 0; term < length; term++)
+        for (starpu_data_handle_t handle : handles) {
+            starpu_task *task = starpu_task_create();
+            task->cl = &add;
+            task->cl_arg = reinterpret_cast<void *>(term);
+            task->handles[0] = handle;
+            if (starpu_task_submit(task) != 0) bench::require(false, "StarPU refused a task");
+        }
+    starpu_task_wait_for_all();
+    double seconds = bench::now() - start;
+    for (starpu_data_handle_t handle : handles) starpu_data_unregister(handle);
+    return seconds;
+}
+
 int main(int count, char **words) {
     bench::Arguments arguments(count, words);
     bench::StarPu starpu(arguments, 0);
-    bench::measure(arguments, engine);
+    if (arguments.text("measure") == "commuting")
+        bench::measure_lanes(arguments, add_term, run_commuting);
+    else
+        bench::measure(arguments, engine);
 }

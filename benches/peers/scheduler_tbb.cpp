@@ -32,9 +32,30 @@ static double run_flow(bench::Graph &graph) {
     return bench::now() - start;
 }
 
+// A node for each task. It has one predecessor and gets one message, so it needs no limit on its concurrency.
+static double run_passing(std::vector<bench::Cell> &lanes, size_t length) {
+    double start = bench::now();
+    tbb::flow::graph flow;
+    std::deque<tbb::flow::function_node<uint64_t, uint64_t>> nodes;
+    for (size_t task = 0; task < lanes.size() * length; task++) {
+        uint64_t *end = task / lanes.size() == length - 1 ? &lanes[task % lanes.size()].value : nullptr;
+        auto &node = nodes.emplace_back(flow, tbb::flow::unlimited, [end](uint64_t previous) {
+            return end ? *end = bench::next(previous) : bench::next(previous);
+        });
+        if (task >= lanes.size()) make_edge(nodes[task - lanes.size()], node);
+    }
+    for (size_t lane = 0; lane < lanes.size(); lane++) nodes[lane].try_put(lane);
+    flow.wait_for_all();
+    return bench::now() - start;
+}
+
 int main(int count, char **words) {
     bench::Arguments arguments(count, words);
     tbb::global_control limit(tbb::global_control::max_allowed_parallelism, arguments.threads());
+    if (arguments.text("measure") == "passing") {
+        bench::measure_lanes(arguments, [](uint64_t value, uint64_t) { return bench::next(value); }, run_passing);
+        return 0;
+    }
     bench::measure(arguments, [](bench::Graph &graph, bench::Trial &trial) {
         trial.repeat([&] { return graph.name == "independent" ? run_group(graph) : run_flow(graph); });
     });

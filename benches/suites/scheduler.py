@@ -10,6 +10,7 @@ STARPU_THREADS = 4
 
 OURS = Rust("scheduler")
 RAYON = Rust("scheduler_rayon")
+TOKIO = Rust("scheduler_tokio")
 OPENMP = Cpp("scheduler_openmp.cpp", flags=("-fopenmp",))
 TASKFLOW = Cpp("scheduler_taskflow.cpp", needs=(Conda("taskflow"),))
 TBB = Cpp("scheduler_tbb.cpp", needs=(Apt("libtbb-dev"),), flags=("-ltbb",))
@@ -88,6 +89,16 @@ def irregular_graphs() -> Iterator[Case]:
             yield Case(f"{graph}/{engine}", "ns/task", ours, {"taskflow": theirs})
 
 
+def flows(settings: Settings) -> Iterator[Case]:
+    for width in (1, 64):
+        passing: Arguments = {"measure": "passing", "width": width, "tasks": 200_000}
+        tokio = [TOKIO(inside=inside, **passing) for inside in (0, 1)]
+        yield Case(f"passing/{width}", "ns/task", OURS(**passing), {"tbb": TBB(**passing), "tokio": tokio})
+        threads = min(settings.threads, STARPU_THREADS)
+        commuting: Arguments = {"measure": "commuting", "width": width, "tasks": 50_000, "threads": threads}
+        yield Case(f"commuting/{width}", "ns/task", OURS(**commuting), starpu(settings, commuting))
+
+
 def growth() -> Iterator[Case]:
     for pattern, n in PATTERNS.items():
         small, large = (OURS(measure="growth", pattern=pattern, n=size) for size in (n, 10 * n))
@@ -129,6 +140,7 @@ def on_gpu(settings: Settings) -> Iterator[Case]:
 def cases(settings: Settings) -> Iterator[Case]:
     yield from task_costs(settings)
     yield from irregular_graphs()
+    yield from flows(settings)
     yield from growth()
     yield from footprint(settings)
     yield from on_gpu(settings)

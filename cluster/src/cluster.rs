@@ -86,8 +86,8 @@ impl Cluster {
     /// nothing, that is the owner of its first buffer, or else rank 0.
     ///
     /// # Errors
-    /// As [`Scheduler::spawn`]; if a buffer is not [`Shared`], or those that it writes have different owners; or if
-    /// the ranks have been found to run different programs.
+    /// As [`Scheduler::spawn`]; if a buffer is not [`Shared`], or those that it writes have different owners; if it has a
+    /// [local part](Call::local_part); or if the ranks have been found to run different programs.
     pub fn spawn<R>(&self, call: Call<'_, R>) -> Result<()> {
         self.link.status.check()?;
         // On every rank, so that all refuse the same calls.
@@ -149,11 +149,14 @@ impl Cluster {
     /// The rank that runs a call, and its uses of buffers as all ranks know them.
     fn place<R>(&self, call: &Call<'_, R>) -> Result<(usize, Vec<(u64, u8)>)> {
         let refuse = |why: &str| invalid(format!("task `{}` was refused: {why}", call.name()));
+        if let Some(part) = call.local_part() {
+            return Err(refuse(&format!("it has {part}, which cannot cross ranks")));
+        }
         let (directory, mut uses, mut first, mut writer) = (self.directory.borrow(), Vec::new(), None, None);
         for (id, mode) in call.buffers() {
             let Entry { number, owner, .. } = *directory
                 .get(&id)
-                .ok_or_else(|| refuse("one of its buffers was not made by the cluster"))?;
+                .ok_or_else(|| refuse("one of its buffers or values was not made by the cluster"))?;
             uses.push((number, mode as u8));
             first.get_or_insert(owner);
             if mode != Mode::Read

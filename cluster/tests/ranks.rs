@@ -189,6 +189,11 @@ fn every_rank_refuses_a_wrong_call_and_goes_on() {
         says(cluster.spawn(add(&local, parts[0].view())), &["not made by the cluster"]);
         says(cluster.spawn(add(parts[1].slice(1..)?, parts[0].view())), &["`add` was refused"]);
         says(cluster.spawn(cluster.scheduler().call("add").reads(parts[0].view())), &["is missing"]);
+        let (value, limit) = (cluster.scheduler().value(0), cerium::Limit::new(1));
+        let result = cluster.scheduler().spawn(closure("one", (), |()| Ok(1)))?;
+        says(cluster.spawn(closure("value", (writes(&value),), |_| Ok(()))), &["a `Value`", "cannot cross ranks"]);
+        says(cluster.spawn(closure("result", (reads(&result),), |_| Ok(()))), &["a task's result"]);
+        says(cluster.spawn(set(1, parts[0].view()).limit(&limit)), &["a `Limit`"]);
         says(cluster.buffer(2, 1, || vec![0u8]), &["no rank 2"]);
         says(cluster.gather(&parts[0], 2), &["no rank 2"]);
         assert_eq!(cluster.scheduler().call("add").reads(&local).buffers().count(), 0);
@@ -197,6 +202,23 @@ fn every_rank_refuses_a_wrong_call_and_goes_on() {
         says(Cluster::start(), &["only once"]);
         cluster.spawn(add(parts[1].view(), parts[0].view()))?;
         expect(&cluster, &parts[0], 1, &[2; 4])?;
+        Ok(cluster.shutdown()?)
+    });
+}
+
+#[test]
+fn lists_and_commuting_updates_cross_ranks() {
+    #[cerium::task]
+    fn add_all(from: cerium::Many<&[u64]>, mut to: cerium::Commute<u64>) {
+        to[0] += from.iter().map(|part| part[0]).sum::<u64>();
+    }
+    job::passes(2, SHARED_MEMORY, |cluster| {
+        let (parts, sum) = (ones(&cluster, 1)?, cluster.buffer(1, 1, || vec![0])?);
+        for value in [10, 100, 1000] {
+            cluster.spawn(set(value, parts[0].view()))?;
+            cluster.spawn(add_all(parts.iter().map(Shared::view), sum.view()))?;
+        }
+        expect(&cluster, &sum, 0, &[1113])?;
         Ok(cluster.shutdown()?)
     });
 }

@@ -24,6 +24,8 @@ mod trace;
 mod worker_id;
 
 pub use api::argument::{BufferArgument, DataArgument, ReductionTarget, SliceArgument, ValueArgument};
+#[cfg(any(feature = "faer", feature = "ndarray"))]
+pub use api::arrays::{Adopted, HostArray};
 pub use api::buffer::{Buffer, BufferId};
 pub use api::call::Call;
 pub use api::closure::{Arguments, Uses, closure, commutes, overwrites, reads, writes};

@@ -108,7 +108,7 @@ impl Scheduler {
 }
 
 impl<T: Data> Buffer<T> {
-    fn new(scheduler: &Scheduler, storage: Arc<Storage>, len: usize) -> Self {
+    pub(super) fn new(scheduler: &Scheduler, storage: Arc<Storage>, len: usize) -> Self {
         assert_eq!((storage.bytes, storage.align), (len * size_of::<T>(), align_of::<T>()));
         Self { owner: Owner::new(&scheduler.runtime, storage), len, element: PhantomData }
     }
@@ -196,7 +196,7 @@ impl<T: Data> Buffer<T> {
         }
         let values = self.write()?;
         // SAFETY: nothing can use the buffer after this guard, which is not read again if there is a vector.
-        let given = unsafe { self.owner.take_vec() };
+        let given = unsafe { self.owner.take_given() };
         Ok(given.unwrap_or_else(|| values.to_vec()))
     }
 }

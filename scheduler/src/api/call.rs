@@ -17,6 +17,7 @@ use crate::graph::group::Group;
 use crate::graph::limit::Limit;
 use crate::graph::node::draft::Draft;
 use crate::task::Task;
+use crate::task::indirect::ValueSource;
 use crate::worker_id::On;
 
 /// A task with its arguments, for [`Scheduler::spawn`](crate::Scheduler::spawn). Its handle will give an `R`.
@@ -250,6 +251,22 @@ impl<'a, R> Call<'a, R> {
     #[doc(hidden)]
     pub fn shapes(&self) -> Option<crate::Shapes<'_>> {
         crate::Shapes::of(&self.builder.draft().ok()?.args)
+    }
+
+    /// What it has that means nothing in another process, if anything: a [`Value`](crate::Value), a task's result or a
+    /// [`Limit`].
+    pub fn local_part(&self) -> Option<&'static str> {
+        let draft = self.builder.draft().ok()?;
+        let mut values = draft.args.indirect_arguments().flat_map(|(_, _, argument)| argument.values());
+        let local_value = values.find_map(|value| match value {
+            ValueSource::Shared(_) => None,
+            ValueSource::Tracked(_) => Some("a `Value`"),
+            ValueSource::Result(_) => Some("a task's result"),
+        });
+        local_value.or_else(|| match draft.controls()? {
+            controls if !controls.late_buffers.is_empty() => Some("a task's result"),
+            controls => controls.limits().first().map(|_| "a `Limit`"),
+        })
     }
 
     /// The buffers that its arguments lie in, in their order, and what it does with each part.

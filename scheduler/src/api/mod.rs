@@ -1,6 +1,9 @@
 //! What programs use: thin types over the runtime, with their documentation.
 
 pub(crate) mod argument;
+#[cfg(any(feature = "faer", feature = "ndarray"))]
+#[expect(unsafe_code, reason = "it passes memory to and from other crates' types")]
+pub(crate) mod arrays;
 #[expect(unsafe_code, reason = "it gives memory its type")]
 pub(crate) mod buffer;
 pub(crate) mod call;

@@ -45,15 +45,19 @@ impl<'a, T: Data> View<'a, T> {
         if !self.len().is_multiple_of(width) {
             return Err(Error::invalid(format!("{} elements are not whole rows of {width}", self.len())));
         }
-        let height = self.len().checked_div(width).unwrap_or(0);
-        match (width.try_into(), height.try_into()) {
-            (Ok(columns), Ok(rows)) => Ok(TileView::whole(*self, [columns, rows], width)),
-            _ => Err(Error::invalid(format!("a matrix of {width} × {height} has a side over {}", u32::MAX))),
-        }
+        TileView::strided(*self, width, self.len().checked_div(width).unwrap_or(0), width)
     }
 }
 
 impl<'a, T: Data> TileView<'a, T> {
+    /// Like [`whole`](Self::whole), for sides that may be too long.
+    pub(super) fn strided(matrix: View<'a, T>, width: usize, height: usize, stride: usize) -> Result<Self> {
+        match (width.try_into(), height.try_into()) {
+            (Ok(columns), Ok(rows)) => Ok(Self::whole(matrix, [columns, rows], stride)),
+            _ => Err(Error::invalid(format!("a matrix of {width} × {height} has a side over {}", u32::MAX))),
+        }
+    }
+
     /// `matrix` holds `size[1]` rows of `size[0]`, `stride` apart.
     pub(super) fn whole(matrix: View<'a, T>, size: [u32; 2], stride: usize) -> Self {
         Self { matrix, stride, bounds: size, origin: [0, 0], size }

@@ -72,7 +72,7 @@ pub(crate) enum HostMemory {
     Unallocated {
         fill: Option<fn(&mut [u8])>,
     },
-    /// The program's `Vec`.
+    /// The program's `Vec` or array.
     Given(Box<dyn Any + Send>),
     Allocated(#[expect(dead_code, reason = "it keeps the memory")] AlignedBytes),
     Pinned {

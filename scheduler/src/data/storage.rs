@@ -4,6 +4,7 @@
 //! storage until all before it have finished.
 
 use std::alloc::Layout;
+use std::any::Any;
 use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64, AtomicUsize};
@@ -131,7 +132,14 @@ impl Storage {
 
     pub fn from_vec<T: Data>(home: Home, mut values: Vec<T>) -> Arc<Self> {
         let (layout, host) = (Layout::for_value(&values[..]), values.as_mut_ptr().cast());
-        Self::new(home, host, layout, HostMemory::Given(Box::new(values)))
+        // SAFETY: the vector keeps its elements.
+        unsafe { Self::given(home, host, layout, Box::new(values)) }
+    }
+
+    /// # Safety
+    /// `keeper` keeps the initialised memory at `host`, which nothing else uses out of turn.
+    pub unsafe fn given(home: Home, host: *mut u8, layout: Layout, keeper: Box<dyn Any + Send>) -> Arc<Self> {
+        Self::new(home, host, layout, HostMemory::Given(keeper))
     }
 
     /// A storage that takes memory only where it is used. It holds zeros, and then whatever `fill` makes of them.
@@ -157,13 +165,13 @@ impl Storage {
         Self::new(home, host, layout, HostMemory::Borrowed { is_read_only })
     }
 
-    /// Takes back the vector that the storage was made from.
+    /// Takes back what the storage was [given](Self::given), if that is a `K`.
     ///
     /// # Safety
     /// The host copy is never touched again.
-    pub unsafe fn take_vec<T: Data>(&self) -> Option<Vec<T>> {
+    pub unsafe fn take_given<K: Any + Default>(&self) -> Option<K> {
         match &mut self.coherence().memory {
-            HostMemory::Given(vector) => vector.downcast_mut().map(std::mem::take),
+            HostMemory::Given(keeper) => keeper.downcast_mut().map(std::mem::take),
             _ => None,
         }
     }

@@ -111,6 +111,18 @@ macro_rules! extent {
         pub fn origin(&self) -> [usize; 2] {
             self.0.origin
         }
+
+        /// The elements from the start of one row to that of the next. Those between the rows are not the tile's.
+        #[inline]
+        pub fn stride(&self) -> usize {
+            if self.0.height > 1 { self.0.stride } else { self.0.width }
+        }
+
+        /// Its first element, for a library that takes a pointer and a [`stride`](Self::stride).
+        #[inline]
+        pub fn as_ptr(&self) -> *const T {
+            self.0.start
+        }
     };
 }
 
@@ -172,6 +184,12 @@ impl<'a, T> TileMut<'a, T> {
     }
 
     extent!();
+
+    /// Like [`as_ptr`](Self::as_ptr), for writing.
+    #[inline]
+    pub fn as_mut_ptr(&mut self) -> *mut T {
+        self.0.start
+    }
 
     /// The same rectangle, for reading.
     #[inline]

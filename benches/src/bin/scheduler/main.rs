@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! scheduler graph=independent|chain|wavefront|stencil|butterfly|tree|random [engine=buffers|views|recorded] [tasks=N]
+//! scheduler measure=passing|commuting width=N [tasks=N]
 //! scheduler measure=growth pattern=NAME n=N
 //! scheduler measure=metg|efficiency [engine=…]
 //! scheduler measure=bytes graph=chain|stencil
@@ -13,6 +14,7 @@
 
 mod device;
 mod engines;
+mod flows;
 mod footprint;
 mod growth;
 
@@ -22,6 +24,8 @@ fn main() -> Outcome {
     let arguments = Arguments::from_command_line();
     let report = match arguments.get_or("measure", String::from("time")).as_str() {
         "bytes" => footprint::waiting_bytes(&arguments),
+        "passing" => flows::passing(&arguments),
+        "commuting" => flows::commuting(&arguments),
         "growth" => growth::measure(&arguments),
         "streamed" => footprint::streamed(&arguments),
         "idle" => footprint::idle(&arguments),
