@@ -1,12 +1,12 @@
 //! Limits, retries and deadlines.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
-use cerium::ErrorKind::{Cancelled, InvalidArgument, Skipped};
-use cerium::{Limit, On, Out, Scheduler, closure};
+use cerium::ErrorKind::{Cancelled, Deadlock, InvalidArgument, Skipped};
+use cerium::{Call, Handle, Limit, On, Out, Scheduler, closure, commutes, overwrites, reads};
 
 use crate::results::constant;
 use crate::{assert_fails, copy, gate, increment, start};
@@ -138,4 +138,134 @@ fn a_deadline_cancels_a_task_that_is_waiting_or_running() {
     scheduler.spawn(patient.deadline(Instant::now() + Duration::from_millis(20))).unwrap();
     // It has either seen the deadline as it ran, or been cancelled before it could start.
     scheduler.wait_all().unwrap();
+}
+
+/// Fails the test where a wait would hang it.
+#[track_caller]
+fn soon<R>(task: &Handle<R>) -> cerium::Result<()> {
+    task.wait_timeout(Duration::from_secs(30)).map(|has_finished| assert!(has_finished))
+}
+
+#[test]
+fn a_task_that_will_not_run_does_not_wait_for_its_limit() {
+    let scheduler = start(2);
+    let (limit, (gate, holder)) = (Limit::new(1), gate());
+    scheduler.spawn(holder.limit(&limit)).unwrap();
+    gate.started.recv().unwrap();
+    let spawn = |call: Call<'_>| scheduler.spawn(call.limit(&limit)).unwrap();
+    let (patient, cancelled) = (spawn(constant(())), spawn(constant(())));
+    let late = spawn(constant(()).deadline(Instant::now() + Duration::from_millis(20)));
+    cancelled.cancel();
+    assert_fails(soon(&late), Cancelled, &["deadline"]);
+    assert_fails(soon(&cancelled), Cancelled, &[]);
+    assert_fails(soon(&spawn(constant(()).after(&late))), Skipped, &["deadline"]);
+    assert!(!patient.is_finished());
+    drop(gate);
+    patient.wait().unwrap();
+}
+
+#[test]
+fn a_task_gives_its_limit_back_while_it_pauses() {
+    let scheduler = start(1);
+    let (limit, out) = (Limit::new(1), scheduler.zeros(1).unwrap());
+    let call = flaky(AtomicU32::new(0), 9, &out).retry(1, Duration::from_secs(3600));
+    let pausing = scheduler.spawn(call.limit(&limit)).unwrap();
+    let other = scheduler.spawn(constant(()).limit(&limit)).unwrap();
+    let has_finished = other.wait_timeout(Duration::from_secs(30));
+    pausing.cancel();
+    assert!(has_finished.unwrap());
+}
+
+#[test]
+fn limits_that_would_be_taken_in_opposite_orders_are_refused() {
+    #[cerium::task]
+    fn parent(inner: &Limit, scheduler: &Scheduler) -> cerium::Result<()> {
+        scheduler.spawn(constant(()).limit(inner))?.wait()
+    }
+    let scheduler = start(2);
+    let nest = |outer: &Limit, inner: &Limit| scheduler.spawn(parent(inner.clone()).limit(outer))?.wait();
+    let is_refused =
+        |outcome: cerium::Result<()>| outcome.unwrap_err().to_string().contains("opposite order");
+    let [a, b, c] = [(); 3].map(|()| Limit::new(1));
+    nest(&c, &b).and_then(|()| nest(&b, &a)).unwrap();
+    assert!(is_refused(nest(&a, &c)));
+    assert!(is_refused(scheduler.spawn(constant(()).limit(&a).limit(&b)).map(drop)));
+
+    let mut recorder = scheduler.record();
+    recorder.add(use_resource(Users::default(), false).limit(&c)).unwrap();
+    assert!(is_refused(scheduler.spawn(recorder.finish().unwrap().run().limit(&a)).map(drop)));
+}
+
+#[test]
+fn a_task_that_waits_to_commute_keeps_no_limit_from_the_children_of_the_others() {
+    let scheduler = start(2);
+    // Which of the two came first once depended on their addresses.
+    for limit in [(); 20].map(|()| Limit::new(1)) {
+        let (x, (go, goes)) = (scheduler.zeros::<u64>(1).unwrap(), mpsc::channel());
+        let (inner, spawner) = (limit.clone(), scheduler.clone());
+        let parent = closure("parent", (commutes(&x),), move |_| {
+            goes.recv()?;
+            Ok(spawner.spawn(constant(()).limit(&inner))?.wait()?)
+        });
+        scheduler.spawn(parent).unwrap();
+        let other = scheduler.spawn(closure("other", (commutes(&x),), |_| Ok(())).limit(&limit)).unwrap();
+        go.send(()).unwrap();
+        soon(&other).unwrap();
+    }
+}
+
+#[test]
+fn holders_that_all_wait_for_a_task_under_their_limit_are_told() {
+    let (scheduler, limit) = (start(3), Limit::new(2));
+    let queued = Arc::new(OnceLock::<Handle>::new());
+    let holders = [(); 2].map(|()| {
+        let queued = queued.clone();
+        scheduler.spawn(closure("holder", (), move |()| Ok(queued.wait().wait())).limit(&limit)).unwrap()
+    });
+    soon(queued.get_or_init(|| scheduler.spawn(constant(()).limit(&limit)).unwrap())).unwrap();
+    let errors = Vec::from_iter(holders.into_iter().filter_map(|holder| holder.join().unwrap().err()));
+    assert!(matches!(&errors[..], [error] if error.kind() == Deadlock), "{errors:?}");
+}
+
+#[test]
+fn work_that_is_held_for_its_memory_keeps_no_limit_from_the_work_that_frees_that() {
+    let scheduler = crate::builder(2).run_ahead(1 << 16).start().unwrap();
+    let (limit, (gate, holder), filled) = (Limit::new(1), gate(), Arc::<Users>::default());
+    scheduler.spawn(holder.limit(&limit)).unwrap();
+    for _ in 0..200 {
+        let (block, more, fewer) = (scheduler.zeros::<u64>(8192).unwrap(), filled.clone(), filled.clone());
+        let fill = closure("fill", (overwrites(&block),), move |_| {
+            Ok(more.most.fetch_max(more.now.fetch_add(1, SeqCst) + 1, SeqCst))
+        });
+        scheduler.spawn(fill.limit(&limit)).unwrap();
+        let consume = closure("consume", (reads(&block),), move |_| Ok(fewer.now.fetch_sub(1, SeqCst)));
+        scheduler.spawn(consume.limit(&limit)).unwrap();
+    }
+    drop(gate);
+    scheduler.wait_all().unwrap();
+    assert!(filled.most.load(SeqCst) < 150, "{:?} blocks were filled at once", filled.most);
+}
+
+#[test]
+fn a_trace_shows_each_attempt_and_what_a_task_is_held_by() {
+    let scheduler = crate::builder(2).trace(true).start().unwrap();
+    let out = scheduler.zeros(1).unwrap();
+    scheduler.spawn(flaky(AtomicU32::new(0), 3, &out).retry(2, Duration::ZERO)).unwrap().wait().unwrap();
+    let mut dot = Vec::new();
+    scheduler.trace().unwrap().write_graph(&mut dot).unwrap();
+    let dot = String::from_utf8(dot).unwrap();
+    assert_eq!([dot.matches("flaky").count(), dot.matches("Failed").count()], [3, 2], "{dot}");
+
+    let (limit, (gate, holder)) = (Limit::new(1), gate());
+    scheduler.spawn(holder.limit(&limit)).unwrap();
+    scheduler.spawn(constant(()).limit(&limit)).unwrap();
+    let pausing =
+        scheduler.spawn(flaky(AtomicU32::new(0), 9, &out).retry(1, Duration::from_secs(60))).unwrap();
+    let is_shown = |text| scheduler.unfinished().unwrap().iter().any(|task| task.to_string().contains(text));
+    assert!(is_shown("\"constant\" waits for a limit"));
+    while !is_shown("\"flaky\" waits for its next attempt") {
+        assert!(!pausing.is_finished());
+    }
+    pausing.cancel();
+    drop(gate);
 }

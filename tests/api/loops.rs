@@ -1,9 +1,10 @@
 //! Loops and branches in recorded graphs.
 
 use std::sync::mpsc;
+use std::time::{Duration, Instant};
 
 use cerium::ErrorKind::{Cancelled, InvalidArgument, Panicked};
-use cerium::{Buffer, Call, Graph, Out, Scheduler};
+use cerium::{Buffer, Call, Graph, Group, Out, Reduce, Scheduler, Sum};
 
 use crate::{append, assert_fails, increment, start};
 
@@ -101,4 +102,56 @@ fn a_flag_is_one_element_that_the_loop_writes() {
     let graph = record(&scheduler, [count_down(&left)]);
     assert_fails(scheduler.spawn(graph.run_while(&left, 9)), InvalidArgument, &["has 2 elements"]);
     assert_fails(scheduler.spawn(graph.run_while(&other, 9)), InvalidArgument, &["none of its tasks writes"]);
+}
+
+#[test]
+fn a_loop_whose_branches_are_never_taken_still_meets_its_deadline() {
+    let scheduler = start(2);
+    let (go_on, never) = (scheduler.buffer(vec![1]), scheduler.buffer(vec![0]));
+    let stop = record(&scheduler, [set(0, &go_on)]);
+    let idle = record(&scheduler, [stop.run_if(&never)]);
+    let call = idle.run_while(&go_on, usize::MAX).deadline(Instant::now() + Duration::from_millis(10));
+    assert_fails(scheduler.spawn(call).unwrap().join(), Cancelled, &["deadline"]);
+}
+
+#[test]
+fn a_loop_that_is_cancelled_leaves_nothing_that_passes_for_its_result() {
+    #[cerium::task]
+    fn cancel(group: &Group, _x: &[u64], _left: &mut [u32]) {
+        group.cancel();
+    }
+    let (scheduler, group) = (start(2), Group::new());
+    let (left, x) = (scheduler.buffer(vec![9]), scheduler.zeros(1).unwrap());
+    let graph = record(&scheduler, [increment(&x), cancel(group.clone(), &x, &left), count_down(&left)]);
+    assert_fails(scheduler.spawn(graph.run_while(&left, 9).group(&group)).unwrap().join(), Cancelled, &[]);
+    assert!(x.read().is_err());
+}
+
+#[test]
+fn an_inner_loop_may_have_a_large_reduction() {
+    #[cerium::task]
+    fn add_ones(mut total: Reduce<u32, Sum>) {
+        total.fill(1);
+    }
+    let scheduler = start(2);
+    let (left, total) = (scheduler.buffer(vec![3]), scheduler.zeros(4096).unwrap());
+    let inner = record(&scheduler, [add_ones(&total), count_down(&left)]);
+    let mut recorder = scheduler.record();
+    recorder.add(inner.run_while(&left, 9)).unwrap();
+    scheduler.spawn(recorder.finish().unwrap().run()).unwrap();
+    assert_eq!(total.to_vec().unwrap(), [3; 4096]);
+}
+
+#[test]
+fn the_handle_of_a_finished_run_does_not_keep_the_graph() {
+    #[cerium::task]
+    fn note(left: &[u32], seen: &mut Vec<u32>) {
+        seen.push(left[0]);
+    }
+    let scheduler = start(2);
+    let (left, seen) = (scheduler.buffer(vec![2]), scheduler.value(Vec::new()));
+    let graph = record(&scheduler, [note(&left, &seen), count_down(&left)]);
+    let rounds = scheduler.spawn(graph.run_while(&left, 9)).unwrap();
+    drop(graph);
+    assert_eq!((seen.into_inner().unwrap(), rounds.join().unwrap()), (vec![2, 1], 2));
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use cerium::ErrorKind::{InvalidArgument, Panicked, Skipped};
-use cerium::{Buffer, Call, Scheduler, closure, reads};
+use cerium::{Buffer, Call, Reduce, Scheduler, Sum, closure, commutes, reads};
 
 use crate::{append, assert_fails, copy, gate, increment, occupy, start};
 
@@ -139,4 +139,65 @@ fn a_returned_buffer_is_invalid_after_a_writer_was_skipped() {
     scheduler.spawn(increment(&numbers)).unwrap().cancel();
     drop(gate);
     assert_fails(scheduler.spawn(total(&numbers)).unwrap().join(), Skipped, &["cancelled"]);
+}
+
+#[test]
+fn a_returned_buffer_has_what_its_makers_children_reduced_and_commuted_into_it() {
+    #[cerium::task]
+    fn add_one(mut total: Reduce<u64, Sum>) {
+        total[0] = 1;
+    }
+    #[cerium::task]
+    fn gather(scheduler: &Scheduler) -> cerium::Result<Buffer<u64>> {
+        let totals = scheduler.zeros::<u64>(2)?;
+        for _ in 0..3 {
+            scheduler.spawn(add_one(totals.slice(..1)?))?;
+            scheduler.spawn(closure("add", (commutes(totals.slice(1..)?),), |(x,)| {
+                x[0] += 10;
+                Ok(())
+            }))?;
+        }
+        Ok(totals)
+    }
+    let scheduler = start(3);
+    for _ in 0..100 {
+        let totals = scheduler.spawn(gather()).unwrap();
+        let sums = [(); 3].map(|()| scheduler.spawn(total(&totals)).unwrap());
+        assert_eq!(sums.map(|sum| sum.join().unwrap()), [33; 3]);
+    }
+}
+
+#[test]
+fn a_result_that_cannot_be_had_says_why() {
+    let scheduler = start(2);
+    let (numbers, spawner) = (scheduler.spawn(count_to(3)).unwrap(), scheduler.clone());
+    numbers.wait().unwrap();
+    let parent = closure("parent", (), move |()| Ok(spawner.spawn(total(&numbers)).map(drop)));
+    assert_fails(
+        scheduler.spawn(parent).unwrap().join().unwrap(),
+        InvalidArgument,
+        &["`x`", "another parent"],
+    );
+
+    let one = scheduler.spawn(constant(1)).unwrap();
+    let _unspawned = add(&one, 1);
+    assert_fails(one.join(), InvalidArgument, &["has not been spawned"]);
+}
+
+#[test]
+fn a_continuation_starts_after_the_borrowers() {
+    let scheduler = crate::builder(2).trace(true).start().unwrap();
+    let ((first_gate, first), (second_gate, second)) = (gate(), gate());
+    let first = scheduler.spawn(first).unwrap();
+    let one = scheduler.spawn(constant(1).after(&first)).unwrap();
+    let second = scheduler.spawn(second.after(&one)).unwrap();
+    scheduler.spawn(add(&one, 1).after(&second)).unwrap();
+    let continued = scheduler.then(one, |_, one| Ok(one?)).unwrap();
+    drop(first_gate);
+    second_gate.started.recv().unwrap();
+    assert!(!continued.wait_timeout(std::time::Duration::from_millis(20)).unwrap());
+    let unfinished = scheduler.unfinished().unwrap();
+    assert!(unfinished.iter().any(|task| task.name == "continuation" && task.worker.is_none()));
+    drop(second_gate);
+    assert_eq!(continued.join().unwrap(), 1);
 }

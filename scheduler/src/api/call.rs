@@ -198,14 +198,18 @@ impl<'a, R> Call<'a, R> {
     }
 
     /// Has it wait, once it is otherwise ready, until fewer tasks are running under this [`Limit`] than that allows.
-    /// A call may have several, and they never deadlock. Spawning it fails if a task that it is part of has the same.
+    /// A call may have several, and they never deadlock. One that is cancelled or skipped does not wait for them.
+    ///
+    /// A task keeps its limits while its children run. So spawning a child fails if its limit is the same as its
+    /// parent's, or if other tasks take the two in the opposite order. One call takes its own in the order in which they
+    /// were made.
     pub fn limit(mut self, limit: &Limit) -> Self {
-        self.builder.controls_mut().add_limit(limit.clone());
+        self.builder.controls_mut().add_limits([limit.clone()]);
         self
     }
 
     /// Has it run again after an error or a panic, up to so many `times`. The pause doubles after each attempt, and
-    /// holds no worker. Other tasks see only the last attempt.
+    /// holds no worker and no limit. Other tasks see only the last attempt.
     ///
     /// Spawning it fails if an attempt could spoil its own input: the task may overwrite data, but not change it.
     ///
@@ -230,7 +234,8 @@ impl<'a, R> Call<'a, R> {
         self
     }
 
-    /// Cancels it at this time, as [`Handle::cancel`] would.
+    /// Cancels it at this time, as [`Handle::cancel`] would. It stops waiting for a limit or for its next attempt, but
+    /// not for the tasks that come before it.
     pub fn deadline(mut self, deadline: Instant) -> Self {
         self.builder.controls_mut().deadline = Some(deadline);
         self

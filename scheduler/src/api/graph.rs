@@ -177,7 +177,8 @@ impl Graph {
     }
 
     /// A call that runs the graph again and again while `flag` is not zero, but at most `most` times. It gives the number
-    /// of rounds. The flag is read before each round, and a round that fails or is cancelled is the last.
+    /// of rounds. The flag is read before each round, and a round that fails is the last. A loop that is cancelled leaves
+    /// all that its tasks write invalid.
     ///
     /// ```
     /// #[cerium::task]

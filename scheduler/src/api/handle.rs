@@ -145,6 +145,11 @@ impl<R: 'static> Handle<R> {
         let unit: Box<dyn Any + Send> = Box::new(());
         let value = unit.downcast().ok().or_else(|| self.hold.take_output()?.downcast().ok());
         value.map(|value| *value).ok_or_else(|| {
+            if self.hold.is_borrowed() {
+                return Error::invalid(
+                    "the task's result is an argument of a call that has not been spawned",
+                );
+            }
             Error::invalid(format!(
                 "the task does not return a `{}`: name its type in `returning`",
                 type_name::<R>()

@@ -192,6 +192,8 @@ impl Scheduler {
         continuation: impl FnOnce(&Scheduler, Result<R>) -> Result<S, BoxError> + Send + 'static,
     ) -> Result<Handle<S>> {
         let (id, domain) = (task.hold.id(), task.domain);
+        // Only the borrowers of an unfinished task are sure to be its siblings. `join` waits for any others.
+        let borrowers = task.hold.unfinished_borrowers().filter(|_| !id.is_finished());
         let call = once(
             Task::builder("continuation"),
             |call| call,
@@ -200,6 +202,9 @@ impl Scheduler {
         let mut draft = call.builder.finish()?;
         draft.mark(Route::CONTINUATION);
         draft.run_after_end_of(id, domain);
+        if let Some((borrowers, _)) = borrowers {
+            draft.run_after_end_of(borrowers, domain);
+        }
         Handle::submit(&self.runtime, draft, Admission::Wait)
     }
 

@@ -18,6 +18,8 @@ pub(crate) enum Action {
     Join,
     /// Wakes those who wait for a handle.
     Wake(Arc<Signal>),
+    /// Dispatches a task that had to wait for what this node accesses.
+    Resume(Option<Ready>),
     /// Gives the program a guard or a lease.
     Grant(Option<Grantee>),
     /// Brings what the node accesses to where it is placed.
@@ -36,7 +38,7 @@ impl Action {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Join => "join",
-            Self::Wake(_) => "wait",
+            Self::Wake(_) | Self::Resume(_) => "wait",
             Self::Grant(_) => "host access",
             Self::Prefetch => "prefetch",
             Self::Release => "release",

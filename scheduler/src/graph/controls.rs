@@ -10,7 +10,6 @@ use super::action::Action;
 use super::limit::Limit;
 use super::node::NodeRef;
 use super::node::hold::SharedResult;
-use super::node::ready::Ready;
 use crate::data::access::Mode;
 use crate::data::view::BufferSlice;
 use crate::task::parameter::{Parameter, ParameterKind};
@@ -48,6 +47,8 @@ pub(crate) struct Controls {
     pub failed_attempts: u32,
     /// The late buffers have been put in place.
     pub is_resolved: bool,
+    /// How many of the late buffers are known to have no earlier users left.
+    pub settled: usize,
 }
 
 impl Controls {
@@ -55,33 +56,46 @@ impl Controls {
         &self.limits
     }
 
-    pub fn add_limit(&mut self, limit: Limit) {
-        if let Err(at) = self.limits.binary_search_by_key(&limit.address(), Limit::address) {
-            self.limits.insert(at, limit);
-        }
+    pub fn add_limits(&mut self, limits: impl IntoIterator<Item = Limit>) {
+        self.limits.extend(limits);
+        self.limits.sort_by_key(Limit::rank);
+        self.limits.dedup_by_key(|limit| limit.rank());
+    }
+
+    /// The next limit for the task to take. It counts as held from here on.
+    pub fn next_limit(&mut self) -> Option<Limit> {
+        let limit = self.limits.get(self.acquired)?.clone();
+        self.acquired += 1;
+        Some(limit)
+    }
+
+    /// The limits that the task must release. It takes them again if it is dispatched again.
+    pub fn take_acquired(&mut self) -> SmallVec<[Limit; 2]> {
+        self.limits[..std::mem::take(&mut self.acquired)].iter().cloned().collect()
     }
 
     #[inline]
     pub fn is_past_deadline(&self) -> bool {
         self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
-
-    /// Readies a task that is about to finish for another run. Returns the limits that it must then release.
-    pub fn end(&mut self) -> SmallVec<[Limit; 2]> {
-        self.failed_attempts = 0;
-        self.limits[..std::mem::take(&mut self.acquired)].iter().cloned().collect()
-    }
 }
 
-/// Returns the job once it holds all its limits. Otherwise one of them keeps it, and returns it when it is released.
-pub(crate) fn acquire_limits(mut job: Ready) -> Option<Ready> {
-    while let Some(controls) = job.controls_mut()
-        && let Some(limit) = controls.limits.get(controls.acquired).cloned()
-    {
-        controls.acquired += 1;
-        job = limit.acquire(job)?;
+/// Notes the order in which a call's limits are taken: after those of the tasks that it is part of, and before those of
+/// the graph that it runs.
+fn order_limits(node: NodeRef<'_>, own: &[Limit], inner: &[Limit]) -> Result<(), &'static str> {
+    if own.is_empty() && inner.is_empty() {
+        return Ok(());
     }
-    Some(job)
+    let holders = node.ancestors().flat_map(NodeRef::lineage);
+    for outer in holders.filter_map(|holder| holder.body().controls()).flat_map(Controls::limits) {
+        if !outer.is_turn() {
+            own.iter().chain(inner).try_for_each(|limit| outer.precede(limit))?;
+        }
+    }
+    for (at, earlier) in own.iter().enumerate() {
+        own[at + 1..].iter().chain(inner).try_for_each(|limit| earlier.precede(limit))?;
+    }
+    Ok(())
 }
 
 /// Why a call's controls cannot be honoured, by the scheduler with this root domain.
@@ -92,17 +106,8 @@ pub(crate) fn why_uncontrollable(node: NodeRef<'_>, scheduler: u64) -> Option<St
     if let Some(why) = own.iter().find_map(|limit| limit.why_unusable(scheduler)) {
         return Some(why.into());
     }
-    let is_among =
-        |limit: &Limit, others: &[Limit]| others.iter().any(|other| other.address() == limit.address());
-    let is_held_outside = |limit: &Limit| {
-        let mut holders = node.ancestors().flat_map(NodeRef::lineage);
-        holders
-            .any(|holder| holder.body().controls().is_some_and(|controls| is_among(limit, controls.limits())))
-    };
-    if own.iter().chain(inner).any(is_held_outside) || inner.iter().any(|limit| is_among(limit, own)) {
-        return Some(
-            "a task that it is part of is under the same limit, so they could wait for each other".into(),
-        );
+    if let Err(why) = order_limits(node, own, inner) {
+        return Some(why.into());
     }
     body.controls()?.retry?;
     let Some(task) = body.task().filter(|task| !task.0.runs_once) else {

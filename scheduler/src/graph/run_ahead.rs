@@ -90,6 +90,23 @@ impl Orphans {
     fn is_full(&self, limit: Amount) -> bool {
         self.live.reaches(Amount { bytes: limit.bytes.saturating_add(self.excess), ..limit })
     }
+
+    /// Counts the memory of a job that may start. Otherwise gives the domain whose window it is beyond, and the earliest
+    /// time at which it can have been submitted.
+    fn admit(&mut self, job: &Ready, limit: Amount) -> Result<(), (u64, u64)> {
+        let Some(domain) = to_allocate(job).next().map(|first| first.orphan.domain.load(Relaxed)) else {
+            return Ok(());
+        };
+        let submitted_at =
+            job.args.accesses().filter_map(|access| access.storage.first_used_at()).max().unwrap_or(0);
+        if self.is_full(limit)
+            && self.windows.get(&domain).is_some_and(|window| !window.includes(submitted_at))
+        {
+            return Err((domain, submitted_at));
+        }
+        to_allocate(job).for_each(|storage| count_memory(&mut self.live, storage));
+        Ok(())
+    }
 }
 
 /// Jobs that were held, and may now start.
@@ -201,27 +218,19 @@ impl RunAhead {
         is_full
     }
 
+    /// Tells whether the job may start now. If so, the memory that it will take is counted.
+    pub fn try_admit(&self, job: &Ready) -> bool {
+        to_allocate(job).next().is_none() || self.orphans.lock().admit(job, self.limit).is_ok()
+    }
+
     /// Returns the job unless it is held. A later call then returns it, in its turn.
-    pub fn admit(&self, job: Ready) -> Option<Ready> {
-        let Some(domain) = to_allocate(&job).next().map(|first| first.orphan.domain.load(Relaxed)) else {
-            return Some(job);
-        };
-        let submitted_at =
-            job.args.accesses().filter_map(|access| access.storage.first_used_at()).max().unwrap_or(0);
+    pub fn admit_or_hold(&self, job: Ready) -> Option<Ready> {
         let orphans = &mut *self.orphans.lock();
-        let is_full = orphans.is_full(self.limit);
-        match orphans.windows.get_mut(&domain) {
-            Some(window) if is_full && !window.includes(submitted_at) => {
-                orphans.arrivals += 1;
-                orphans.held += 1;
-                window.held.insert((submitted_at, orphans.arrivals), job);
-                None
-            }
-            _ => {
-                to_allocate(&job).for_each(|storage| count_memory(&mut orphans.live, storage));
-                Some(job)
-            }
-        }
+        let Err((domain, submitted_at)) = orphans.admit(&job, self.limit) else { return Some(job) };
+        orphans.arrivals += 1;
+        orphans.held += 1;
+        orphans.windows.entry(domain).or_default().held.insert((submitted_at, orphans.arrivals), job);
+        None
     }
 
     /// After the last task that used a storage. Returns the jobs that may now start, oldest first.

@@ -89,7 +89,10 @@ fn argument_names<'a>(body: &'a Body, access: &'a Access<'_>) -> impl Iterator<I
 
 #[cold]
 fn refuse_foreign(body: &Body, access: &Access<'_>, root_domain: u64) -> Error {
-    let why = if access.storage.home.root_domain == root_domain {
+    let mut tokens = body.controls().into_iter().flat_map(|controls| &controls.late_buffers);
+    let why = if tokens.any(|late| late.result.token.get().is_some_and(|it| it.id() == access.storage.id())) {
+        "is the handle of a task of another scheduler or another parent: join it, and pass its buffer"
+    } else if access.storage.home.root_domain == root_domain {
         "is not this task's to use: inside a task, use buffers that it made, or lend its arguments with `scope`"
     } else {
         "belongs to another scheduler"

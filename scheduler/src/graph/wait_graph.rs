@@ -14,6 +14,7 @@ use std::thread::{self, Thread};
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::action::Action;
 use super::controls::Controls;
 use super::node::ready::Ready;
 use super::node::{NodeId, NodeRef};
@@ -50,33 +51,59 @@ impl Need {
     /// How many of the needed nodes wait for a guard that this thread holds, or are one.
     pub fn count_behind_own_guards(self) -> usize {
         let mut count = 0;
-        visit_behind(HeldGuard::all(), &mut FxHashSet::default(), |need| count += usize::from(need == self));
+        between_searches(|| {
+            Walk::default().visit_behind(HeldGuard::all(), |need| count += usize::from(need == self))
+        });
         count
     }
 }
 
-/// Visits the needs of the `stuck` nodes, and of each node that cannot finish before one of them.
-fn visit_behind(mut stuck: Vec<NodeRef<'_>>, seen: &mut FxHashSet<Dependency>, mut visit: impl FnMut(Need)) {
-    let mut successors = Vec::new();
-    while let Some(node) = stuck.pop() {
-        if !seen.insert(node.id().dependency()) {
-            continue;
-        }
-        debug_assert!(!node.id().is_finished());
-        Need::of(node).for_each(&mut visit);
-        node.id().successors(0, usize::MAX, &mut successors);
-        // SAFETY: a node that waits for a stuck one is stuck too.
-        stuck.extend(successors.drain(..).map(|successor| unsafe { NodeRef::new(successor) }));
-        for limit in node.body().controls().into_iter().flat_map(Controls::limits) {
-            let queued = limit.queued_behind(node.id().dependency(), |holder| seen.contains(holder));
-            // SAFETY: they wait for permits that only stuck nodes hold.
-            stuck.extend(queued.into_iter().map(|id| unsafe { NodeRef::new(id.node) }));
-        }
-        stuck.extend(node.parent());
-        if node.route().has(Route::CHILD) {
-            stuck.extend(node.ancestors().next());
+/// A walk from nodes that cannot finish to those that wait for them. It passes each once, however often it is continued.
+#[derive(Default)]
+struct Walk {
+    seen: FxHashSet<Dependency>,
+    /// Other nodes that cannot finish. A limit's queue is stuck only if all its holders are.
+    also_stuck: FxHashSet<Dependency>,
+    /// A queue was left out, since it has a holder that is not known to be stuck.
+    has_passed_queue: bool,
+}
+
+impl Walk {
+    /// Visits the needs of the `stuck` nodes, and of each node that cannot finish before one of them.
+    fn visit_behind(&mut self, mut stuck: Vec<NodeRef<'_>>, mut visit: impl FnMut(Need)) {
+        let mut successors = Vec::new();
+        while let Some(node) = stuck.pop() {
+            if !self.seen.insert(node.id().dependency()) {
+                continue;
+            }
+            debug_assert!(!node.id().is_finished());
+            Need::of(node).for_each(&mut visit);
+            node.id().successors(0, usize::MAX, &mut successors);
+            // SAFETY: a node that waits for a stuck one is stuck too.
+            stuck.extend(successors.drain(..).map(|successor| unsafe { NodeRef::new(successor) }));
+            for limit in node.body().controls().into_iter().flat_map(Controls::limits) {
+                let is_stuck =
+                    |holder: &Dependency| self.seen.contains(holder) || self.also_stuck.contains(holder);
+                let queued = limit.queued_behind(node.id().dependency(), is_stuck);
+                self.has_passed_queue |= queued.is_none();
+                // SAFETY: they wait for permits that only stuck nodes hold, and none is withdrawn during a search.
+                stuck.extend(queued.into_iter().flatten().map(|id| unsafe { NodeRef::new(id.node) }));
+            }
+            if let Some(Action::Resume(Some(task))) = node.body().action() {
+                stuck.push(task.node());
+            }
+            stuck.extend(node.parent());
+            if node.route().has(Route::CHILD) {
+                stuck.extend(node.ancestors().next());
+            }
         }
     }
+}
+
+/// Does `work` while no other thread searches the graph.
+pub(crate) fn between_searches<R>(work: impl FnOnce() -> R) -> R {
+    let _waiters = WAITERS.lock();
+    work()
 }
 
 thread_local! {
@@ -146,7 +173,7 @@ impl Waiter {
     }
 }
 
-/// WaiterList are numbered in the order in which they began.
+/// Waiters are numbered in the order in which they began.
 type WaiterList = BTreeMap<u64, Waiter>;
 
 static WAITERS: Mutex<WaiterList> = Mutex::new(BTreeMap::new());
@@ -180,7 +207,13 @@ impl ListedWaiter {
     /// The error, if this wait is in a cycle. The cycle's other waits then go on, since this one is about to end.
     fn find_deadlock(&self) -> Option<Error> {
         let mut waiters = WAITERS.lock();
-        let waits_for = WaitSearch::new(&waiters).all_held_up_by(self.0, |waiter| !waiter.has_deadline);
+        let mut search = WaitSearch::new(&waiters);
+        let mut waits_for = search.all_held_up_by(self.0, |waiter| !waiter.has_deadline);
+        if search.walk.has_passed_queue {
+            search = WaitSearch::new(&waiters);
+            search.walk.also_stuck = stuck_for_ever(&waiters);
+            waits_for = search.all_held_up_by(self.0, |waiter| !waiter.has_deadline);
+        }
         let others = std::iter::successors(Some(waits_for.get(&self.0)?), |number| waits_for.get(number));
         let others = others.take_while(|&&number| number != self.0).take(NAMED);
         let others =
@@ -194,6 +227,20 @@ impl ListedWaiter {
     }
 }
 
+/// The nodes behind the largest set of waiters that all need each other.
+fn stuck_for_ever(waiters: &WaiterList) -> FxHashSet<Dependency> {
+    let mut blocked =
+        Vec::from_iter(waiters.iter().filter(|(_, it)| !it.has_deadline).map(|(&number, _)| number));
+    loop {
+        let (mut search, before) = (WaitSearch::new(waiters), blocked.len());
+        let held_up = FxHashSet::from_iter(blocked.iter().flat_map(|&number| search.held_up_by(number)));
+        blocked.retain(|number| held_up.contains(number));
+        if blocked.len() == before {
+            return search.walk.seen;
+        }
+    }
+}
+
 impl Drop for ListedWaiter {
     fn drop(&mut self) {
         WAITERS.lock().remove(&self.0);
@@ -204,22 +251,20 @@ impl Drop for ListedWaiter {
 struct WaitSearch<'a> {
     waiters: &'a WaiterList,
     unreached: FxHashMap<Need, Vec<u64>>,
-    seen: FxHashSet<Dependency>,
+    walk: Walk,
 }
 
 impl<'a> WaitSearch<'a> {
     fn new(waiters: &'a WaiterList) -> Self {
         let mut unreached = FxHashMap::<_, Vec<_>>::default();
         waiters.iter().for_each(|(&number, waiter)| unreached.entry(waiter.need).or_default().push(number));
-        Self { waiters, unreached, seen: FxHashSet::default() }
+        Self { waiters, unreached, walk: Walk::default() }
     }
 
     /// The waiters that need one of these nodes.
     fn needing(&mut self, nodes: Vec<NodeRef<'_>>) -> Vec<u64> {
         let mut found = Vec::new();
-        visit_behind(nodes, &mut self.seen, |need| {
-            found.extend(self.unreached.remove(&need).unwrap_or_default())
-        });
+        self.walk.visit_behind(nodes, |need| found.extend(self.unreached.remove(&need).unwrap_or_default()));
         found
     }
 

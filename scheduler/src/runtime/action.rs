@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
+use cerium_pool::Urgency;
+
 use super::Runtime;
+use super::controls::release_limits;
 use super::dispatch::Destination;
 use super::grant::grant;
 use super::rounds::{begin_round, end_round};
@@ -13,6 +16,7 @@ use crate::error::Result;
 use crate::failure::Failure;
 use crate::graph::action::Action;
 use crate::graph::node::ready::Ready;
+use crate::graph::route::Route;
 use crate::graph::run_ahead::Resumed;
 
 /// An action may release another, which is carried out at once, but only this deep: a few kilobytes of a stack that
@@ -38,7 +42,7 @@ pub(super) fn act_on_leftovers(runtime: &Runtime) {
     }
 }
 
-pub(super) fn act(runtime: &Runtime, job: Ready) {
+pub(super) fn act(runtime: &Runtime, mut job: Ready) {
     as_scheduler(|| match job.action().unwrap_or(&Action::Join) {
         Action::Join | Action::Help(_) => {
             let failure = job.take_failure();
@@ -47,6 +51,11 @@ pub(super) fn act(runtime: &Runtime, job: Ready) {
         Action::Wake(signal) => {
             signal.fire();
             runtime.finish(job, None);
+        }
+        Action::Resume(_) => {
+            let task = job.take_resumed();
+            runtime.finish(job, None);
+            task.into_iter().for_each(|task| runtime.dispatch(task));
         }
         Action::Grant(_) => grant(runtime, job),
         Action::Prefetch => prefetch_to_host(runtime, job),
@@ -61,11 +70,22 @@ pub(super) fn act(runtime: &Runtime, job: Ready) {
     });
 }
 
+/// Leaves a job with the bound on run-ahead. It keeps no limit, since the work that frees the memory may need that.
+#[cold]
+pub(super) fn hold_for_memory(runtime: &Runtime, mut job: Ready) {
+    release_limits(&mut job, |next| runtime.dispatch(next));
+    match runtime.run_ahead.admit_or_hold(job) {
+        Some(job) => resume(runtime, Resumed::from_iter([job])),
+        None => runtime.resources.alarm.raise(Urgency::Urgent),
+    }
+}
+
 /// Queues the jobs that the bound on run-ahead has let go.
 pub(super) fn resume(runtime: &Runtime, jobs: Resumed) {
     // A worker takes its newest job first.
     for job in jobs.into_iter().rev() {
-        runtime.send_to_host(job);
+        // One with controls has its limits to take again.
+        if job.route().has(Route::CONTROLLED) { runtime.dispatch(job) } else { runtime.send_to_host(job) }
     }
 }
 

@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use super::Runtime;
+use crate::data::access::Mode;
 use crate::error::ErrorKind;
 use crate::events::report;
 use crate::failure::Failure;
-use crate::graph::controls::{Controls, acquire_limits};
+use crate::graph::action::Action;
+use crate::graph::controls::Controls;
 use crate::graph::node::ready::Ready;
+use crate::trace::Obstacle;
 
 /// Puts the buffers that other tasks have returned in place, and takes the task's limits. Returns the task unless it
 /// waits for one of those, or has failed.
@@ -16,7 +19,45 @@ pub(super) fn pass_controls(runtime: &Runtime, mut job: Ready) -> Option<Ready> 
         // It is skipped by a worker, since a long chain of these would otherwise fill this thread's stack.
         job.node().set_failure(&runtime.record_failure(Some(job.node()), error));
     }
-    acquire_limits(job)
+    if let Some(buffer) = job.take_unsettled_buffer() {
+        runtime.submit_action(Action::Resume(Some(job)), buffer.whole(Mode::Write), false);
+        return None;
+    }
+    acquire_limits(runtime, job)
+}
+
+/// Returns the job once it holds all its limits. Otherwise one of them keeps it, and returns it when it is released.
+fn acquire_limits(runtime: &Runtime, mut job: Ready) -> Option<Ready> {
+    while let Some(limit) = job.controls_mut().and_then(Controls::next_limit) {
+        if limit.is_turn() {
+            note_obstacle(runtime, &job, Some(Obstacle::Commuting));
+            job = limit.acquire(job)?;
+        } else if !job.node().has_failure() && !job.node().is_cancelled() {
+            note_obstacle(runtime, &job, Some(Obstacle::Limit));
+            let has_deadline = job.node().deadline().is_some();
+            let Some(permitted) = limit.acquire(job) else {
+                runtime.delayed.watch(limit, has_deadline, &runtime.resources.alarm);
+                return None;
+            };
+            job = permitted;
+        }
+    }
+    note_obstacle(runtime, &job, None);
+    Some(job)
+}
+
+fn note_obstacle(runtime: &Runtime, job: &Ready, obstacle: Option<Obstacle>) {
+    if let Some(log) = &runtime.log {
+        log.held_by(job.node(), obstacle);
+    }
+}
+
+/// Gives a task's permits back, and calls `release` with each job that gets one.
+pub(super) fn release_limits(job: &mut Ready, mut release: impl FnMut(Ready)) {
+    let task = job.node().id().dependency();
+    for limit in job.controls_mut().map(Controls::take_acquired).unwrap_or_default() {
+        limit.release(task).into_iter().for_each(&mut release);
+    }
 }
 
 /// Has a task that has failed run again, if it asked for that. Otherwise returns it.
@@ -36,6 +77,10 @@ pub(super) fn retry(runtime: &Runtime, mut job: Ready, failure: &Arc<Failure>) -
     let error = failure.observe();
     report(|| tracing::debug!(%error, "a task is retried"));
     job.restore_place();
-    runtime.monitor.dispatch_after(job, pause, &runtime.resources.alarm);
+    if let Some(log) = &runtime.log {
+        log.attempt_failed(job.node(), failure.kind());
+    }
+    release_limits(&mut job, |next| runtime.dispatch(next));
+    runtime.delayed.pause(job, pause, &runtime.resources.alarm);
     None
 }

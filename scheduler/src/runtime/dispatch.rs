@@ -6,8 +6,7 @@ use cerium_pool::Pool;
 
 use super::Runtime;
 use super::action::act_soon;
-use super::controls::pass_controls;
-use super::controls::retry;
+use super::controls::{pass_controls, release_limits, retry};
 use super::worker::WorkerContext;
 use crate::data::access::{Access, Mode};
 use crate::data::coherence::{DeviceSet, WriteBack};
@@ -17,7 +16,6 @@ use crate::device::message::{Message, WriteBackWaiter};
 use crate::error::{Error, Result, contain};
 use crate::events::report;
 use crate::failure::Failure;
-use crate::graph::controls::Controls;
 use crate::graph::node::NodeRef;
 use crate::graph::node::ready::{Arrivals, Ready};
 use crate::graph::route::Route;
@@ -250,15 +248,14 @@ impl Runtime {
     fn finish_controlled(&self, finisher: &mut impl Finisher, job: Ready, failure: Option<Arc<Failure>>) {
         let job = if let Some(failure) = &failure { retry(self, job, failure) } else { Some(job) };
         let Some(mut job) = job else { return };
-        let (task, limits) =
-            (job.node().id().dependency(), job.controls_mut().map(Controls::end).unwrap_or_default());
+        if let Some(controls) = job.controls_mut() {
+            controls.failed_attempts = 0;
+        }
         // The next to commute must find the data invalid, and the node may be run again as soon as it has finished.
         if let Some(failure) = failure.as_ref().filter(|_| job.task().is_some()) {
             job.poison_writes(failure);
         }
-        for next in limits.iter().filter_map(|limit| limit.release(task)) {
-            finisher.release(next);
-        }
+        release_limits(&mut job, |next| finisher.release(next));
         self.retire(finisher, job, failure);
     }
 

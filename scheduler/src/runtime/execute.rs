@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use cerium_pool::Urgency;
-
-use super::action::{NotOnHost, act, use_on_host};
+use super::action::{NotOnHost, act, hold_for_memory, use_on_host};
 use super::dispatch::Destination;
 use super::worker::WorkerContext;
 use crate::data::storage::MemoryInUse;
@@ -44,11 +42,10 @@ pub(super) fn execute(worker: &WorkerContext<'_>, mut job: Ready, keeps_next: bo
     }
     let mut in_use = None;
     if !job.uses_plain_host_memory() {
-        let Some(admitted) = runtime.run_ahead.admit(job) else {
-            runtime.resources.alarm.raise(Urgency::Urgent);
+        if !runtime.run_ahead.try_admit(&job) {
+            hold_for_memory(runtime, job);
             return None;
-        };
-        job = admitted;
+        }
         match use_on_host(runtime, &job) {
             Ok(begun) => in_use = Some(begun),
             Err(NotOnHost::Failed(failure)) => return skip(worker, job, failure, keeps_next),

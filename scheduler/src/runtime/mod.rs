@@ -5,6 +5,7 @@
 
 pub(crate) mod action;
 mod controls;
+mod delayed;
 mod dispatch;
 #[expect(unsafe_code, reason = "it lends a task its data")]
 mod execute;
@@ -53,6 +54,7 @@ use crate::task::scratch::ScratchCache;
 use crate::trace::counters::SharedCounters;
 use crate::trace::log::Log;
 use action::act;
+use delayed::Delayed;
 use monitor::Monitor;
 use opener::Opener;
 use pending::PendingBuffers;
@@ -84,6 +86,7 @@ pub(crate) struct Runtime {
     pub failures: FailureLog,
     pub registry: Registry,
     pending: PendingBuffers,
+    delayed: Delayed,
     monitor: Monitor,
     opener: Opener,
     /// The most tasks that can wait without a rescue.
@@ -120,6 +123,7 @@ impl Runtime {
             failures: FailureLog::default(),
             registry: Registry::default(),
             pending: PendingBuffers::default(),
+            delayed: Delayed::default(),
             monitor: Monitor::default(),
             opener: Opener::default(),
             most_threads: workers + settings.extra_threads,

@@ -1,9 +1,8 @@
 //! A thread that watches for standstills that no task can see, and that sleeps while the scheduler is idle.
 //!
 //! It finds threads for work that has none, lets work past back-pressure that would hold it for ever, gives back
-//! scratch memory, and ends the pauses between a task's attempts.
+//! scratch memory, and dispatches [delayed](super::delayed) tasks.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -17,8 +16,8 @@ use parking_lot::Mutex;
 
 use super::Runtime;
 use super::action::resume;
+use super::delayed::DelayWatch;
 use super::worker::as_scheduler;
-use crate::graph::node::ready::Ready;
 
 /// How long nothing may be running or ready before back-pressure gives way. It is a few time slices of a busy system.
 const IDLE_PATIENCE: Duration = Duration::from_millis(10);
@@ -32,15 +31,10 @@ const SCRATCH_KEPT: Duration = Duration::from_millis(500);
 /// How often the monitor looks while tasks run. A look takes a few microseconds, so that is under a thousandth of a core.
 const ROUTINE_INTERVAL: Duration = Duration::from_millis(125);
 
-/// However often a pause has doubled, it is no longer than this.
-const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
-
 #[derive(Default)]
 pub(super) struct Monitor {
     is_stopped: AtomicBool,
     thread: Mutex<Option<JoinHandle<()>>>,
-    /// The tasks that pause between two attempts, by when they go on.
-    paused: Mutex<BTreeMap<Instant, Vec<Ready>>>,
 }
 
 impl Monitor {
@@ -49,24 +43,6 @@ impl Monitor {
         let thread = runtime.resources.spawner.spawn("monitor", move || as_scheduler(|| watch(&shared)))?;
         *runtime.monitor.thread.lock() = Some(thread);
         Ok(())
-    }
-
-    pub fn dispatch_after(&self, job: Ready, pause: Duration, alarm: &Alarm) {
-        self.paused.lock().entry(Instant::now() + pause.min(LONGEST_PAUSE)).or_default().push(job);
-        alarm.ring();
-    }
-
-    /// Dispatches the tasks whose pause is over, or that have been cancelled. Tells how long the next has left.
-    fn resume_paused(&self, runtime: &Runtime) -> Option<Duration> {
-        let (mut due, now) = (Vec::new(), Instant::now());
-        self.paused.lock().retain(|&until, jobs| {
-            due.extend(jobs.extract_if(.., |job| until <= now || job.node().is_cancelled()));
-            !jobs.is_empty()
-        });
-        for job in due {
-            runtime.dispatch(job);
-        }
-        self.paused.lock().first_key_value().map(|(until, _)| until.saturating_duration_since(now))
     }
 
     pub fn stop(&self, alarm: &Alarm) {
@@ -150,12 +126,13 @@ fn watch(runtime: &Runtime) {
     alarm.listen();
     let mut pools = [&runtime.cpu, &runtime.io].map(StallDetector::new);
     let (mut pressure, mut trimmed_at) = (PressureWatch::default(), Instant::now());
+    let mut delays = DelayWatch::new();
     loop {
         alarm.begin_look();
         if runtime.monitor.is_stopped.load(SeqCst) {
             return;
         }
-        let next_pause_ends = runtime.monitor.resume_paused(runtime);
+        let next_delay_ends = delays.look(runtime);
         let mut urgency = pressure.look(runtime);
         for pool in &mut pools {
             urgency = urgency.max(pool.look());
@@ -167,11 +144,11 @@ fn watch(runtime: &Runtime) {
         if !runtime.scratch.iter().all(|cache| cache.is_empty()) {
             urgency = urgency.max(Urgency::Routine);
         }
-        if next_pause_ends.is_some() {
+        if next_delay_ends.is_some() {
             urgency = urgency.max(Urgency::Routine);
         }
         alarm.end_look(urgency);
-        let at_most = next_pause_ends.unwrap_or(Duration::MAX);
+        let at_most = next_delay_ends.unwrap_or(Duration::MAX);
         match urgency {
             Urgency::Idle => thread::park(),
             Urgency::Routine => thread::park_timeout(ROUTINE_INTERVAL.min(at_most)),

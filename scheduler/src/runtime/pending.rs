@@ -90,7 +90,7 @@ pub(super) fn track_with_pending(
                 limits.push(pending.groups.enter(region, |region| put_off.barrier(storage, region)));
             } else if let Some(pending) = buffers.get_mut(&storage.id()) {
                 pending.trees.combine_where(meets, put_off);
-                pending.groups.close(meets, |region| put_off.barrier(storage, region));
+                pending.groups.close(region, |region| put_off.barrier(storage, region));
             }
             tracked.push(if commutes { Access { mode: Mode::Read, ..access } } else { access });
         }

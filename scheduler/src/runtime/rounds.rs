@@ -7,12 +7,12 @@ use super::action::NotOnHost;
 use crate::data::access::{Access, Mode};
 use crate::data::coherence::WriteBack;
 use crate::data::storage::MemoryInUse;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::failure::Failure;
 use crate::graph::action::Action;
 use crate::graph::node::NodeRef;
 use crate::graph::node::ready::Ready;
-use crate::graph::recording::run::{Condition, Run, end_run, start_run, take_rounds};
+use crate::graph::recording::run::{Condition, cut_short, end_run, start_run, take_rounds};
 
 /// Carries out an [`Action::Run`], each time that it is dispatched.
 pub(super) fn begin_round(runtime: &Runtime, job: Ready) {
@@ -36,8 +36,14 @@ pub(super) fn begin_round(runtime: &Runtime, job: Ready) {
 
 /// Carries out an [`Action::End`].
 pub(super) fn end_round(runtime: &Runtime, end: Ready) {
-    let (job, failure) = end_run(end);
-    if failure.is_none() && matches!(job.action(), Some(Action::Run(run)) if run.condition.is_some()) {
+    let (mut job, failure) = end_run(end);
+    let goes_on = match &failure {
+        None => matches!(job.action(), Some(Action::Run(run)) if run.condition.is_some()),
+        Some(failure) => {
+            failure.kind() == ErrorKind::Cancelled && job.node().is_cancelled() && cut_short(&mut job)
+        }
+    };
+    if goes_on {
         runtime.send_to_host(job);
     } else {
         finish_run(runtime, job, failure);
@@ -53,14 +59,12 @@ fn finish_run(runtime: &Runtime, mut job: Ready, failure: Option<Arc<Failure>>) 
 }
 
 fn wants_another_round(runtime: &Runtime, job: &Ready) -> Result<bool, NotOnHost> {
-    let Some(Action::Run(Run { condition: Some(Condition { flag, most_rounds }), rounds, .. })) =
-        job.action()
-    else {
+    let Some(Action::Run(run)) = job.action() else { return Ok(true) };
+    let Some(Condition { flag, most_rounds }) = &run.condition else { return Ok(true) };
+    // Such a round is skipped, whatever the flag says.
+    if job.node().has_failure() || run.is_cut_short || run.rounds == 0 && job.node().is_cancelled() {
         return Ok(true);
-    };
-    if job.node().has_failure() {
-        return Ok(true);
-    } else if rounds >= most_rounds {
+    } else if run.rounds >= *most_rounds {
         return Ok(false);
     }
     let Access { storage, region, .. } = flag.get();

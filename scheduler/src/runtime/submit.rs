@@ -283,8 +283,8 @@ impl Runtime {
         // SAFETY: it is linked below.
         let (id, hold) = unsafe { draft.publish(is_held) };
         let limits = track_with_pending(self, id, &marked_accesses(&draft), copies, &mut found);
-        for limit in limits {
-            draft.controls_mut().add_limit(limit);
+        if !limits.is_empty() {
+            draft.controls_mut().add_limits(limits);
         }
         // SAFETY: verified by `admit`, and tracked. The copies are new, and so conflict with nothing.
         if let Some(job) = unsafe { self.link(draft, &found) } {

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::Obstacle;
 use crate::error::ErrorKind;
 use crate::graph::node::{Node, NodeId, NodeRef};
 use crate::raw::links::Dependency;
@@ -27,6 +28,7 @@ pub(super) struct Entry {
     pub parent: Option<u64>,
     /// The first is the worker that began it. Only a split task has others.
     pub spans: Vec<(WorkerId, Interval)>,
+    pub obstacle: Option<Obstacle>,
     pub end: Option<End>,
 }
 
@@ -77,7 +79,7 @@ impl LogState {
         let (name, is_task) = (node.body().name().into(), node.body().task().is_some());
         self.submitted += 1;
         self.numbers.insert(node.id().dependency(), self.submitted);
-        let entry = Entry { name, is_task, waits_for, parent, spans: Vec::new(), end: None };
+        let entry = Entry { name, is_task, waits_for, parent, spans: Vec::new(), obstacle: None, end: None };
         self.history.entries.insert(self.submitted, entry);
         self.submitted
     }
@@ -138,6 +140,31 @@ impl Log {
             if let Some(root) = state.entry(task).filter(|entry| entry.waits_for.is_empty()) {
                 root.waits_for.clone_from(&before);
             }
+        }
+    }
+
+    /// Notes what keeps a task whose turn has come from starting.
+    #[cold]
+    pub fn held_by(&self, node: NodeRef<'_>, obstacle: Option<Obstacle>) {
+        if let Some(entry) = self.state.lock().entry(node.id()) {
+            entry.obstacle = obstacle;
+        }
+    }
+
+    /// Gives an attempt that will be repeated an entry of its own, which the task's entry then waits for.
+    #[cold]
+    pub fn attempt_failed(&self, node: NodeRef<'_>, failure: ErrorKind) {
+        let mut state = self.state.lock();
+        state.submitted += 1;
+        state.finished += 1;
+        let (number, end) = (state.submitted, End { rank: state.finished, failure: Some(failure) });
+        let Some(task) = state.entry(node.id()) else { return };
+        let attempt = Entry { end: Some(end), ..task.clone() };
+        (task.waits_for, task.spans, task.obstacle) = (vec![number], Vec::new(), Some(Obstacle::Pause));
+        if end.rank <= MOST_ENTRIES as u64 {
+            state.history.entries.insert(number, attempt);
+        } else {
+            state.history.left_out += 1;
         }
     }
 

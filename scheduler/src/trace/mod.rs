@@ -37,6 +37,15 @@ pub struct Unfinished {
     pub waits_for: Vec<(u64, String)>,
     /// The worker that has begun it.
     pub worker: Option<WorkerId>,
+    obstacle: Option<Obstacle>,
+}
+
+/// What keeps a task whose turn has come from starting.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Obstacle {
+    Limit,
+    Commuting,
+    Pause,
 }
 
 impl Log {
@@ -57,10 +66,9 @@ impl Log {
                 }
                 let named = |other: &u64| Some((*other, open(other)?.name.to_string()));
                 let waits_for = entry.waits_for.iter().filter_map(named).collect();
-                tasks.insert(
-                    number,
-                    Unfinished { number, name, waits_for, worker: entry.spans.first().map(|span| span.0) },
-                );
+                let worker = entry.spans.first().map(|span| span.0);
+                tasks
+                    .insert(number, Unfinished { number, name, waits_for, worker, obstacle: entry.obstacle });
             }
             tasks.into_values().collect()
         })
@@ -105,7 +113,12 @@ impl fmt::Display for Unfinished {
         match (self.worker, others.is_empty()) {
             (Some(worker), true) => write!(f, " is running on {worker}"),
             (Some(worker), false) => write!(f, " is running on {worker}, and waits for {others}"),
-            (None, true) => write!(f, " waits for no task"),
+            (None, true) => f.write_str(match self.obstacle {
+                Some(Obstacle::Limit) => " waits for a limit",
+                Some(Obstacle::Commuting) => " waits for a task that it commutes with",
+                Some(Obstacle::Pause) => " waits for its next attempt",
+                None => " waits for no task",
+            }),
             (None, false) => write!(f, " waits for {others}"),
         }
     }

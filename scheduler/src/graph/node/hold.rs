@@ -90,9 +90,14 @@ impl Hold {
         awaited.clone()
     }
 
+    /// Whether a call, spawned or not, has the result as an argument.
+    pub fn is_borrowed(&mut self) -> bool {
+        self.shared.get_mut().is_some_and(|shared| Arc::get_mut(shared).is_none())
+    }
+
     /// What the task's body returned, if it has finished and nothing borrows that.
     pub fn take_output(&mut self) -> Output {
-        let is_borrowed = self.shared.get_mut().is_some_and(|shared| Arc::get_mut(shared).is_none());
+        let is_borrowed = self.is_borrowed();
         // SAFETY: the body of a finished node is its hold's.
         let body =
             (self.id.is_finished() && !is_borrowed).then(|| unsafe { &mut *self.id.node.body.get() })?;
@@ -152,9 +157,12 @@ pub(crate) struct SharedResult {
 
 impl SharedResult {
     /// Whether nothing but this result has the returned buffer. It is decided once, so that all its users agree.
+    ///
+    /// Its users wait for what a task's children have left under way on it, but not for the program's own tasks, which
+    /// could be waiting for them.
     pub fn is_exclusive(&self, buffer: &Storage, root_domain: u64) -> bool {
-        buffer.home.root_domain == root_domain
-            && *self.is_exclusive.get_or_init(|| buffer.owners.load(Acquire) == 1 && buffer.is_idle())
+        let decide = || buffer.owners.load(Acquire) == 1 && (buffer.home.maker.is_some() || buffer.is_idle());
+        buffer.home.root_domain == root_domain && *self.is_exclusive.get_or_init(decide)
     }
 }
 

@@ -25,6 +25,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicPtr, AtomicU32};
+use std::time::Instant;
 
 use super::action::Action;
 use super::family::Family;
@@ -253,6 +254,11 @@ impl<'a> NodeRef<'a> {
     #[inline]
     pub fn is_cancelled(self) -> bool {
         self.lineage().any(|node| node.0.links.is_cancelled() || node.body().is_called_off())
+    }
+
+    /// The earliest deadline of the node and its parents.
+    pub fn deadline(self) -> Option<Instant> {
+        self.lineage().filter_map(|node| node.body().controls()?.deadline).min()
     }
 
     /// The family that the node, or its graph's run, is a child in.

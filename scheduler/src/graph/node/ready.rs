@@ -4,6 +4,8 @@ use std::any::Any;
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use cerium_pool::Job;
 
@@ -148,6 +150,22 @@ impl Ready {
         }
     }
 
+    /// A returned buffer whose earlier users the task has yet to wait for: such as the copies that its maker's children
+    /// reduced into, which are combined only when it is next used. Each is given once.
+    pub fn take_unsettled_buffer(&mut self) -> Option<Arc<Storage>> {
+        while let Some(controls) = self.controls_mut()
+            && let Some(&LateBuffer { argument, .. }) = controls.late_buffers.get(controls.settled)
+        {
+            controls.settled += 1;
+            let storage = self.args.tile(argument)?.first_row().storage();
+            // A token has no owner, and is still in place if the task will be skipped.
+            if storage.owners.load(Relaxed) > 0 && !storage.is_idle() {
+                return Some(storage.share());
+            }
+        }
+        None
+    }
+
     /// The state of an [`Action::Run`].
     pub(in crate::graph) fn run_mut(&mut self) -> Option<&mut Run> {
         if let Action::Run(run) = &mut self.body_mut().extra.as_mut()?.action { Some(run) } else { None }
@@ -167,6 +185,14 @@ impl Ready {
     pub fn take_grantee(&mut self) -> Option<Grantee> {
         match &mut self.body_mut().extra.as_mut()?.action {
             Action::Grant(grantee) => grantee.take(),
+            _ => None,
+        }
+    }
+
+    /// The task that an [`Action::Resume`] holds, once.
+    pub fn take_resumed(&mut self) -> Option<Self> {
+        match &mut self.body_mut().extra.as_mut()?.action {
+            Action::Resume(task) => task.take(),
             _ => None,
         }
     }
@@ -205,7 +231,7 @@ impl Ready {
         match self.take_failure() {
             Some(cause) => self.skipped(&cause),
             None => {
-                let is_late = self.controls().is_some_and(Controls::is_past_deadline);
+                let is_late = self.node().deadline().is_some_and(|deadline| Instant::now() >= deadline);
                 let what =
                     if is_late { "was cancelled, since its deadline had passed" } else { "was cancelled" };
                 Failure::quiet(Error::of_task(ErrorKind::Cancelled, self.name(), what))
@@ -245,7 +271,8 @@ impl Ready {
             if route.has(Route::ACTION | Route::CONTROLLED)
                 && let Some(extra) = &mut body.extra
             {
-                let _ = contain(|| drop((extra.accesses.take(), extra.controls.take())));
+                let action = std::mem::take(&mut extra.action);
+                let _ = contain(|| drop((extra.accesses.take(), extra.controls.take(), action)));
             }
             self.close().iter().copied().for_each(arrive);
         }

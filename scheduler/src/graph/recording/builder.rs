@@ -26,7 +26,7 @@ use crate::graph::verify::has_conflict;
 
 /// The most nodes that one node releases at the start of a run, so that all workers share that work. Releasing this
 /// many takes about as long as waking a worker.
-const FAN_OUT: usize = 64;
+pub(super) const FAN_OUT: usize = 64;
 /// The most tasks that an error names.
 const NAMED: usize = 12;
 
@@ -67,8 +67,9 @@ impl RecordingBuilder {
         }
         // SAFETY: the recording keeps each buffer from above on.
         let (template, mut draft) = (unsafe { Template::of(&draft) }, draft);
-        for limit in self.take_turns(&accesses) {
-            draft.controls_mut().add_limit(limit);
+        let turns = self.take_turns(&accesses);
+        if !turns.is_empty() {
+            draft.controls_mut().add_limits(turns);
         }
         let number = self.len();
         self.note_uses(number, &template);
@@ -128,7 +129,7 @@ impl RecordingBuilder {
             if *commutes {
                 limits.push(groups.enter(access.region, barrier));
             } else {
-                groups.close(|region| region.intersects(&access.region), barrier);
+                groups.close(access.region, barrier);
             }
         }
         for (index, region) in barriers {
@@ -196,8 +197,8 @@ impl RecordingBuilder {
                 controls.iter().flat_map(Controls::limits).chain(run.iter().flat_map(Run::limits)).cloned(),
             );
         }
-        limits.sort_unstable_by_key(Limit::address);
-        limits.dedup_by_key(|limit| limit.address());
+        limits.sort_unstable_by_key(Limit::rank);
+        limits.dedup_by_key(|limit| limit.rank());
         let Self { nodes, templates, explicit_edges, buffers, buffer_index, .. } = self;
         Ok(Run::new(Recording {
             nodes,

@@ -7,8 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use super::Recording;
+use super::builder::FAN_OUT;
 use crate::data::access::{Access, Data, Mode, OwnedAccess};
 use crate::data::storage::Storage;
 use crate::error::{Error, Result};
@@ -51,6 +53,8 @@ pub(crate) struct Run {
     pub condition: Option<Condition>,
     /// The rounds that the run has begun.
     pub rounds: usize,
+    /// The loop was cancelled, and its present round is only there to be skipped.
+    pub is_cut_short: bool,
 }
 
 impl Run {
@@ -62,6 +66,7 @@ impl Run {
             accesses: OnceLock::new(),
             condition: None,
             rounds: 0,
+            is_cut_short: false,
         }
     }
 
@@ -252,7 +257,10 @@ pub(crate) fn start_run(
     began(job.node(), &mut tasks.iter().map(|task| unsafe { NodeRef::new(task.node) }));
     // SAFETY: the token passes to `end_run` through this, so the run finishes after the end.
     unsafe { recording.end.set_parent(Some(job.node().id().node)) };
-    for &root in &recording.roots {
+    // The run may end, and its graph be expected to be gone, as soon as the last root is released.
+    let roots = SmallVec::<[_; FAN_OUT]>::from_slice(&recording.roots);
+    drop(recording);
+    for root in roots {
         // SAFETY: each root waits for the start of the run.
         if let Some(root) = unsafe { Ready::arrive(root, 1) } {
             release(root);
@@ -271,7 +279,17 @@ pub(crate) fn end_run(end: Ready) -> (Ready, Option<Arc<Failure>>) {
     (unsafe { Ready::assume(run) }, failure)
 }
 
+/// Has a loop that was cancelled run one more round, if it had any left and has not done so yet. All of that round's
+/// tasks are skipped, so nothing that the loop was working on passes for its result.
+pub(crate) fn cut_short(job: &mut Ready) -> bool {
+    let Some(run) = job.run_mut() else { return false };
+    let has_rounds_left = run.condition.as_ref().is_some_and(|condition| run.rounds < condition.most_rounds);
+    has_rounds_left && !std::mem::replace(&mut run.is_cut_short, true)
+}
+
 /// Takes the number of rounds that a run has begun, so that one that is recorded starts from none again.
 pub(crate) fn take_rounds(job: &mut Ready) -> usize {
-    job.run_mut().map_or(0, |run| std::mem::take(&mut run.rounds))
+    let Some(run) = job.run_mut() else { return 0 };
+    run.is_cut_short = false;
+    std::mem::take(&mut run.rounds)
 }

@@ -32,7 +32,9 @@ pub(super) fn share_copies(
     // Each copy is listed with the last node that uses it.
     let mut shared = HashMap::<Layout, VecDeque<(Arc<Storage>, usize)>>::new();
     for RecordedBuffer { storage, uses, .. } in buffers {
-        if storage.bytes < SMALLEST_ORPHAN || !storage.coherence().is_unused_private_copy() {
+        // A copy that no task here uses is an inner loop's, which has shared its own.
+        if uses.is_empty() || storage.bytes < SMALLEST_ORPHAN || !storage.coherence().is_unused_private_copy()
+        {
             continue;
         }
         let Ok(layout) = Layout::from_size_align(storage.bytes.next_power_of_two(), storage.align) else {
