@@ -41,7 +41,7 @@ impl Scope {
 
     /// For a body of a statement or two.
     pub fn light(may_fail: bool) -> Self {
-        Self { may_loop: false, statement_depth: 0, ..Self::new(may_fail) }
+        Self { may_loop: false, statement_depth: 0, expression_depth: 1, ..Self::new(may_fail) }
     }
 }
 
