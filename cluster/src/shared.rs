@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::RangeBounds;
 
-use cerium::{Buffer, Data, Result, TileView, View};
+use cerium::{BrickView, Buffer, Data, Result, TileView, View};
 
 use crate::directory::Directory;
 
@@ -36,6 +36,11 @@ impl<T: Data> Shared<T> {
     /// See [`View::matrix`].
     pub fn matrix(&self, width: usize) -> Result<TileView<'_, T>> {
         self.buffer.matrix(width)
+    }
+
+    /// See [`View::grid`].
+    pub fn grid(&self, width: usize, height: usize) -> Result<BrickView<'_, T>> {
+        self.buffer.grid(width, height)
     }
 }
 

@@ -46,7 +46,8 @@ impl Task<'_> {
         let (mut steps, mut roles) = (Vec::new(), Vec::new());
         let mut dimensions = self.options.range.as_ref().map_or(0, Vec::len);
         for parameter in &self.parameters {
-            let (mut role, is_tile) = (Role::default(), matches!(parameter.form, Form::Tile(_)));
+            let (mut role, is_brick) = (Role::default(), matches!(parameter.form, Form::Brick(_)));
+            let has_rows = is_brick || matches!(parameter.form, Form::Tile(_));
             steps.push(self.kernel_parameter(parameter)?);
             if let Form::Reduce(operator) = &parameter.form {
                 role.reduction = Some(syn::Type::clone(operator));
@@ -65,12 +66,13 @@ impl Task<'_> {
                 };
                 steps.push(quote!(.split(#private::Over::#form, #is_fixed, #sizes)));
                 dimensions = dimensions.max(match form.to_string().as_str() {
+                    _ if is_brick => 3,
                     "planes" => 3,
-                    "elements" | "tiles" if is_tile => 2,
+                    "elements" | "tiles" if has_rows => 2,
                     _ => 1,
                 });
                 if form == "elements" {
-                    role.cut = Cut::of(&parameter.name, is_tile);
+                    role.cut = Cut::of(&parameter.name, has_rows);
                 }
             }
             roles.push(role);
@@ -94,6 +96,7 @@ impl Task<'_> {
             Form::Scalar | Form::ByValue | Form::Flag => quote!(.scalar::<#element>(#name)),
             Form::Slice(_) => quote!(.slice::<#element>(#name, #mode)),
             Form::Tile(_) => quote!(.tile::<#element>(#name, #mode)),
+            Form::Brick(_) => quote!(.brick::<#element>(#name, #mode)),
             Form::Reduce(operator) => quote!(.reduce::<#element, #operator>(#name)),
             Form::Chunk => quote!(.chunk()),
             Form::Scratch => {

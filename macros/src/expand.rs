@@ -167,7 +167,7 @@ impl<'a> Task<'a> {
             match (parameter.mode().filter(|_| !parameter.is_list), entries.next(), entries.next()) {
                 (_, _, Some(again)) => return refuse(&again.argument, &format!("`{name}` is split twice")),
                 (None, Some(entry), _) => {
-                    return refuse(&entry.argument, "only slices and tiles can be split");
+                    return refuse(&entry.argument, "only slices, tiles and bricks can be split");
                 }
                 (Some(Mode::Write | Mode::Overwrite), None, _) => {
                     return refuse(name, &format!("`{name}` is mutable, so `over` must say how it is split"));

@@ -25,8 +25,9 @@ use options::Options;
 /// | `&mut V` | a `&Value<V>` | changes it |
 /// | `&[T]`, `&mut [T]`, `Out<T>` | a buffer, a view or a `&Handle<Buffer<T>>` | reads, changes or overwrites it |
 /// | `Tile<T>`, `TileMut<T>`, `TileOut<T>` | a `TileView` | likewise, a row at a time |
-/// | `Commute<T>`, `CommuteTile<T>`, `CommuteValue<V>` | a buffer or a view, a tile, a value | changes it alone, in whichever order such tasks become ready |
-/// | `Many<&[T]>`, and so for any slice, tile or reference | an iterator of those | gets a `Vec` of them |
+/// | `Brick<T>`, `BrickMut<T>`, `BrickOut<T>` | a `BrickView` | likewise, by rows or by `[x, y, z]` |
+/// | `Commute<T>`, `CommuteTile<T>`, `CommuteBrick<T>`, `CommuteValue<V>` | a buffer or a view, a tile, a brick, a value | changes it alone, in whichever order such tasks become ready |
+/// | `Many<&[T]>`, and so for any slice, tile, brick or reference | an iterator of those | gets a `Vec` of them |
 /// | `Scratch<T>` | a length | gets working memory |
 /// | `Reduce<T, Op>` | a buffer, a view or a tile | gets a private copy, which is combined into it |
 /// | `Chunk`, `&Scheduler` | nothing | learns its indices, or spawns children |
@@ -37,7 +38,7 @@ use options::Options;
 /// | `module = "…"` | The path that qualifies its name, in place of the module that declares it |
 /// | `same_len(a, b)` | Refuses a call whose arguments differ in length |
 /// | `check(condition, "why")`, `check(result)` | Refuses a call, in the order written |
-/// | `over(a, chunks(b, n), rows(t), columns(t), tiles(t, w, h), planes(t, h))` | Splits these among the workers, and gives a kernel its range. It must name every mutable slice and tile |
+/// | `over(a, chunks(b, n), rows(t), columns(t), tiles(t, w, h), planes(t, h))` | Splits these among the workers, and gives a kernel its range. It must name every mutable slice, tile and brick |
 /// | `range(x, y, z)` | A range of one to three dimensions, without a split |
 /// | `grain = n` | The fewest indices that are worth a chunk |
 /// | `work = n` | The rough number of arithmetic operations, by which its time is estimated |

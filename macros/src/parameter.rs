@@ -20,6 +20,7 @@ pub enum Form {
     ValueMut,
     Slice(Mode),
     Tile(Mode),
+    Brick(Mode),
     Scratch,
     Reduce(Box<Type>),
     /// These two are supplied by the scheduler, and are not arguments.
@@ -82,6 +83,9 @@ fn classify(ty: &Type, is_spread: bool) -> Result<(Form, &Type)> {
         ("Tile", [element]) => Ok((Form::Tile(Mode::Read), element)),
         ("TileMut", [element]) => Ok((Form::Tile(Mode::Write), element)),
         ("TileOut", [element]) => Ok((Form::Tile(Mode::Overwrite), element)),
+        ("Brick", [element]) => Ok((Form::Brick(Mode::Read), element)),
+        ("BrickMut" | "CommuteBrick", [element]) => Ok((Form::Brick(Mode::Write), element)),
+        ("BrickOut", [element]) => Ok((Form::Brick(Mode::Overwrite), element)),
         ("Commute", [element]) => Ok((Form::Slice(Mode::Write), element)),
         ("CommuteTile", [element]) => Ok((Form::Tile(Mode::Write), element)),
         ("CommuteValue", [value]) => Ok((Form::ValueMut, value)),
@@ -124,11 +128,14 @@ impl Parameter {
             _ => (&*typed.ty, false),
         };
         let (form, element) = classify(item, is_spread)?;
-        if is_list && !matches!(form, Form::Slice(_) | Form::Tile(_) | Form::Value | Form::ValueMut) {
-            let why = "`Many` holds slices, tiles or references to values; for anything else take a `Vec`";
+        if is_list
+            && !matches!(form, Form::Slice(_) | Form::Tile(_) | Form::Brick(_) | Form::Value | Form::ValueMut)
+        {
+            let why =
+                "`Many` holds slices, tiles, bricks or references to values; for anything else take a `Vec`";
             return Err(Error::new_spanned(item, why));
         }
-        let commuting = ["Commute", "CommuteTile", "CommuteValue"];
+        let commuting = ["Commute", "CommuteTile", "CommuteBrick", "CommuteValue"];
         let commutes =
             named(item).is_some_and(|(name, types)| commuting.contains(&&*name) && types.len() == 1);
         Ok(Self { name: pattern.ident.clone(), form, element: element.clone(), commutes, is_list, allowed })
@@ -138,8 +145,12 @@ impl Parameter {
         !matches!(self.form, Form::Chunk | Form::Scheduler)
     }
 
-    /// How it is used, if it is a slice or a tile.
+    /// How it is used, if it is a slice, a tile or a brick.
     pub fn mode(&self) -> Option<Mode> {
-        if let Form::Slice(mode) | Form::Tile(mode) = self.form { Some(mode) } else { None }
+        if let Form::Slice(mode) | Form::Tile(mode) | Form::Brick(mode) = self.form {
+            Some(mode)
+        } else {
+            None
+        }
     }
 }

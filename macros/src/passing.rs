@@ -49,6 +49,7 @@ impl Task<'_> {
             Form::ValueMut => (quote!(value_mut::<#element>), None),
             Form::Slice(mode) => (quote!(slice::<#element>), Some(self.mode(*mode))),
             Form::Tile(mode) => (quote!(tile::<#element>), Some(self.mode(*mode))),
+            Form::Brick(mode) => (quote!(brick::<#element>), Some(self.mode(*mode))),
             Form::Scratch => (quote!(scratch::<#element>), None),
             Form::Reduce(operation) => (quote!(reduce::<#element, #operation>), None),
             Form::Scalar | Form::Chunk | Form::Scheduler => (quote!(scalar::<#element>), None),
@@ -75,6 +76,7 @@ impl Task<'_> {
             }
             Form::Slice(_) => quote!(impl #library::SliceArgument<'call, #element>),
             Form::Tile(_) => quote!(#library::TileView<'call, #element>),
+            Form::Brick(_) => quote!(#library::BrickView<'call, #element>),
             Form::Reduce(_) => quote!(impl #library::ReductionTarget<'call, #element>),
             Form::Scratch => quote!(usize),
             _ => quote!(#element),
@@ -97,9 +99,10 @@ impl Task<'_> {
                 quote!(#call.many(::core::iter::Iterator::map(::core::iter::IntoIterator::into_iter(#name), #view)))
             }
             (Form::Tile(_), true) => quote!(#call.many(#name)),
+            (Form::Brick(_), true) => quote!(#call.many_bricks(#name)),
             (_, true) => quote!(#call.many_values::<#element, _>(#name)),
             (Form::Slice(_), _) => quote!(#call.#verb(#library::SliceArgument::into_data(#name))),
-            (Form::Tile(_) | Form::ValueMut, _) => quote!(#call.#verb(#name)),
+            (Form::Tile(_) | Form::Brick(_) | Form::ValueMut, _) => quote!(#call.#verb(#name)),
             (Form::Value, _) => quote!(#call.borrows::<#element>(#name)),
             (Form::Reduce(_), _) => quote!(#call.reduces(#name)),
             (Form::Scratch, _) => quote!(#call.scratch(#name)),
@@ -130,6 +133,8 @@ impl Task<'_> {
             Form::Slice(_) | Form::Reduce(_) => (quote!(slice_mut), quote!(slices_mut)),
             Form::Tile(Mode::Read) => (quote!(tile), quote!(tiles)),
             Form::Tile(_) => (quote!(tile_mut), quote!(tiles_mut)),
+            Form::Brick(Mode::Read) => (quote!(brick), quote!(bricks)),
+            Form::Brick(_) => (quote!(brick_mut), quote!(bricks_mut)),
         };
         let element = &parameter.element;
         let converted = |lent: TokenStream| match parameter.form {

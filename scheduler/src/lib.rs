@@ -26,6 +26,7 @@ mod worker_id;
 pub use api::argument::{BufferArgument, DataArgument, ReductionTarget, SliceArgument, ValueArgument};
 #[cfg(any(feature = "faer", feature = "ndarray"))]
 pub use api::arrays::{Adopted, HostArray};
+pub use api::brick_view::BrickView;
 pub use api::buffer::{Buffer, BufferId};
 pub use api::call::Call;
 pub use api::closure::{Arguments, Uses, closure, commutes, overwrites, reads, writes};
@@ -45,6 +46,7 @@ pub use graph::group::Group;
 pub use graph::limit::Limit;
 pub use placement::policy::{Eager, EarliestFinish, Estimate, Policy};
 pub use task::args::{Args, Commute, CommuteTile, CommuteValue, Many, Out};
+pub use task::brick::{Brick, BrickMut, BrickOut, CommuteBrick};
 pub use task::builder::TaskBuilder;
 pub use task::parameter::{Element, Parameter, ParameterKind};
 pub use task::reduce::{Max, Min, Reduce, Reduction, Sum};

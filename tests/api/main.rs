@@ -1,6 +1,9 @@
 //! The programming model, on CPU and I/O workers.
 
 mod blocking;
+mod bricks;
+#[path = "../common/bricks.rs"]
+mod common_bricks;
 mod commuting;
 mod controls;
 mod deadlocks;

@@ -1,5 +1,8 @@
 //! What the scheduler does with a device's memory and its faults, on a simulated device.
 
+mod bricks;
+#[path = "../common/bricks.rs"]
+mod common_bricks;
 mod endings;
 mod faults;
 mod memory;

@@ -1,7 +1,7 @@
 //! How arguments and ranges arrive in a kernel.
 
 use cerium::opencl::Kernel;
-use cerium::{Mode, On, Out, Parameter, Reduce, Scheduler, Scratch, Sum, Task};
+use cerium::{Mode, On, Out, Parameter, Reduce, Scheduler, Scratch, Split, Sum, Task};
 use half::f16;
 use num_complex::Complex;
 
@@ -42,6 +42,31 @@ fn slices_and_tiles(scheduler: &Scheduler) {
 fn slices_and_tiles_of_awkward_sizes() {
     let Some(scheduler) = common::opencl() else { return };
     slices_and_tiles(&scheduler);
+}
+
+#[test]
+fn bricks_of_awkward_sizes_arrive_without_seams() {
+    let Some(scheduler) = common::opencl() else { return };
+    let source = "kernel void shift(BRICK(const uint, from), BRICK(uint, to)) {
+        uint x = get_global_id(0), y = get_global_id(1), z = get_global_id(2);
+        if (x < to_width && y < to_height && z < to_depth)
+            AT3(to, x, y, z) = AT3(from, x, y, z) + 1000 * (to_x + 10 * to_y + 100 * to_z);
+    }";
+    let task = Task::builder("shift")
+        .parameter(Parameter::brick::<u32>("from", Mode::Read))
+        .parameter(Parameter::brick::<u32>("to", Mode::Overwrite))
+        .split(0, |_| Split::elements())
+        .split(1, |_| Split::elements());
+    // SAFETY: the splits make both bricks as large as the range, and each work-item writes its own cell.
+    let task = task.implementation(unsafe { Kernel::from_source(source, "shift") }).build().unwrap();
+    let (from, to) = (scheduler.buffer((0..27u32).collect()), scheduler.zeros::<u32>(7 * 7 * 7).unwrap());
+    let around = from.grid(3, 3).unwrap().brick(..1, ..2, ..3).unwrap().periodic_halo(1, 1, 1).unwrap();
+    let target = to.grid(7, 7).unwrap().brick(3..6, 1..5, 2..7).unwrap();
+    on_device(&scheduler, task.call().reads(around).overwrites(target)).unwrap();
+    assert_eq!(
+        target.to_vec().unwrap(),
+        Vec::from_iter(around.to_vec().unwrap().iter().map(|it| it + 213_000))
+    );
 }
 
 #[test]

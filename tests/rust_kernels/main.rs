@@ -10,8 +10,11 @@
     reason = "kernels are tried with every spelling"
 )]
 
+mod bricks;
 #[path = "../common/mod.rs"]
 mod common;
+#[path = "../common/bricks.rs"]
+mod common_bricks;
 mod failures;
 mod generics;
 mod language;

@@ -54,12 +54,15 @@ pub(crate) enum Input {
     Range {
         axis: usize,
     },
-    /// The width or the height, in elements.
+    /// The width, the height or the depth, in elements.
     Side {
         argument: usize,
         axis: usize,
     },
     Stride {
+        argument: usize,
+    },
+    PlaneStride {
         argument: usize,
     },
     Origin {

@@ -59,6 +59,10 @@ impl Declaration {
         self.argument(name, ParameterKind::Tile(mode), T::kernel_type, None)
     }
 
+    pub fn brick<T: Value>(self, name: &'static str, mode: Mode) -> Self {
+        self.argument(name, ParameterKind::Brick(mode), T::kernel_type, None)
+    }
+
     pub fn reduce<T: Value + Reducible, Op: Reducer>(self, name: &'static str) -> Self {
         self.argument(name, ParameterKind::Reduce, T::kernel_type, Some(Op::OPERATOR.0))
     }

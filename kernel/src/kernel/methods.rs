@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use std::ops::{Deref, Index, Range, RangeInclusive};
 
 use cerium_macros::method_name;
-use cerium_scheduler::{Chunk, Max, Min, Out, Reduce, Sum, Tile, TileMut};
+use cerium_scheduler::{Brick, BrickMut, Chunk, Max, Min, Out, Reduce, Sum, Tile, TileMut};
 
 use super::declaration::Reducer;
 use super::number::Number;
@@ -121,6 +121,7 @@ impl<const NAME: u64, Owner, T: Method<NAME, Owner> + ?Sized> Method<NAME, Throu
 pub trait Integer {}
 pub trait Sequence {}
 pub trait Rectangle {}
+pub trait Cuboid {}
 pub trait Interval {}
 
 macro_rules! implement {
@@ -133,6 +134,7 @@ macro_rules! implement {
 implement!(Integer: [] i8, [] i16, [] i32, [] i64, [] isize, [] u8, [] u16, [] u32, [] u64, [] usize);
 implement!(Sequence: [T] [T], [T, const N: usize] [T; N], [T] Out<'_, T>);
 implement!(Rectangle: [T] Tile<'_, T>, [T] TileMut<'_, T>);
+implement!(Cuboid: [T] Brick<'_, T>, [T] BrickMut<'_, T>);
 implement!(Interval: [T] Range<T>, [T] RangeInclusive<T>);
 implement!(Arithmetic: [] i8, [] i16, [] i32, [] i64, [] isize, [] u8, [] u16, [] u32, [] u64, [] usize);
 implement!(Arithmetic: [] f32, [] f64, [] bool, [] (), [T: Arithmetic] &T);
@@ -189,6 +191,9 @@ methods!(8, [T: Iterator] T:
 );
 methods!(9, [T] Option<T>: cloned copied expect is_none is_some is_some_and map map_or unwrap unwrap_or);
 methods!(10, [T, Op] Reduce<'_, T, Op>: is_empty len);
+methods!(13, [T: Cuboid] T:
+    as_brick brick brick_mut depth height origin plane plane_mut row row_mut rows rows_mut width
+);
 
 #[diagnostic::do_not_recommend]
 impl<const NAME: u64, T: Number + Method<NAME, Owner>, Result, Owner> Associated<NAME, Result, Through<Owner>>

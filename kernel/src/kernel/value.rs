@@ -2,7 +2,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use cerium_scheduler::{Chunk, Out, Tile, TileMut};
+use cerium_scheduler::{Brick, BrickMut, Chunk, Out, Tile, TileMut};
 
 use crate::ir::Scalar;
 use crate::lower::tree::Leaf;
@@ -106,6 +106,8 @@ value!([] Chunk, Self = Type::chunk());
 value!([T: Value] Out<'_, T>, Out<'static, T::Static> = Type::unnamed(Kind::Wrapper, [<&[T]>::kernel_type()]));
 value!([T: Value] Tile<'_, T>, Tile<'static, T::Static> = T::kernel_type().tile());
 value!([T: Value] TileMut<'_, T>, TileMut<'static, T::Static> = T::kernel_type().tile());
+value!([T: Value] Brick<'_, T>, Brick<'static, T::Static> = T::kernel_type().brick());
+value!([T: Value] BrickMut<'_, T>, BrickMut<'static, T::Static> = T::kernel_type().brick());
 #[cfg(feature = "half")]
 value!([] half::f16, Self = Type::unnamed(Kind::Half, [Scalar::U16.into()]), |it, leaves| {
     it.to_bits().kernel_leaves(leaves)

@@ -3,12 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
+use cerium_scheduler::ParameterKind::{Brick, Slice, Tile};
 use cerium_scheduler::{Data, Error, ErrorKind, Mode, ParameterKind, Result};
 
+use super::brick::Pointer;
 use super::call::{Argument, Arguments, KernelCall};
 use super::signature::Passed;
 use super::types::RustType;
-use super::{Launcher, Location, Memory, work_group};
+use super::{Launcher, Memory, work_group};
 use crate::program::Function;
 
 /// Drivers count some local memory of their own in a kernel's, without taking it from the device's limit.
@@ -33,7 +35,8 @@ impl<'l> Enqueue<'l> {
         Self { launcher, function, arguments: Arguments::new() }
     }
 
-    /// Passes the task's argument at `index`: a scalar as it is, a tile as a `TILE`, another buffer as a `SLICE`.
+    /// Passes the task's argument at `index`: a scalar as it is, a tile as a `TILE`, a brick as a `BRICK`, and
+    /// another buffer as a `SLICE`.
     pub fn argument(mut self, index: usize) -> Self {
         self.push_argument(index);
         self
@@ -104,20 +107,30 @@ impl<'l> Enqueue<'l> {
             }
             _ => {}
         }
-        let read_only = matches!(kind, ParameterKind::Slice(Mode::Read) | ParameterKind::Tile(Mode::Read));
-        let block = self.launcher.launch.area(index).map(|area| area.block);
-        self.push(Argument::Block(block), Passed::Pointer { element: Some(element), read_only }, name);
+        let Pointer { memory, offset, strides } = match self.launcher.pointer(index) {
+            Ok(pointer) => pointer,
+            Err(error) => return self.fail(error),
+        };
+        let read_only = matches!(kind, Slice(Mode::Read) | Tile(Mode::Read) | Brick(Mode::Read));
+        self.push(memory, Passed::Pointer { element: Some(element), read_only }, name);
         let shape = shapes.shape(index);
-        let Location { offset, stride } = self.launcher.location(index);
-        if !matches!(kind, ParameterKind::Tile(_)) {
-            return self.push_numbers([offset as u64, shape.len() as u64], name);
+        let (axes, form) = match kind {
+            Tile(_) => (2, "tile"),
+            Brick(_) => (3, "brick"),
+            _ => return self.push_numbers([offset as u64, shape.len() as u64], name),
+        };
+        for &number in &[offset, strides[0], strides[1]][..axes] {
+            self.push_numbers([number as u64], name);
         }
-        self.push_numbers([offset as u64, stride as u64], name);
-        match [shape.width(), shape.height(), shape.origin()[0], shape.origin()[1]].map(u32::try_from) {
-            [Ok(width), Ok(height), Ok(x), Ok(y)] => self.push_numbers([width, height, x, y], name),
-            _ => self.refuse(format!(
-                "the sides and the origin of the tile `{name}` must be below 2³² for a kernel"
-            )),
+        let sides = [shape.width(), shape.height(), shape.depth()];
+        let origin = [shape.origin()[0], shape.origin()[1], shape.first_plane()];
+        for &number in sides[..axes].iter().chain(&origin[..axes]) {
+            let Ok(number) = u32::try_from(number) else {
+                return self.refuse(format!(
+                    "the sides and the origin of the {form} `{name}` must be below 2³² for a kernel"
+                ));
+            };
+            self.push_numbers([number], name);
         }
     }
 
@@ -144,8 +157,12 @@ impl<'l> Enqueue<'l> {
     }
 
     fn refuse(&mut self, mistake: String) {
+        self.fail(invalid(mistake));
+    }
+
+    fn fail(&mut self, error: Error) {
         if self.function.is_ok() {
-            self.function = Err(invalid(mistake));
+            self.function = Err(error);
         }
     }
 }

@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{Argument, Failures, Launcher, Limits, Location};
+use super::brick::Pointer;
+use super::{Argument, Failures, Launcher, Limits};
 use crate::ir::{Input, Scalar, Space};
 use crate::lower::lower;
 use crate::plan::{Habits, Placed, Signature, Strategy, Variant};
@@ -79,7 +80,7 @@ impl Generated {
 
     /// The source for a call whose buffers are aligned, on a GPU that has all that NVIDIA's have.
     pub(crate) fn source(&self, shapes: &Shapes<'_>) -> Result<String> {
-        let placed = self.place(shapes, |_| Location { offset: 0, stride: 0 })?;
+        let placed = self.place(shapes, |_| Ok(Pointer::NULL))?;
         let limits = Limits { local_memory: 48 << 10, atomics64: true, ..Limits::default() };
         let variant = Variant::of(&self.signature, &self.habits, shapes, &placed, [1; 3], &limits);
         Ok(self.printed(&variant)?.source.clone())
@@ -88,7 +89,7 @@ impl Generated {
     fn place(
         &self,
         shapes: &Shapes<'_>,
-        locate: impl Fn(usize) -> Location,
+        locate: impl Fn(usize) -> Result<Pointer>,
     ) -> Result<SmallVec<[Placed; 8]>> {
         let (given, declared) = (shapes.parameters(), &self.signature.arguments);
         if !given
@@ -99,14 +100,21 @@ impl Generated {
             return Err(invalid("the kernel was made for other parameters"));
         }
         let place = |(index, argument): (usize, &crate::plan::Argument)| {
-            let Some(shape) = argument.mode().map(|_| shapes.shape(index)) else { return Placed::default() };
-            let Location { offset, stride } = locate(index);
+            let Some(shape) = argument.mode().map(|_| shapes.shape(index)) else {
+                return Ok(Placed::default());
+            };
+            let Pointer { offset, strides: [stride, plane_stride], .. } = locate(index)?;
             let sizes = argument.split.map_or([1; 2], |split| (split.sizes)(shapes));
             // A reduction's copy of a tile has no gaps between its rows.
-            let sides = if argument.is_tile() { [shape.width(), shape.height()] } else { [shape.len(), 1] };
-            Placed { sides, origin: shape.origin(), offset, stride, sizes }
+            let sides = if argument.has_rows() {
+                [shape.width(), shape.height(), shape.depth()]
+            } else {
+                [shape.len(), 1, 1]
+            };
+            let origin = [shape.origin()[0], shape.origin()[1], shape.first_plane()];
+            Ok(Placed { sides, origin, offset, stride, plane_stride, sizes })
         };
-        Ok(declared.iter().enumerate().map(place).collect())
+        declared.iter().enumerate().map(place).collect()
     }
 
     fn printed(&self, variant: &Variant) -> Result<Arc<Printed>> {
@@ -138,7 +146,7 @@ impl Generated {
 
     pub(super) fn describe(&self, launcher: &Launcher<'_>) -> Result<()> {
         let (shapes, range, arguments) = (launcher.shapes(), launcher.range(), &self.signature.arguments);
-        let placed = self.place(shapes, |index| launcher.location(index))?;
+        let placed = self.place(shapes, |index| launcher.pointer(index))?;
         // The parts stay inside their buffers and apart only for this range.
         let agrees = |(argument, placed): (&crate::plan::Argument, &Placed)| {
             argument.split.is_none_or(|split| split.range(placed.sizes, placed.sides) == Some(range))
@@ -165,9 +173,7 @@ impl Generated {
             let mut enqueue = launcher.enqueue(&entry);
             for passed in passed {
                 let argument = match *passed {
-                    Passed::Memory(Space::Argument { argument, .. }) => {
-                        Argument::Block(launcher.launch.area(argument).map(|area| area.block))
-                    }
+                    Passed::Memory(Space::Argument { argument, .. }) => launcher.pointer(argument)?.memory,
                     Passed::Memory(Space::Group { argument, for_each_member }) => {
                         Argument::Local(bytes(argument) * if for_each_member { members } else { 1 })
                     }
@@ -250,6 +256,8 @@ fn value_of(
         // The stride of a single row may be anything.
         Input::Stride { argument } if placed[argument].sides[1] <= 1 => 0,
         Input::Stride { argument } => placed[argument].stride,
+        Input::PlaneStride { argument } if placed[argument].sides[2] <= 1 => 0,
+        Input::PlaneStride { argument } => placed[argument].plane_stride,
         Input::Origin { argument, axis } => placed[argument].origin[axis],
         Input::Part { argument, axis } => placed[argument].sizes[axis].min(placed[argument].sides[axis]),
         Input::FirstGroups => groups,

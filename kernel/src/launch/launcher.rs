@@ -7,6 +7,7 @@ use std::sync::Arc;
 use cerium_scheduler::device::{Launch, Table};
 use cerium_scheduler::{Data, Error, ErrorKind, Result, Shapes};
 
+use super::brick::Pointer;
 use super::types::RustType;
 use super::{Argument, Description, Enqueue, Limits};
 use crate::program::{Build, Entry, EntryState, Function, Program, ProgramCache};
@@ -19,6 +20,8 @@ pub struct Launcher<'a> {
     /// The work-group that the task's `Kernel` fixes.
     pub(super) local_size: Option<[usize; 3]>,
     pub(super) description: RefCell<Description>,
+    /// The copy of each brick that wraps, by its index, once a launch has taken it.
+    pub(super) unwrapped: RefCell<Vec<(usize, Pointer)>>,
     /// The latest build that was asked for and had not ended. With one, this is a dry run: it goes on, so that the
     /// task's other programs are built meanwhile and its code sees no error, but the description is discarded.
     awaited: Cell<Option<Arc<Build>>>,
@@ -57,7 +60,14 @@ impl<'a> Launcher<'a> {
         programs: &'a ProgramCache,
         local_size: Option<[usize; 3]>,
     ) -> Self {
-        Self { launch, programs, local_size, description: RefCell::default(), awaited: Cell::new(None) }
+        Self {
+            launch,
+            programs,
+            local_size,
+            description: RefCell::default(),
+            unwrapped: RefCell::default(),
+            awaited: Cell::new(None),
+        }
     }
 
     /// What was described, and the build to wait for if this was a dry run.
@@ -80,7 +90,7 @@ impl<'a> Launcher<'a> {
         self.launch.range()
     }
 
-    /// Where the buffer argument at `index` lies. Both numbers are 0 for an empty view or another kind of argument.
+    /// Where the buffer argument at `index` lies. Both numbers are 0 for an empty view, a brick or what is no buffer.
     ///
     /// # Panics
     /// If the task has no such argument.

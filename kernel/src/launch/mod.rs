@@ -1,5 +1,6 @@
 //! How a task describes its launches, and the checked form in which a worker gets them.
 
+mod brick;
 mod call;
 mod enqueue;
 mod generated;

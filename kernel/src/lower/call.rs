@@ -165,6 +165,7 @@ impl Lowering<'_> {
                 Some(Kind::Complex) => self.complex_method(name, &receiver, &arguments),
                 Some(Kind::Option) => self.option_method(name, &receiver, &arguments),
                 Some(Kind::Tile) => self.tile_method(name, &receiver, &arguments),
+                Some(Kind::Brick) => self.brick_method(name, &receiver, &arguments),
                 Some(Kind::Chunk) => self.chunk_method(name, &receiver.leaves),
                 Some(Kind::Range { .. }) if matches!(name, "contains" | "is_empty") => {
                     self.range_method(&receiver, arguments).map(Value::from)

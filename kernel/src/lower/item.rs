@@ -2,6 +2,7 @@
 
 use cerium_scheduler::{Mode, ParameterKind};
 
+use super::brick::Brick;
 use super::control::reached;
 use super::place::Place;
 use super::slices::Tile;
@@ -21,6 +22,7 @@ enum Whole {
     Plain(Value),
     /// A slice is a tile of one row.
     Buffer(Tile),
+    Brick(Brick),
 }
 
 struct Job {
@@ -61,7 +63,7 @@ impl Lowering<'_> {
         };
         let first = Place::new((declared.element)(), self.ir.memory(declared.name, space, declared.scalar));
         let mut input = |input, what: &str| self.size_input(input, &format!("{}_{what}", declared.name));
-        if !declared.is_tile() {
+        if !declared.has_rows() {
             let (len, zero) = (input(Input::Side { argument, axis: 0 }, "len"), Operand::size(0));
             return Tile { first, sides: [len, Operand::size(1)], stride: zero, origin: [zero; 2] };
         }
@@ -98,6 +100,7 @@ impl Lowering<'_> {
         for (index, argument) in signature.arguments.iter().enumerate() {
             wholes.push(match argument.operator {
                 _ if argument.kind == ParameterKind::Scalar => Whole::Plain(self.plain_argument(index)),
+                _ if matches!(argument.kind, ParameterKind::Brick(_)) => Whole::Brick(self.brick(index)),
                 Some(operator) => Whole::Buffer(self.begin_reduction(index, operator)?),
                 None => Whole::Buffer(self.buffer(index)),
             });
@@ -233,6 +236,14 @@ impl Lowering<'_> {
                     arguments.push(value.clone());
                     continue;
                 }
+                (Whole::Brick(brick), ..) => {
+                    let part = match index.filter(|_| argument.split.is_some()) {
+                        Some(cell) => self.subbrick(brick, cell, [Operand::size(1); 3], Operand::TRUE)?,
+                        None => brick.clone(),
+                    };
+                    arguments.push(part.value());
+                    continue;
+                }
                 (Whole::Buffer(buffer), _, Some(Some(first))) => {
                     Tile { first: first.clone(), sides: [Operand::size(1); 2], ..buffer.clone() }
                 }
@@ -285,7 +296,7 @@ impl Lowering<'_> {
             index[1] = self.ir.within(Add, above, index[1], self.sizes());
         }
         let (mut at, mut sides) = ([Operand::size(0); 2], buffer.sides);
-        for side in 0..if declared.is_tile() { 2 } else { 1 } {
+        for side in 0..if declared.has_rows() { 2 } else { 1 } {
             let Some(axis) = split.axes()[side] else { continue };
             let (size, divides) = match extents[side] {
                 Extent::Fixed { size, divides } => (Operand::size(size.into()), divides),

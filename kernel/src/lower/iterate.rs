@@ -1,5 +1,6 @@
 //! Iterators, and the length and the items of those that can be indexed.
 
+use super::brick::Brick;
 use super::slices::Tile;
 use super::types::{Form, Kind};
 use super::value::Value;
@@ -128,7 +129,10 @@ impl Lowering<'_> {
             }
             Some(Chunks) => self.parts_in(len, size),
             Some(ChunksExact) => self.ir.binary(Div, len, size),
-            Some(Rows) => self.tile(&source)?.sides[1],
+            Some(Rows) => match Brick::of(&source) {
+                Some(brick) => self.count_rows(&brick),
+                None => self.tile(&source)?.sides[1],
+            },
             Some(Chain | Filter | FilterMap | FlatMap | SkipWhile | TakeWhile) => {
                 return Err(self.unexpected("len"));
             }
@@ -181,7 +185,10 @@ impl Lowering<'_> {
                 let len = self.ir.binary(Min, size, most);
                 Ok(self.element(&slice, start, Operand::TRUE)?.first_of(len).reference())
             }
-            (Some(Rows), _) => Ok(self.row(&self.tile(&source)?, at, Operand::TRUE)?.reference()),
+            (Some(Rows), _) => match Brick::of(&source) {
+                Some(brick) => Ok(self.nth_row(&brick, at)?.reference()),
+                None => Ok(self.row(&self.tile(&source)?, at, Operand::TRUE)?.reference()),
+            },
             (Some(Copied), _) => self.item(&source, at).and_then(|item| self.copy(&item)),
             (Some(Enumerate), _) => Ok(Value::tuple([at.into(), self.item(&source, at)?])),
             (Some(Map), _) => self.item(&source, at).and_then(|item| self.apply(&argument, vec![item])),

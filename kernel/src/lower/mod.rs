@@ -4,6 +4,7 @@
 //! never to change, so that constants flow through it. A pass that finds a store to one is done again without that
 //! belief. An index is only ever made together with the condition under which it is in bounds.
 
+mod brick;
 mod call;
 mod complex;
 mod consume;

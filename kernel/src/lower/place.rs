@@ -208,6 +208,7 @@ impl Lowering<'_> {
                 let (base, index) = (this.referent(base)?, this.value(index)?);
                 match index.as_scalar() {
                     Some(at) => this.checked_element(&base, at),
+                    None if base.ty.kind() == Some(&Kind::Brick) => this.checked_cell(&base, &index),
                     None => this.checked_range(&base, &index),
                 }
             }

@@ -44,7 +44,7 @@ impl Lowering<'_> {
     }
 
     /// The start and the length of a range within `len`, and whether it is within that.
-    fn bounded(&mut self, range: &Value, len: Operand) -> Flow<[Operand; 3]> {
+    pub(super) fn bounded(&mut self, range: &Value, len: Operand) -> Flow<[Operand; 3]> {
         let Some(&Kind::Range { is_inclusive }) = range.ty.kind() else {
             return Err(self.unexpected("an index"));
         };

@@ -42,6 +42,8 @@ pub(crate) enum Kind {
     Wrapper,
     /// A reference to the first element, the width, the height, the stride, and the origin's column and row.
     Tile,
+    /// The first plane, the depth, the stride between planes, and the origin's plane.
+    Brick,
     /// The starts, the ends and the range, three of each.
     Chunk,
     Iterator(Adaptor),
@@ -125,6 +127,10 @@ impl Type {
 
     pub(crate) fn tile(self) -> Self {
         Self::unnamed(Kind::Tile, [self.reference()].into_iter().chain(vec![Scalar::U64.into(); 5]))
+    }
+
+    pub(crate) fn brick(self) -> Self {
+        Self::unnamed(Kind::Brick, [self.tile()].into_iter().chain(vec![Scalar::U64.into(); 3]))
     }
 
     pub(crate) fn chunk() -> Self {

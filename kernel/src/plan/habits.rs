@@ -31,7 +31,7 @@ impl Habits {
                 && let Some(&(Input::Side { argument, .. }, _)) =
                     kernel.inputs.iter().find(|input| input.1 == len)
                 && let highest @ 0..=SMALL_INDEX = kernel.bounds(index).high
-                && !signature.arguments[argument].is_tile()
+                && !signature.arguments[argument].has_rows()
             {
                 habits.wanted_lens[argument] = habits.wanted_lens[argument].max(highest as u32 + 1);
             }

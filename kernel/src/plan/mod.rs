@@ -71,13 +71,13 @@ impl Split {
         matches!(self.form, Over::chunks | Over::tiles)
     }
 
-    /// The range that it gives an argument with this width and height.
-    pub fn range(self, sizes: [usize; 2], [width, height]: [usize; 2]) -> Option<[usize; 3]> {
+    /// The range that it gives an argument with these sides.
+    pub fn range(self, sizes: [usize; 2], [width, height, depth]: [usize; 3]) -> Option<[usize; 3]> {
         if sizes.contains(&0) {
             return None;
         }
         Some(match self.form {
-            Over::elements | Over::tiles => [width.div_ceil(sizes[0]), height.div_ceil(sizes[1]), 1],
+            Over::elements | Over::tiles => [width.div_ceil(sizes[0]), height.div_ceil(sizes[1]), depth],
             Over::chunks | Over::columns => [width.div_ceil(sizes[0]), 1, 1],
             Over::rows => [height, 1, 1],
             Over::planes => [width, sizes[0], height / sizes[0]],
@@ -88,7 +88,7 @@ impl Split {
 impl Argument {
     pub fn mode(&self) -> Option<Mode> {
         match self.kind {
-            ParameterKind::Slice(mode) | ParameterKind::Tile(mode) => Some(mode),
+            ParameterKind::Slice(mode) | ParameterKind::Tile(mode) | ParameterKind::Brick(mode) => Some(mode),
             ParameterKind::Scalar => None,
             _ => Some(Mode::Write),
         }
@@ -98,8 +98,8 @@ impl Argument {
         self.mode().is_some_and(|mode| mode != Mode::Read)
     }
 
-    pub fn is_tile(&self) -> bool {
-        matches!(self.kind, ParameterKind::Tile(_))
+    pub fn has_rows(&self) -> bool {
+        matches!(self.kind, ParameterKind::Tile(_) | ParameterKind::Brick(_))
     }
 
     /// The scalars in one element, if all are of one type.

@@ -93,17 +93,18 @@ impl Neighbours {
 /// One argument of one call. All count elements.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Placed {
-    pub sides: [usize; 2],
-    pub origin: [usize; 2],
+    pub sides: [usize; 3],
+    pub origin: [usize; 3],
     pub offset: usize,
     pub stride: usize,
+    pub plane_stride: usize,
     /// The sizes of its split.
     pub sizes: [usize; 2],
 }
 
 impl Placed {
     pub fn len(&self) -> usize {
-        self.sides[0] * self.sides[1]
+        self.sides.iter().product()
     }
 }
 
@@ -139,9 +140,10 @@ impl Variant {
         let reductions = signature.arguments.iter().filter(|it| it.operator.is_some()).count();
         for (index, (argument, placed)) in signature.arguments.iter().zip(placed).enumerate() {
             if argument.mode().is_some() {
-                let reach = placed.sides[1].saturating_sub(1) * placed.stride + placed.sides[0];
-                let sizes = [reach, placed.sides[1], placed.origin[0], placed.origin[1]];
-                variant.is_narrow &= sizes.iter().all(|&size| size <= NARROW);
+                let last_plane = placed.sides[2].saturating_sub(1) * placed.plane_stride;
+                let reach = last_plane + placed.sides[1].saturating_sub(1) * placed.stride + placed.sides[0];
+                let sizes = [reach, placed.sides[1], placed.sides[2]].into_iter().chain(placed.origin);
+                variant.is_narrow &= sizes.max() <= Some(NARROW);
                 // An index counts scalars, which in a struct can be as small as bytes.
                 variant.is_narrow &= reach
                     * if argument.is_uniform { argument.scalars() } else { argument.size }

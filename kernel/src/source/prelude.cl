@@ -7,5 +7,9 @@
 #define SLICE(type, name) global type *name, ulong name##_offset, ulong name##_len
 #define TILE(type, name) global type *name, ulong name##_offset, ulong name##_stride, \
     uint name##_width, uint name##_height, uint name##_x, uint name##_y
+#define BRICK(type, name) global type *name, ulong name##_offset, ulong name##_stride, ulong name##_plane_stride, \
+    uint name##_width, uint name##_height, uint name##_depth, uint name##_x, uint name##_y, uint name##_z
 #define AT(name, index) name[name##_offset + (index)]
 #define AT2(name, column, row) name[name##_offset + (row) * name##_stride + (column)]
+#define AT3(name, column, row, plane) \
+    name[name##_offset + (plane) * name##_plane_stride + (row) * name##_stride + (column)]

@@ -19,9 +19,9 @@ pub enum Cut {
 }
 
 impl Cut {
-    /// An argument that is split by elements. The rows of a tile are cut too.
-    pub fn of(argument: &Ident, is_tile: bool) -> Self {
-        let item = if is_tile { Self::of(argument, false) } else { Self::Whole };
+    /// An argument that is split by elements. The rows of a tile or a brick are cut too.
+    pub fn of(argument: &Ident, has_rows: bool) -> Self {
+        let item = if has_rows { Self::of(argument, false) } else { Self::Whole };
         Self::Sequence { argument: argument.clone(), item: item.into() }
     }
 
@@ -83,7 +83,8 @@ impl Describer {
                 let receiver = self.cut(&call.receiver);
                 match (call.method.to_string().trim_end_matches("_mut"), call.args.first()) {
                     (
-                        "as_tile" | "clone" | "cloned" | "copied" | "filter" | "into_iter" | "iter" | "rows",
+                        "as_brick" | "as_tile" | "clone" | "cloned" | "copied" | "filter" | "into_iter"
+                        | "iter" | "plane" | "rows",
                         _,
                     ) => receiver,
                     ("filter_map" | "flat_map" | "map", _) => receiver.with_item(Cut::Whole),

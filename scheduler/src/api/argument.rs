@@ -28,8 +28,8 @@ impl<'a, T: Data> BufferArgument<'a> for &'a Buffer<T> {}
 impl<'a, 'view: 'a, T: Data> BufferArgument<'a> for View<'view, T> {}
 impl<'a, 'view: 'a, T: Data> BufferArgument<'a> for TileView<'view, T> {}
 
-/// What [`Call::reads`] and its like take: a [`BufferArgument`], a [`Value`], or the [`Handle`] of a task that
-/// returns a [`Buffer`].
+/// What [`Call::reads`] and its like take: a [`BufferArgument`], a [`BrickView`](crate::BrickView), a [`Value`], or
+/// the [`Handle`] of a task that returns a [`Buffer`].
 pub trait DataArgument<'a>: GivesData<'a> {}
 
 impl<'a, A: GivesData<'a>> DataArgument<'a> for A {}

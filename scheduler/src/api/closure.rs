@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 
 use parking_lot::Mutex;
 
+use super::brick_view::BrickView;
 use super::buffer::Buffer;
 use super::call::Call;
 use super::handle::Handle;
@@ -15,11 +16,12 @@ use crate::data::access::{Data, Mode};
 use crate::error::{BoxError, Result};
 use crate::task::Task;
 use crate::task::args::{Args, Many, Out};
+use crate::task::brick::{Brick, BrickMut};
 use crate::task::builder::TaskBuilder;
 use crate::task::parameter::Parameter;
 use crate::task::tile::{Tile, TileMut};
 
-/// A buffer, a view, a tile, a value or a `Vec` of them, with how a [`closure`] uses it.
+/// A buffer, a view, a tile, a brick, a value or a `Vec` of them, with how a [`closure`] uses it.
 #[derive(Debug)]
 pub struct Uses<A, M>(A, PhantomData<M>);
 
@@ -66,18 +68,18 @@ pub trait Arguments<'a>: All<'a> {}
 #[diagnostic::do_not_recommend]
 impl<'a, A: All<'a>> Arguments<'a> for A {}
 
-/// Data that a [`closure`] gets as `&[T]` or [`Tile`], or as `&V` if it is a [`Value`] or a [`Handle`]. A `Vec` of
-/// views, tiles, values or handles gives a `Vec` of those.
+/// Data that a [`closure`] gets as `&[T]`, [`Tile`] or [`Brick`], or as `&V` if it is a [`Value`] or a [`Handle`].
+/// A `Vec` of views, tiles, bricks, values or handles gives a `Vec` of those.
 pub fn reads<A>(data: A) -> Uses<A, Reads> {
     Uses(data, PhantomData)
 }
 
-/// Data that a [`closure`] gets as `&mut [T]`, [`TileMut`] or `&mut V`.
+/// Data that a [`closure`] gets as `&mut [T]`, [`TileMut`], [`BrickMut`] or `&mut V`.
 pub fn writes<A>(data: A) -> Uses<A, Writes> {
     Uses(data, PhantomData)
 }
 
-/// Data that a [`closure`] gets as [`Out`] or [`TileOut`](crate::TileOut).
+/// Data that a [`closure`] gets as [`Out`], [`TileOut`](crate::TileOut) or [`BrickOut`](crate::BrickOut).
 pub fn overwrites<A>(data: A) -> Uses<A, Overwrites> {
     Uses(data, PhantomData)
 }
@@ -138,6 +140,17 @@ uses!([Data] Vec<TileView<'a, T>> => {
     Reads: |name| Parameter::tile::<T>(name, Mode::Read).many(), Call::many, |args, at| args.tiles(at) => Many<Tile<'x, T>>;
     Writes: |name| Parameter::tile::<T>(name, Mode::Write).many(), Call::many, |args, at| args.tiles_mut(at) => Many<TileMut<'x, T>>;
     Overwrites: |name| Parameter::tile::<T>(name, Mode::Overwrite).many(), Call::many, |args, at| args.tiles_mut(at) => Many<TileMut<'x, T>>;
+});
+uses!([Data] BrickView<'a, T> => {
+    Reads: |name| Parameter::brick::<T>(name, Mode::Read), Call::reads, |args, at| args.brick(at) => Brick<'x, T>;
+    Writes: |name| Parameter::brick::<T>(name, Mode::Write), Call::writes, |args, at| args.brick_mut(at) => BrickMut<'x, T>;
+    Commutes: |name| Parameter::brick::<T>(name, Mode::Write).commuting(), Call::writes, |args, at| args.brick_mut(at) => BrickMut<'x, T>;
+    Overwrites: |name| Parameter::brick::<T>(name, Mode::Overwrite), Call::overwrites, |args, at| args.brick_mut(at) => BrickMut<'x, T>;
+});
+uses!([Data] Vec<BrickView<'a, T>> => {
+    Reads: |name| Parameter::brick::<T>(name, Mode::Read).many(), Call::many_bricks, |args, at| args.bricks(at) => Many<Brick<'x, T>>;
+    Writes: |name| Parameter::brick::<T>(name, Mode::Write).many(), Call::many_bricks, |args, at| args.bricks_mut(at) => Many<BrickMut<'x, T>>;
+    Overwrites: |name| Parameter::brick::<T>(name, Mode::Overwrite).many(), Call::many_bricks, |args, at| args.bricks_mut(at) => Many<BrickMut<'x, T>>;
 });
 uses!([Any + Send + Sync] &'a Value<T>, &'a Handle<T> => {
     Reads: Parameter::value::<T>, Call::borrows::<T>, |args, at| args.value(at) => &'x T;

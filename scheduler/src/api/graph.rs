@@ -247,9 +247,6 @@ impl Graph {
         let Some(index) = self.next.index_of(&recorded.owner) else {
             return Err(Error::invalid("the buffer to replace is not one that was recorded"));
         };
-        if self.next.fixed_buffers().any(|fixed| fixed.id() == recorded.owner.id()) {
-            return Err(Error::invalid("a buffer that was recorded in a `Many` cannot be replaced"));
-        }
         if recorded.len() != replacement.len() {
             let (recorded, given) = (recorded.len(), replacement.len());
             return Err(Error::invalid(format!(

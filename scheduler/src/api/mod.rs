@@ -4,6 +4,7 @@ pub(crate) mod argument;
 #[cfg(any(feature = "faer", feature = "ndarray"))]
 #[expect(unsafe_code, reason = "it passes memory to and from other crates' types")]
 pub(crate) mod arrays;
+pub(crate) mod brick_view;
 #[expect(unsafe_code, reason = "it gives memory its type")]
 pub(crate) mod buffer;
 pub(crate) mod call;

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::brick_view::BrickView;
 use super::call::Call;
 use super::closure;
 use super::closure::Arguments;
@@ -27,6 +28,7 @@ use crate::runtime::Runtime;
 use crate::runtime::owner::Owner;
 use crate::runtime::wait::revoke_as_waiter;
 use crate::task::args::Args;
+use crate::task::brick::{Brick, BrickMut, Planes};
 use crate::task::tile::{Rows, Tile, TileMut};
 
 /// Something that borrows, and must be dropped by the end of its scope.
@@ -142,6 +144,21 @@ impl<'scope> Scope<'scope, '_> {
         unsafe { self.matrix(tile.0, false) }
     }
 
+    /// A brick that tasks may read, as a grid of its own.
+    pub fn borrow_brick<T: Data>(&'scope self, brick: Brick<'scope, T>) -> BrickView<'scope, T> {
+        // SAFETY: the planes are borrowed for the scope.
+        unsafe { self.grid(brick.0, true) }
+    }
+
+    /// A brick that tasks may read and write, as a grid of its own.
+    pub fn borrow_brick_mut<T: Data>(
+        &'scope self,
+        brick: &'scope mut BrickMut<'_, T>,
+    ) -> BrickView<'scope, T> {
+        // SAFETY: the planes are borrowed for the scope, mutably.
+        unsafe { self.grid(brick.0, false) }
+    }
+
     /// Like [`closure`](fn@crate::closure), for a closure that borrows. If it does not succeed and its handle is
     /// dropped unread, the scope fails.
     ///
@@ -226,6 +243,20 @@ impl<'scope> Scope<'scope, '_> {
         let len = if size.contains(&0) { 0 } else { (rows.height - 1) * rows.stride + rows.width };
         // SAFETY: by the caller's promise. The view spans what lies between the rows too, but no tile of it reaches that.
         TileView::whole(unsafe { self.view(rows.start, len, read_only) }, size, rows.stride)
+    }
+
+    /// # Safety
+    /// As [`owner`](Self::owner), for the planes' rows.
+    unsafe fn grid<T: Data>(&'scope self, planes: Planes<T>, read_only: bool) -> BrickView<'scope, T> {
+        let Rows { start, width, height, stride, .. } = planes.first;
+        let size = [width, height, planes.depth];
+        let is_empty = size.contains(&0);
+        // Elements of no size are lent with no strides.
+        let strides = if stride == 0 { [width, width * height] } else { [stride, planes.stride] };
+        let len =
+            if is_empty { 0 } else { (planes.depth - 1) * strides[1] + (height - 1) * strides[0] + width };
+        // SAFETY: as in `matrix`.
+        BrickView::whole(unsafe { self.view(start, len, read_only) }, size, strides)
     }
 
     fn end(&self) -> Result<()> {

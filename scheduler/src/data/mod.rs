@@ -1,6 +1,7 @@
 //! The state behind buffers: who uses each part, and where its valid copies are. It knows no task and no thread.
 
 pub(crate) mod access;
+pub(crate) mod brick;
 pub(crate) mod coherence;
 #[expect(unsafe_code, reason = "it declares the unsafe traits")]
 pub(crate) mod dma;

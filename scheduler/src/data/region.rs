@@ -70,8 +70,11 @@ impl Region {
             return Some((distance, inner.stride));
         }
         let (row, column) = (distance / self.stride, distance % self.stride);
-        let fits = column + inner.width <= self.width && (inner.rows == 1 || inner.stride == self.stride);
-        fits.then_some((row * self.width + column, if inner.rows == 1 { inner.width } else { self.width }))
+        if column + (inner.end() - inner.start) <= self.width {
+            return Some((row * self.width + column, inner.stride));
+        }
+        let fits = column + inner.width <= self.width && inner.stride == self.stride;
+        fits.then_some((row * self.width + column, self.width))
     }
 }
 

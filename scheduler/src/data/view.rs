@@ -82,6 +82,16 @@ impl<'a, T> BufferSlice<'a, T> {
         BufferTile { row, height, stride: stride * size_of::<T>(), origin }
     }
 
+    /// The rows of a region that counts the slice's elements.
+    ///
+    /// # Panics
+    /// If the region is not within the slice.
+    pub(crate) fn rows(self, elements: Region) -> BufferTile<'a, T> {
+        assert!(elements.width <= elements.stride && elements.end() <= self.len);
+        let row = self.slice(elements.start..elements.start + elements.width);
+        BufferTile { row, height: elements.rows, stride: elements.stride * size_of::<T>(), origin: [0, 0] }
+    }
+
     /// The slice without its type.
     #[inline]
     pub(crate) fn untyped(self) -> BufferSlice<'a> {
@@ -193,6 +203,13 @@ impl OwnedTile {
     pub fn of<T>(tile: BufferTile<'_, T>) -> Self {
         let BufferTile { row, height, stride, origin } = tile;
         Self { storage: row.storage.share(), start: row.start, width: row.len, height, stride, origin }
+    }
+
+    /// The same tile of another storage, of the size and type of the one that it replaces.
+    pub fn replaced(&self, replacement: &dyn Fn(&Arc<Storage>) -> Arc<Storage>) -> Self {
+        let storage = replacement(&self.storage);
+        assert_eq!(storage.bytes, self.storage.bytes);
+        Self { storage, ..*self }
     }
 
     pub fn get(&self) -> BufferTile<'_> {

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use smallvec::SmallVec;
 
+use super::brick::slab_sizes;
 use super::cache::{BlockId, Content, ContentKey};
 use super::driver::Driver;
 use super::in_flight::Commands;
@@ -45,13 +46,13 @@ pub(super) enum Obstacle {
 
 /// The memory of a task that is being started.
 #[derive(Default)]
-struct Reservation<'a> {
+pub(super) struct Reservation<'a> {
     in_use: MemoryInUse,
     pinned: SmallVec<[BlockId; 6]>,
     /// For each access that is not empty.
     blocks: SmallVec<[(Access<'a>, BlockId); 4]>,
-    /// For each parameter.
-    areas: SmallVec<[Option<Area>; 8]>,
+    /// For each parameter, and then for the slabs of bricks.
+    pub areas: SmallVec<[Option<Area>; 8]>,
     extra: SmallVec<[Block; 4]>,
     /// The bytes that the task needs, with nothing to spare.
     bytes: usize,
@@ -143,25 +144,28 @@ impl Driver {
     ) -> Result<(), Obstacle> {
         let shapes = job.shapes();
         reserved.areas.resize(shapes.map_or(0, |shapes| shapes.parameters().len()), None);
-        let accesses = || job.accesses().enumerate().filter(|(_, access)| !access.region.is_empty());
-        for (_, access) in accesses().filter(|_| !self.shares_host_memory) {
-            self.reserve(reserved, access.region.bytes())?;
+        // Bricks come after the buffer parameters, and their accesses share blocks.
+        let with_bricks = shapes.filter(|shapes| shapes.task.0.has_bricks);
+        let count = with_bricks.map_or(usize::MAX, |shapes| shapes.packed.buffers().len());
+        let accesses =
+            || job.accesses().take(count).enumerate().filter(|(_, access)| !access.region.is_empty());
+        if !self.shares_host_memory {
+            accesses().try_for_each(|(_, access)| self.reserve(reserved, access.region.bytes()))?;
+            if let Some(shapes) = with_bricks {
+                slab_sizes(shapes).try_for_each(|bytes| self.reserve(reserved, bytes))?;
+            }
         }
         for (at, access) in accesses() {
-            let area = if self.shares_host_memory {
-                self.client.allocate_on_host(access.storage).map_err(Obstacle::Fail)?;
-                self.worker.lend(self.host_area(access.storage, access.region))
-            } else {
-                let id = self.block_for(&access, generous, reserved)?;
-                reserved.blocks.push((access, id));
-                self.cache[id].area(&access.region)
-            };
+            let area = self.area_for(access, [access], generous, reserved)?;
             if let (Some(&BufferParameter { index, .. }), Some(shapes)) = (job.args.buffers().get(at), shapes)
             {
                 let is_tile = matches!(shapes.parameters()[index].kind(), ParameterKind::Tile(_));
                 let rows = if is_tile { shapes.shape(index).height() } else { 1 };
                 reserved.areas[index] = area.map(|area| area.in_rows(rows));
             }
+        }
+        if let Some(shapes) = with_bricks {
+            self.reserve_bricks(shapes, generous, reserved)?;
         }
         let (Some(shapes), Some(range)) = (shapes, range) else { return Ok(()) };
         for (index, parameter) in shapes.parameters().iter().enumerate() {
@@ -183,6 +187,23 @@ impl Driver {
             reserved.extra.push(self.cache[id].block);
         }
         Ok(())
+    }
+
+    /// Finds room for `hull`, of which the task uses these parts.
+    pub(super) fn area_for<'a>(
+        &mut self,
+        hull: Access<'a>,
+        parts: impl IntoIterator<Item = Access<'a>>,
+        generous: bool,
+        reserved: &mut Reservation<'a>,
+    ) -> Result<Option<Area>, Obstacle> {
+        if self.shares_host_memory {
+            self.client.allocate_on_host(hull.storage).map_err(Obstacle::Fail)?;
+            return Ok(self.worker.lend(self.host_area(hull.storage, hull.region)));
+        }
+        let id = self.block_for(&hull, generous, reserved)?;
+        reserved.blocks.extend(parts.into_iter().map(|part| (part, id)));
+        Ok(self.cache[id].area(&hull.region))
     }
 
     fn is_short(&self, job: &Ready) -> bool {

@@ -3,6 +3,7 @@
 //! The rest is what Cerium's own workers use, and any other may: [`Backoff`] to poll, and [`Span`] and [`report`] to
 //! call `tracing` without trusting the subscriber.
 
+mod brick;
 mod cache;
 pub(crate) mod client;
 #[expect(unsafe_code, reason = "it declares the unsafe traits")]
@@ -26,5 +27,6 @@ pub use crate::data::host_dma::HostDma;
 pub use crate::disk_cache::DiskCache;
 pub use crate::events::{Entered, Span, report};
 pub use crate::trace::counters::Counters;
+pub use brick::{BrickArea, Slab};
 pub use contract::{PinnedAllocator, Platform, Worker};
 pub use types::{Class, DeviceInfo, ExtraMemory, Launch, Table};

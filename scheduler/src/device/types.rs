@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::task::Waker;
 
-use crate::data::access::Data;
-use crate::data::dma::Area;
+use super::brick::slab_slots;
+use crate::data::access::{Data, Mode};
+use crate::data::dma::{Area, Block};
 use crate::task::shapes::Shapes;
 use crate::worker_id::WorkerId;
 
@@ -88,10 +89,19 @@ impl<'a> Launch<'a> {
         self.range
     }
 
-    /// Where the argument at `index` lies; `None` for a scalar, a host value or an empty view.
+    /// Where the argument at `index` lies; `None` for a scalar, a host value, a [brick](Self::brick) or an empty view.
     /// A tile has its own rows, and a slice one. Offset and stride are multiples of the element's size.
     pub fn area(&self, index: usize) -> Option<Area> {
         self.areas[index]
+    }
+
+    /// The blocks that the arguments lie in, each with whether the task may write it.
+    pub fn blocks(&self) -> impl Iterator<Item = (Block, bool)> {
+        self.shapes.parameters().iter().enumerate().flat_map(|(index, parameter)| {
+            let slabs = self.areas.get(slab_slots(&self.shapes, index)).unwrap_or_default();
+            let is_written = parameter.mode() != Some(Mode::Read);
+            self.areas[index].iter().chain(slabs.iter().flatten()).map(move |area| (area.block, is_written))
+        })
     }
 
     /// Whether the task has been measured to take so little time here that an event of its own would be a large part

@@ -12,6 +12,7 @@ use super::node::draft::Draft;
 use super::node::hold::Hold;
 use super::route::Route;
 use crate::data::access::{Data, Mode};
+use crate::data::brick::BrickList;
 use crate::data::storage::{Home, Storage};
 use crate::data::view::{BufferSlice, BufferTile, OwnedTile};
 use crate::error::{Error, Result};
@@ -135,6 +136,25 @@ impl<'a> CallBuilder<'a> {
                 };
                 self.mismatch(ParameterKind::Many, &item.spell(type_name::<T>()))
             }
+        }
+    }
+
+    /// Gives bricks of `T`s: one, unless the `kind` is a list.
+    pub fn bricks<T: Data>(self, list: BrickList, kind: ParameterKind, has_periodic: bool) -> Self {
+        assert!(kind == ParameterKind::Many || list.bricks().len() == 1);
+        match self.parameters().get(self.given) {
+            Some(parameter @ Parameter { item: ParameterKind::Brick(mode), .. }) => {
+                if has_periodic && mode.writes() {
+                    let why = format!("`{parameter}` is written, but a periodic halo can only be read");
+                    return self.refuse(why);
+                }
+                // SAFETY: bricks are packed as this.
+                unsafe { self.give::<T, _>(kind, Indirect::Bricks(Arc::new(list))) }
+            }
+            _ if kind == ParameterKind::Many => {
+                self.mismatch(kind, &ParameterKind::Brick(Mode::Read).spell(type_name::<T>()))
+            }
+            _ => self.mismatch(kind, type_name::<T>()),
         }
     }
 

@@ -72,6 +72,8 @@ impl CpuShortcut {
         limit > 0.0
             && work_of(shapes) <= limit
             && shapes.packed.storages().all(|storage| !storage.has(flags::ON_DEVICE))
+            && (!shapes.task.0.has_bricks
+                || shapes.packed.accesses().all(|it| !it.storage.has(flags::ON_DEVICE)))
             && !is_due_for_timing()
     }
 

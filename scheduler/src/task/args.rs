@@ -4,6 +4,7 @@ use std::any::Any;
 use std::cell::Cell;
 use std::ops::{Deref, DerefMut};
 
+use super::brick::{Brick, BrickMut, Planes};
 use super::indirect::{Indirect, ValueSource};
 use super::parameter::{Parameter, ParameterKind};
 use super::scratch::{Scratch, ScratchCache};
@@ -11,6 +12,7 @@ use super::shapes::Shapes;
 use super::split::{Chunk, Division};
 use super::tile::{Rows, Tile, TileMut};
 use crate::data::access::{Data, Mode};
+use crate::data::brick::OwnedBrick;
 use crate::data::dma::{Dma, HostArea};
 use crate::data::host_dma::HostDma;
 use crate::data::view::{BufferSlice, BufferTile};
@@ -65,7 +67,7 @@ pub type CommuteTile<'a, T> = TileMut<'a, T>;
 /// Like [`Commute`], for a [`Value`](crate::Value).
 pub type CommuteValue<'a, V> = &'a mut V;
 
-/// As a task's parameter, any number of slices, tiles or values. The caller passes an iterator of them.
+/// As a task's parameter, any number of slices, tiles, bricks or values. The caller passes an iterator of them.
 ///
 /// ```
 /// #[cerium::task]
@@ -98,7 +100,7 @@ pub(crate) struct WorkerLocals<'a> {
 
 /// The arguments of a body that was given to [`TaskBuilder::cpu`](crate::TaskBuilder::cpu).
 ///
-/// In a split task, slices and tiles are this chunk's part; the [`Shapes`] that it derefs to stay whole.
+/// In a split task, slices, tiles and bricks are this chunk's part; the [`Shapes`] that it derefs to stay whole.
 /// Asking for an argument as something that it is not, or twice for a mutable one, panics.
 pub struct Args<'a> {
     shapes: Shapes<'a>,
@@ -168,6 +170,21 @@ impl<'a> Args<'a> {
         unsafe { TileMut::new(self.rows(index)) }
     }
 
+    /// A brick that is only read.
+    pub fn brick<T: Data>(&self, index: usize) -> Brick<'_, T> {
+        self.parameter::<T>(index, "shared brick", |kind| kind == ParameterKind::Brick(Mode::Read));
+        // SAFETY: as in `slice`.
+        unsafe { Brick::new(self.planes(index, 0)) }
+    }
+
+    /// A brick that is written.
+    pub fn brick_mut<T: Data>(&self, index: usize) -> BrickMut<'_, T> {
+        let accepts = |kind| matches!(kind, ParameterKind::Brick(Mode::Write | Mode::Overwrite));
+        self.lend(self.parameter::<T>(index, "mutable brick", accepts));
+        // SAFETY: as in `slice_mut`.
+        unsafe { BrickMut::new(self.planes(index, 0)) }
+    }
+
     /// A value that is only read.
     pub fn value<V: Any>(&self, index: usize) -> &'a V {
         let parameter = self.parameter::<V>(index, "value", |kind| kind == ParameterKind::Value);
@@ -223,6 +240,22 @@ impl<'a> Args<'a> {
         let list = self.list::<T>(index, "list of mutable tiles", accepts);
         // SAFETY: as in `slice_mut`.
         list.tiles().iter().map(|tile| unsafe { TileMut::new(whole(tile.get())) }).collect()
+    }
+
+    /// A list of bricks that are only read.
+    pub fn bricks<T: Data>(&self, index: usize) -> Many<Brick<'_, T>> {
+        let list =
+            self.list::<T>(index, "list of shared bricks", |item| item == ParameterKind::Brick(Mode::Read));
+        // SAFETY: as in `slice`.
+        (0..list.len()).map(|item| unsafe { Brick::new(self.planes(index, item)) }).collect()
+    }
+
+    /// A list of bricks that are written.
+    pub fn bricks_mut<T: Data>(&self, index: usize) -> Many<BrickMut<'_, T>> {
+        let accepts = |item| matches!(item, ParameterKind::Brick(Mode::Write | Mode::Overwrite));
+        let list = self.list::<T>(index, "list of mutable bricks", accepts);
+        // SAFETY: as in `slice_mut`.
+        (0..list.len()).map(|item| unsafe { BrickMut::new(self.planes(index, item)) }).collect()
     }
 
     /// A list of values that are only read.
@@ -308,6 +341,27 @@ impl<'a> Args<'a> {
     fn rows<T>(&self, index: usize) -> Rows<T> {
         let rows = whole(self.packed.tile(index).expect("the parameter was seen to take a buffer"));
         self.share.map_or(rows, |share| share.cut(index, rows))
+    }
+
+    /// This chunk's part of one of the bricks at `index`, whose elements have been seen to be `T`s.
+    fn planes<T: Data>(&self, index: usize, item: usize) -> Planes<T> {
+        let ChunkArgs { division, chunk, .. } = self.share.expect("a task that takes bricks has a division");
+        let OwnedBrick { storage, start, layout } = &self.packed.indirect(index).bricks()[item];
+        let grid = storage.host().wrapping_add(*start).cast::<T>();
+        let planes = if layout.is_empty() || size_of::<T>() == 0 {
+            Planes::new(std::ptr::dangling_mut(), layout.size, [0, 0], layout.origin)
+        } else if layout.wraps() {
+            // SAFETY: it is the task's turn, and a call takes a brick that wraps only for reading.
+            unsafe { division.unwrapped.get([index, item], grid, layout) }
+        } else {
+            Planes::new(
+                grid.wrapping_add(layout.index_of(layout.origin)),
+                layout.size,
+                layout.strides,
+                layout.origin,
+            )
+        };
+        if division.split_of(index).is_some() { planes.part(chunk.x(), chunk.y(), chunk.z()) } else { planes }
     }
 }
 

@@ -200,7 +200,10 @@ impl TaskBuilder {
             if let Some(why) = why_unfit(parameter, !task.splits.is_empty(), !kinds.is_empty()) {
                 return refuse(format!("`{parameter}` {why}"));
             }
-            let divisible = matches!(parameter.kind, ParameterKind::Slice(_) | ParameterKind::Tile(_));
+            let divisible = matches!(
+                parameter.kind,
+                ParameterKind::Slice(_) | ParameterKind::Tile(_) | ParameterKind::Brick(_)
+            );
             match task.splits.iter().filter(|split| split.0 == index).count() {
                 0 if divisible && parameter.is_exclusive() && !task.splits.is_empty() => {
                     return refuse(format!("`{parameter}` is mutable, so it must be split too"));
@@ -234,7 +237,8 @@ impl TaskBuilder {
         task.has_commuting = task.parameters.iter().any(|parameter| parameter.commutes);
         task.is_trivial = is_static && task.words <= INLINE_WORDS && !task.has_indirect;
         task.has_reduction = has(ParameterKind::Reduce);
-        task.has_range = task.range.is_some() || !task.splits.is_empty();
+        task.has_bricks = task.parameters.iter().any(|it| matches!(it.item, ParameterKind::Brick(_)));
+        task.has_range = task.range.is_some() || !task.splits.is_empty() || task.has_bricks;
         task.is_static = is_static;
         task.id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
         Task(Arc::new(task))
@@ -242,12 +246,14 @@ impl TaskBuilder {
 }
 
 fn why_unfit(parameter: &Parameter, is_split: bool, has_kernel: bool) -> Option<&'static str> {
-    use ParameterKind::{Many, Reduce, Slice, Tile, Value, ValueMut};
+    use ParameterKind::{Brick, Many, Reduce, Slice, Tile, Value, ValueMut};
     let Parameter { kind, item, commutes, .. } = *parameter;
-    if kind == Many && !matches!(item, Slice(_) | Tile(_) | Value | ValueMut) {
-        Some("is a list of what is not a slice, a tile or a value")
+    if kind == Many && !matches!(item, Slice(_) | Tile(_) | Brick(_) | Value | ValueMut) {
+        Some("is a list of what is not a slice, a tile, a brick or a value")
     } else if commutes && (parameter.mode() != Some(Mode::Write) || item == Reduce) {
-        Some("commutes, so it must be a slice, a tile or a value that is read and written")
+        Some("commutes, so it must be a slice, a tile, a brick or a value that is read and written")
+    } else if matches!(kind, Brick(_)) {
+        None
     } else if has_kernel && kind.is_indirect() && kind != Value {
         Some("stays on the host, so the task cannot have a kernel")
     } else if is_split && kind.is_indirect() && parameter.is_exclusive() {

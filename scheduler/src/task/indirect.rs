@@ -1,4 +1,4 @@
-//! Arguments that a call keeps on the heap: values of any type, results of other tasks, and lists.
+//! Arguments that a call keeps on the heap: values of any type, results of other tasks, lists and bricks.
 
 use std::any::Any;
 use std::cell::UnsafeCell;
@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use super::parameter::Parameter;
 use crate::data::access::{Access, Mode};
+use crate::data::brick::{BrickList, OwnedBrick};
 use crate::data::storage::Storage;
 use crate::data::view::OwnedTile;
 use crate::raw::links::Dependency;
@@ -68,6 +69,8 @@ pub(crate) enum Indirect {
     Values(Arc<[ValueSource]>),
     /// A slice is a tile of one row.
     Tiles(Arc<[OwnedTile]>),
+    /// One brick, or a list of them.
+    Bricks(Arc<BrickList>),
 }
 
 impl Indirect {
@@ -80,8 +83,35 @@ impl Indirect {
         }
     }
 
+    /// The tiles of a list, or those that its bricks are made of.
     pub fn tiles(&self) -> &[OwnedTile] {
-        if let Self::Tiles(tiles) = self { tiles } else { &[] }
+        match self {
+            Self::Tiles(tiles) => tiles,
+            Self::Bricks(list) => list.tiles(),
+            _ => &[],
+        }
+    }
+
+    pub fn bricks(&self) -> &[OwnedBrick] {
+        if let Self::Bricks(list) = self { list.bricks() } else { &[] }
+    }
+
+    /// The number of items in a list.
+    pub fn len(&self) -> usize {
+        if let Self::Bricks(list) = self {
+            list.bricks().len()
+        } else {
+            self.values().len() + self.tiles().len()
+        }
+    }
+
+    /// The same argument in other storages, each of the size and type of the one that it replaces.
+    pub fn replaced(&self, replacement: &dyn Fn(&Arc<Storage>) -> Arc<Storage>) -> Self {
+        match self {
+            Self::Tiles(tiles) => Self::Tiles(tiles.iter().map(|tile| tile.replaced(replacement)).collect()),
+            Self::Bricks(list) => Self::Bricks(Arc::new(list.replaced(replacement))),
+            _ => self.clone(),
+        }
     }
 
     /// What the argument uses, as this parameter.

@@ -2,6 +2,8 @@
 
 #[expect(unsafe_code, reason = "it turns regions into slices")]
 pub(crate) mod args;
+#[expect(unsafe_code, reason = "planes at a stride are no slice")]
+pub(crate) mod brick;
 pub(crate) mod builder;
 #[expect(unsafe_code, reason = "a tracked value is a cell")]
 pub(crate) mod indirect;
@@ -16,6 +18,8 @@ pub(crate) mod shapes;
 pub(crate) mod split;
 #[expect(unsafe_code, reason = "rows at a stride are no slice")]
 pub(crate) mod tile;
+#[expect(unsafe_code, reason = "chunks fill one copy together")]
+pub(crate) mod unwrapped;
 
 use std::any::Any;
 use std::fmt;
@@ -66,10 +70,11 @@ pub(crate) struct Definition {
     pub is_static: bool,
     /// The arguments fit in a node, and a call has nothing to drop.
     pub is_trivial: bool,
-    /// The task has a split or a range.
+    /// The task has a split or a range, or takes bricks, so each run has a [`Division`](split::Division).
     pub has_range: bool,
     pub has_reduction: bool,
     pub has_commuting: bool,
+    pub has_bricks: bool,
     /// A parameter is packed as an [`Indirect`](indirect::Indirect).
     pub has_indirect: bool,
     /// The body can be called only once.

@@ -20,9 +20,11 @@ pub(crate) const INLINE_WORDS: usize = 14;
 pub(super) fn packed_words(parameter: &Parameter) -> usize {
     let bytes = match parameter.kind {
         ParameterKind::Scalar => parameter.element.size,
-        ParameterKind::Value | ParameterKind::ValueMut | ParameterKind::Owned | ParameterKind::Many => {
-            size_of::<Indirect>()
-        }
+        ParameterKind::Value
+        | ParameterKind::ValueMut
+        | ParameterKind::Owned
+        | ParameterKind::Many
+        | ParameterKind::Brick(_) => size_of::<Indirect>(),
         ParameterKind::Slice(_) => size_of::<BufferSlice>(),
         ParameterKind::Tile(_) | ParameterKind::Reduce => size_of::<BufferTile>(),
         ParameterKind::Scratch => size_of::<usize>(),
@@ -215,6 +217,18 @@ impl Packed {
         assert!(matches!(parameter.kind, ParameterKind::Slice(_)));
         // SAFETY: a slice is packed as this.
         unsafe { self.write(parameter.offset, slice) }
+    }
+
+    /// Replaces the list or the brick at `index`.
+    ///
+    /// # Safety
+    /// The argument suits the parameter, and no other conflicts with it.
+    pub unsafe fn replace_indirect(&mut self, index: usize, argument: Indirect) {
+        let Some(parameter) = self.task().map(|task| &task.parameters()[index]) else { return };
+        assert!(parameter.kind.is_indirect());
+        let offset = parameter.offset;
+        // SAFETY: as in `indirect`.
+        unsafe { *self.at_mut(offset).cast::<Indirect>() = argument }
     }
 
     /// Points the buffer argument at `index` at another storage: at the same place or, if `is_dense`, at its start

@@ -20,12 +20,14 @@ pub enum ParameterKind {
     ValueMut,
     /// A value of any type that moves into the task.
     Owned,
-    /// Any number of slices, tiles or values.
+    /// Any number of slices, tiles, bricks or values.
     Many,
     /// Consecutive elements of a buffer.
     Slice(Mode),
     /// A rectangle of a buffer.
     Tile(Mode),
+    /// A box of a buffer.
+    Brick(Mode),
     /// Working memory of the worker that runs the task.
     Scratch,
     /// A private copy that is combined into a buffer afterwards.
@@ -36,7 +38,7 @@ impl ParameterKind {
     /// How the task's own run uses the buffer, if it takes one.
     pub(crate) fn mode(self) -> Option<Mode> {
         match self {
-            Self::Slice(mode) | Self::Tile(mode) => Some(mode),
+            Self::Slice(mode) | Self::Tile(mode) | Self::Brick(mode) => Some(mode),
             Self::Reduce | Self::ValueMut => Some(Mode::Write),
             Self::Scalar | Self::Value | Self::Owned | Self::Many | Self::Scratch => None,
         }
@@ -44,7 +46,7 @@ impl ParameterKind {
 
     /// Whether a call keeps the argument on the heap.
     pub(crate) fn is_indirect(self) -> bool {
-        matches!(self, Self::Value | Self::ValueMut | Self::Owned | Self::Many)
+        matches!(self, Self::Value | Self::ValueMut | Self::Owned | Self::Many | Self::Brick(_))
     }
 
     /// As a Rust signature spells it.
@@ -60,6 +62,9 @@ impl ParameterKind {
             Self::Tile(Mode::Read) => ("Tile<", ">"),
             Self::Tile(Mode::Write) => ("TileMut<", ">"),
             Self::Tile(Mode::Overwrite) => ("TileOut<", ">"),
+            Self::Brick(Mode::Read) => ("Brick<", ">"),
+            Self::Brick(Mode::Write) => ("BrickMut<", ">"),
+            Self::Brick(Mode::Overwrite) => ("BrickOut<", ">"),
             Self::Scratch => ("Scratch<", ">"),
             Self::Reduce => ("Reduce<", ">"),
         };
@@ -152,7 +157,7 @@ impl Parameter {
         Self::new::<V>(name, ParameterKind::Owned)
     }
 
-    /// Makes a slice, a tile or a value a list of any number of those.
+    /// Makes a slice, a tile, a brick or a value a list of any number of those.
     #[must_use]
     pub fn many(self) -> Self {
         Self { kind: ParameterKind::Many, ..self }
@@ -172,6 +177,11 @@ impl Parameter {
     /// A rectangle of a buffer.
     pub fn tile<T: Data>(name: impl Into<String>, mode: Mode) -> Self {
         Self::new::<T>(name, ParameterKind::Tile(mode))
+    }
+
+    /// A box of a buffer.
+    pub fn brick<T: Data>(name: impl Into<String>, mode: Mode) -> Self {
+        Self::new::<T>(name, ParameterKind::Brick(mode))
     }
 
     /// Working memory, whose length the caller gives.

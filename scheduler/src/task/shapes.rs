@@ -9,18 +9,24 @@ use super::parameter::{Parameter, ParameterKind};
 use crate::data::access::Data;
 use crate::error::{Error, Result, contain};
 
-/// The extent of a buffer argument, in elements. A slice is one row.
+/// The extent of a buffer argument, in elements. A slice is one row, and a tile one plane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shape {
     width: usize,
     height: usize,
-    origin: [usize; 2],
+    depth: usize,
+    origin: [usize; 3],
 }
 
 impl Shape {
+    #[inline]
+    fn flat(width: usize, height: usize, [x, y]: [usize; 2]) -> Self {
+        Self { width, height, depth: 1, origin: [x, y, 0] }
+    }
+
     /// The number of elements.
     pub fn len(&self) -> usize {
-        self.width * self.height
+        self.width * self.height * self.depth
     }
 
     /// Whether there are none.
@@ -38,9 +44,19 @@ impl Shape {
         self.height
     }
 
-    /// The column and row of a tile's first element in its matrix.
+    /// The number of planes.
+    pub fn depth(&self) -> usize {
+        self.depth
+    }
+
+    /// The column and row of the first element of a tile in its matrix, or of a brick in its grid.
     pub fn origin(&self) -> [usize; 2] {
-        self.origin
+        [self.origin[0], self.origin[1]]
+    }
+
+    /// The number of a brick's first plane in its grid.
+    pub fn first_plane(&self) -> usize {
+        self.origin[2]
     }
 }
 
@@ -100,18 +116,24 @@ impl<'a> Shapes<'a> {
         }
     }
 
-    /// The extent of a slice, a tile, scratch or a reduction. That of a list is its number of items.
+    /// The extent of a slice, a tile, a brick, scratch or a reduction. That of a list is its number of items.
     #[inline]
     pub fn shape(&self, index: usize) -> Shape {
         match self.packed.tile(index) {
-            Some(tile) => {
-                Shape { width: tile.first_row().len(), height: tile.height(), origin: tile.origin() }
+            Some(tile) => Shape::flat(tile.first_row().len(), tile.height(), tile.origin()),
+            None => self.shape_of_other(index),
+        }
+    }
+
+    fn shape_of_other(&self, index: usize) -> Shape {
+        match self.parameters()[index].kind {
+            ParameterKind::Brick(_) => {
+                let layout = self.packed.indirect(index).bricks()[0].layout;
+                let [width, height, depth] = layout.size;
+                Shape { width, height, depth, origin: layout.origin }
             }
-            None if self.parameters()[index].kind == ParameterKind::Many => {
-                let list = self.packed.indirect(index);
-                Shape { width: list.values().len() + list.tiles().len(), height: 1, origin: [0, 0] }
-            }
-            None => Shape { width: self.packed.scratch_len(index), height: 1, origin: [0, 0] },
+            ParameterKind::Many => Shape::flat(self.packed.indirect(index).len(), 1, [0, 0]),
+            _ => Shape::flat(self.packed.scratch_len(index), 1, [0, 0]),
         }
     }
 

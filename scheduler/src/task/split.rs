@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::parameter::{Parameter, ParameterKind};
 use super::shapes::{Shape, Shapes};
+use super::unwrapped::UnwrappedBricks;
 use crate::error::Result;
 
 /// Bytes of split data that are worth a chunk, unless the task says otherwise: about a microsecond of memory
@@ -25,7 +26,7 @@ enum Form {
 }
 
 impl Split {
-    /// An index for each element: the range is a slice's length, or a tile's width and height.
+    /// An index for each element: the range is a slice's length, or the sides of a tile or a brick.
     pub fn elements() -> Self {
         Self(Form::Tiles(1, 1))
     }
@@ -62,7 +63,7 @@ impl Split {
             Form::Tiles(0, _) | Form::Tiles(_, 0) | Form::Columns(0) | Form::Planes(0) => {
                 if shape.is_empty() { Ok([0, 1, 1]) } else { Err("is split into parts of size 0") }
             }
-            Form::Tiles(across, down) => Ok([width.div_ceil(across), height.div_ceil(down), 1]),
+            Form::Tiles(across, down) => Ok([width.div_ceil(across), height.div_ceil(down), shape.depth()]),
             Form::Rows => Ok([height, 1, 1]),
             Form::Columns(across) => Ok([width.div_ceil(across), 1, 1]),
             Form::Planes(rows) if height.is_multiple_of(rows) => Ok([width, rows, height / rows]),
@@ -140,6 +141,7 @@ impl Chunk {
 pub(crate) struct Division {
     pub range: [usize; 3],
     splits: SmallVec<[(usize, Split); 4]>,
+    pub unwrapped: UnwrappedBricks,
 }
 
 /// A range cut into chunks.
@@ -157,6 +159,10 @@ impl Shapes<'_> {
         let mut splits = SmallVec::new();
         for (index, split) in &self.task.0.splits {
             let split = split(self);
+            if matches!(self.parameters()[*index].kind, ParameterKind::Brick(_)) && split != Split::elements()
+            {
+                return Err(format!("`{}` is a brick, which can be split only into its cells", name(*index)));
+            }
             let range = split.range(self.shape(*index)).map_err(|why| format!("`{}` {why}", name(*index)))?;
             let (first, source) = *agreed.get_or_insert((range, Some(*index)));
             if first != range {
@@ -170,7 +176,7 @@ impl Shapes<'_> {
         }
         let range = agreed.map_or([1; 3], |(range, _)| range);
         match range.iter().try_fold(1usize, |product, side| product.checked_mul(*side)) {
-            Some(_) => Ok(Division { range, splits }),
+            Some(_) => Ok(Division { range, splits, unwrapped: UnwrappedBricks::default() }),
             None => Err(format!("the range {range:?} has too many indices")),
         }
     }

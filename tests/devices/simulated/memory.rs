@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use cerium::device::{Area, Block, HostArea, HostDma};
+use cerium::device::{Area, Block, HostArea};
 
 const RUBBISH: u32 = 0xdbdb_dbdb;
 
@@ -88,15 +88,19 @@ impl Blocks {
         self.live.get(&block).map(|live| live.0).ok_or_else(|| format!("{block:?} is not allocated"))
     }
 
-    /// If the device `lends`, a number that was never allocated is a host address.
     pub fn rows(&self, area: Area, lends: bool) -> Result<Rows, String> {
-        let Area { block, offset, width, rows: count, stride, .. } = area;
+        self.rows_at(area.block, [area.offset, area.width, area.rows, area.stride], lends)
+    }
+
+    /// If the device `lends`, a number that was never allocated is a host address.
+    pub fn rows_at(&self, block: Block, area: [usize; 4], lends: bool) -> Result<Rows, String> {
+        let [offset, width, count, stride] = area;
         if width == 0 || count == 0 || stride < width || [offset, width, stride].iter().any(|it| it % 4 != 0)
         {
             return Err(format!("{area:?} is empty or misshapen"));
         }
         if lends && block.0 > self.allocated {
-            return Ok(Rows { address: HostDma::address(area).expose_provenance(), width, count, stride });
+            return Ok(Rows { address: block.0 + offset, width, count, stride });
         }
         let whole = self.whole(block)?;
         if offset + (count - 1) * stride + width > whole.width {

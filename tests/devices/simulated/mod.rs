@@ -3,6 +3,7 @@
 //! It has its own memory and three queues, which advance in a seeded random order and only when a tag is tested.
 //! It notes every breach of the traits' contract, and can fail at any step. Its data are `u32`s.
 
+mod arguments;
 mod memory;
 mod pinned;
 mod queues;

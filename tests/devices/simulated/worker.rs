@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use cerium::Mode;
-use cerium::ParameterKind::{Scalar, Slice, Tile};
+use cerium::ParameterKind::{Brick, Scalar, Slice, Tile};
 use cerium::device::{Area, Block, Class, DeviceInfo, Dma, ExtraMemory, Fault, HostArea, HostDma, Launch};
 use cerium::device::{PinnedAllocator, Progress, Tag, Worker};
 
+use super::arguments::{Piece, assembled, pieces_of_brick};
 use super::memory::{Blocks, Rows};
 use super::pinned::Pinner;
 use super::queues::{Operand, Queues};
@@ -184,27 +185,41 @@ unsafe impl Worker for Simulator {
         if kernel.flaw == Some(Flaw::IsRefused) {
             return Err(Fault::Refused("its work-group is too large".into()));
         }
-        let (mut scalars, mut operands) = (Vec::new(), Vec::new());
+        let (mut scalars, mut operands, mut pieces) = (Vec::new(), Vec::new(), Vec::new());
         for (index, parameter) in shapes.parameters().iter().enumerate() {
             if parameter.kind() == Scalar {
                 scalars.push(shapes.scalar::<u32>(index));
+                continue;
+            }
+            let argument = index - scalars.len();
+            let is_written =
+                !matches!(parameter.kind(), Slice(Mode::Read) | Tile(Mode::Read) | Brick(Mode::Read));
+            if let Some(area) = launch.brick(index) {
+                let found =
+                    pieces_of_brick(argument, shapes.shape(index), area, &self.blocks, self.device.lends);
+                for (piece, rows) in found.map_err(|breach| self.refuse(breach))? {
+                    pieces.push(piece);
+                    operands.push(Operand { rows, is_written });
+                }
                 continue;
             }
             let rows = launch.area(index).map_or(Ok(Rows::default()), |area| self.rows(area))?;
             if rows.width * rows.count != 4 * shapes.shape(index).len() {
                 return Err(self.refuse(format!("`{parameter}` is given {rows:?}")));
             }
-            let is_written = !matches!(parameter.kind(), Slice(Mode::Read) | Tile(Mode::Read));
+            pieces.push(Piece::whole(argument));
             operands.push(Operand { rows, is_written });
         }
+        let own = shapes.parameters().len() - scalars.len();
         for (index, &block) in extra.iter().enumerate() {
             let rows = self.blocks.whole(block).map_err(|breach| self.refuse(breach))?;
+            pieces.push(Piece::whole(own + index));
             operands.push(Operand { rows, is_written: index < kernel.temporaries.len() });
         }
-        let body = kernel.body.clone();
+        let (body, count) = (kernel.body.clone(), own + extra.len());
+        let effect =
+            move |data: &mut [Vec<u32>]| assembled(&pieces, data, count, |data| body(&scalars, data));
         // SAFETY: by the caller's promise.
-        unsafe {
-            self.queues.start(Command::Launch, operands, after, Box::new(move |data| body(&scalars, data)))
-        }
+        unsafe { self.queues.start(Command::Launch, operands, after, Box::new(effect)) }
     }
 }

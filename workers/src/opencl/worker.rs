@@ -5,8 +5,6 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use cerium_kernel::worker::{Description, Failures, KernelCalls, ProgramCache, describe};
-use cerium_scheduler::Mode;
-use cerium_scheduler::ParameterKind::{Slice, Tile};
 use cerium_scheduler::device::{
     self, Area, Block, Class, DeviceInfo, Dma, ExtraMemory, Fault, HostArea, Launch, PinnedAllocator,
     Progress, Tag,
@@ -146,10 +144,7 @@ unsafe impl device::Worker for Worker {
             call.resolve(temporaries, tables);
         }
         // Only this queue uses a temporary, and a table is loaded once, before any kernel gets it.
-        let uses = launch.shapes().parameters().iter().enumerate().filter_map(|(index, parameter)| {
-            let is_read_only = matches!(parameter.kind(), Slice(Mode::Read) | Tile(Mode::Read));
-            Some((launch.area(index)?.block, !is_read_only))
-        });
+        let uses = launch.blocks();
         let submit = |calls| {
             let operation = Operation::Launch { is_short: launch.is_short(), calls, releases: self.releases };
             // SAFETY: the caller keeps the blocks alive, and the maker of the `Kernel` keeps it in bounds.

@@ -90,7 +90,6 @@ impl RecordingBuilder {
                 is_written: false,
                 uses: Vec::new(),
                 inner_runs: Vec::new(),
-                is_fixed: false,
             });
             self.trackers.push((Tracker::new(storage.bytes), CommuteGroups::default()));
             self.buffers.len() - 1
@@ -99,20 +98,15 @@ impl RecordingBuilder {
 
     /// Notes where a node names each of its buffers, so that a run can replace them.
     fn note_uses(&mut self, number: usize, template: &Template) {
-        for (at, (argument, access)) in template.args.accesses_by_parameter().enumerate() {
-            let buffer = &mut self.buffers[self.buffer_index[&access.storage.id()]];
-            if at < template.args.buffers().len() {
-                buffer.uses.push((number, argument));
-            } else {
-                buffer.is_fixed = true;
+        for (argument, access) in template.args.accesses_by_parameter() {
+            let uses = &mut self.buffers[self.buffer_index[&access.storage.id()]].uses;
+            if uses.last() != Some(&(number, argument)) {
+                uses.push((number, argument));
             }
         }
         let Some(run) = &template.run else { return };
         for access in run.accesses().iter() {
             self.buffers[self.buffer_index[&access.storage.id()]].inner_runs.push(number);
-        }
-        for storage in run.fixed_buffers() {
-            self.buffers[self.buffer_index[&storage.id()]].is_fixed = true;
         }
     }
 

@@ -54,12 +54,10 @@ fn add_edge(earlier: Dependency, later: &'static Node, is_explicit: bool) {
 struct RecordedBuffer {
     storage: Arc<Storage>,
     is_written: bool,
-    /// The nodes whose buffer parameters take it, each with the index of the argument.
+    /// The nodes whose arguments lie in it, each with the index of the argument.
     uses: Vec<(usize, usize)>,
     /// The nodes that run another graph on it.
     inner_runs: Vec<usize>,
-    /// It is in a list or is a value, which cannot be pointed elsewhere.
-    is_fixed: bool,
 }
 
 /// A node as it was recorded, which can be read while the node runs.

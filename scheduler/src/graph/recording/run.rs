@@ -84,9 +84,9 @@ impl Run {
         &self.recording.limits
     }
 
-    /// The buffers that cannot be replaced.
-    pub fn fixed_buffers(&self) -> impl Iterator<Item = &Arc<Storage>> {
-        self.recording.buffers.iter().filter(|buffer| buffer.is_fixed).map(|buffer| &buffer.storage)
+    /// The buffer that this run has in place of one that was recorded.
+    fn replacement(&self, recorded: &Arc<Storage>) -> Arc<Storage> {
+        self.index_of(recorded).map_or(recorded, |index| self.buffer(index)).clone()
     }
 
     /// The node that runs the graph as it is bound now.
@@ -108,18 +108,15 @@ impl Run {
 
     /// This run, on the buffers that an outer one has in place of those that it was recorded with.
     fn within(&self, outer: &Self) -> Self {
-        let replacement = |storage: &Arc<Storage>| {
-            outer.index_of(storage).map_or(storage, |index| outer.buffer(index)).clone()
-        };
         let mut run = self.clone();
         for index in 0..self.recording.buffers.len() {
-            let new = replacement(self.buffer(index));
+            let new = outer.replacement(self.buffer(index));
             if !Arc::ptr_eq(&new, self.buffer(index)) {
                 run.bind(index, new);
             }
         }
         if let Some(Condition { flag, .. }) = &mut run.condition {
-            flag.storage = replacement(&flag.storage);
+            flag.storage = outer.replacement(&flag.storage);
         }
         run
     }
@@ -187,15 +184,27 @@ impl Run {
     /// # Safety
     /// This run's buffers outlive the uses of the arguments that are changed.
     unsafe fn rebind(&self, old: &Bindings, mut with_arguments: impl FnMut(usize, &dyn Fn(&mut Packed))) {
+        let mut lists = BTreeSet::new();
         for &index in self.bindings.buffers.keys().chain(old.buffers.keys()) {
             let (new, before) = (self.buffer(index), old.buffers.get(&index));
             if before.is_some_and(|before| Arc::ptr_eq(before, new)) {
                 continue;
             }
             for &(node, argument) in &self.recording.buffers[index].uses {
+                if self.recording.templates[node].args.tile(argument).is_none() {
+                    lists.insert((node, argument));
+                    continue;
+                }
                 // SAFETY: by the caller's promise. A run in which two buffers then conflict is refused.
                 with_arguments(node, &|args| unsafe { args.redirect(argument, new, false) });
             }
+        }
+        // A list may lie in several buffers, so it is made afresh from the one that was recorded.
+        for (node, argument) in lists {
+            let recorded = self.recording.templates[node].args.indirect(argument);
+            let list = recorded.replaced(&|storage| self.replacement(storage));
+            // SAFETY: as above.
+            with_arguments(node, &|args| unsafe { args.replace_indirect(argument, list.clone()) });
         }
         for &(node, index) in self.bindings.scalars.keys().chain(old.scalars.keys()) {
             let recorded = self.recording.templates[node].args.scalar_bytes(index);
