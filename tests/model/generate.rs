@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use cerium::{Mode, On, WorkerId};
 
+use crate::bricks::Choice;
 use crate::program::*;
 use crate::simulated::{self, Flaw};
 
@@ -23,6 +24,7 @@ pub fn program(seed: u64) -> Program {
     generator.free_share = generator.one_of(&[0.2, 0.2, 0.9]);
     generator.flaw_rate = generator.one_of(&[0.0, 0.0, 0.3]);
     generator.large_share = generator.one_of(&[0.0, 0.0, 0.0, 0.0, 0.7]);
+    generator.variety = generator.one_of(&[0.0, 0.1, 0.3, 0.6]);
     let fault_rate = generator.one_of(&[0.0, 0.0, 0.0, 0.01, 0.03, 0.15]);
     let strands = generator.one_of(&[1, 1, 1, 1, 2, 3]);
     Program {
@@ -57,6 +59,8 @@ struct Generator {
     flaw_rate: f32,
     /// The share of the buffers that are large enough for the bound on work that runs ahead.
     large_share: f32,
+    /// How often it uses values, results, lists, bricks, commuting tasks, loops, limits and retries.
+    variety: f32,
 }
 
 /// What an operation can refer to.
@@ -69,12 +73,21 @@ struct Setting {
     is_scope: bool,
 }
 
+/// It is a buffer or borrowed memory, and so has parts.
+fn is_memory(array: &Array) -> bool {
+    !matches!(array.home, Home::Value | Home::Result | Home::Returned)
+}
+
 fn is_owned(array: &Array) -> bool {
-    !matches!(array.home, Home::Borrowed { .. })
+    is_memory(array) && !matches!(array.home, Home::Borrowed { .. })
 }
 
 fn is_flat(array: &Array) -> bool {
-    !matches!(array.home, Home::Borrowed { is_tile: true, .. })
+    is_memory(array) && !matches!(array.home, Home::Borrowed { is_tile: true, .. })
+}
+
+fn is_recordable(array: &Array) -> bool {
+    is_owned(array) || array.home == Home::Value
 }
 
 fn conflict(one: &Use, other: &Use) -> bool {
@@ -106,6 +119,9 @@ impl Generator {
 
     fn buffer(&mut self) -> Array {
         let home = self.one_of(&[Home::Vector, Home::Vector, Home::Zeros, Home::Zeros, Home::Pinned]);
+        if self.chance(self.variety / 3.0) {
+            return Array { id: self.id(), width: 3, height: 1, home: Home::Value };
+        }
         let small = self.one_of(&[0, 1, 7, 24, 24, 24, 48, 48, 61]);
         let width = if self.chance(self.large_share) { crate::load::BLOCK + 8 } else { small };
         Array { id: self.id(), width, height: 1, home }
@@ -153,10 +169,10 @@ impl Generator {
             },
             12..=15 => {
                 let place = if self.devices > 0 && self.chance(0.8) { self.device_place() } else { On::Cpu };
-                Operation::Prefetch(self.id(), self.usage(setting, |_| true, true, Mode::Read)?, place)
+                Operation::Prefetch(self.id(), self.usage(setting, is_memory, true, Mode::Read)?, place)
             }
             16 if !setting.is_scope => {
-                let index = self.array(setting, is_owned)?;
+                let index = self.array(setting, |array| !matches!(array.home, Home::Borrowed { .. }))?;
                 setting.arrays[index] = self.buffer();
                 Operation::Replace(index, setting.arrays[index])
             }
@@ -165,6 +181,8 @@ impl Generator {
                 Operation::Join(*self.random.choice(&setting.handles)?, timeout)
             }
             19 if waits => Operation::WaitAll,
+            20..=24 if self.chance(self.variety) => self.commute(setting)?,
+            25..=28 if !setting.is_scope && self.chance(self.variety) => self.result(setting)?,
             _ => self.spawn(setting),
         })
     }
@@ -174,7 +192,7 @@ impl Generator {
         let edges = self.one_of(&[0, 0, 0, 0, 0, 1, 1, 2]);
         let after = (0..edges).filter_map(|_| self.random.choice(&setting.handles).copied()).collect();
         let cancellation = if self.chance(self.failure_rate) {
-            self.one_of(&[Beforehand, ByHandle, ByGroup])
+            self.one_of(&[Beforehand, ByHandle, ByGroup, Overdue, ByDeadline])
         } else {
             Never
         };
@@ -220,10 +238,17 @@ impl Generator {
         may_be_tile: bool,
         mode: Mode,
     ) -> Option<Use> {
-        let is_writable = |array: &Array| !matches!(array.home, Home::Borrowed { is_mutable: false, .. });
-        let array =
-            self.array(setting, |array| allowed(array) && (mode == Mode::Read || is_writable(array)))?;
-        Some(Use { array, part: self.part(&setting.arrays[array], may_be_tile), mode })
+        let takes = |array: &Array| match array.home {
+            Home::Borrowed { is_mutable: false, .. } | Home::Result => mode == Mode::Read,
+            Home::Value | Home::Returned => mode != Mode::Overwrite,
+            _ => true,
+        };
+        let index = self.array(setting, |array| allowed(array) && takes(array))?;
+        let array = &setting.arrays[index];
+        let part = if is_memory(array) { self.part(array, may_be_tile) } else { Part::Range(0..array.len()) };
+        let form =
+            if matches!(array.home, Home::Value | Home::Result) { Form::Reference } else { Form::Plain };
+        Some(Use { array: index, part, mode, form })
     }
 
     fn uses(
@@ -264,6 +289,10 @@ impl Generator {
             has_body: true,
             has_kernel: false,
             flaw: None,
+            writes_flag: false,
+            limits: Vec::new(),
+            retries: 0,
+            false_starts: 0.into(),
         }
     }
 
@@ -280,7 +309,13 @@ impl Generator {
 
     fn task(&mut self, setting: &Setting, allowed: fn(&Array) -> bool) -> Arc<Work> {
         let (is_split, any) = (self.chance(0.25), [Mode::Read, Mode::Read, Mode::Write, Mode::Overwrite]);
-        let uses = self.uses(setting, allowed, &any[1..], if is_split { &any[..1] } else { &any });
+        let mut uses = self.uses(setting, allowed, &any[1..], if is_split { &any[..1] } else { &any });
+        for at in usize::from(is_split)..uses.len() {
+            let varied = self.vary(&setting.arrays[uses[at].array], &uses[at]);
+            if !uses.iter().enumerate().any(|(other, used)| other != at && conflict(used, &varied)) {
+                uses[at] = varied;
+            }
+        }
         let mut work = self.plain(uses, true);
         if self.chance(self.reduction_rate) {
             let mut target =
@@ -292,15 +327,48 @@ impl Generator {
             let target = target.filter(|target| !work.uses.iter().any(|used| conflict(used, target)));
             work.reduction = target.map(|target| Reduction { target, is_ordered: self.chance(0.7) });
         }
+        self.equip(work, is_split)
+    }
+
+    /// The same use, or sometimes a list or a brick in its place.
+    fn vary(&mut self, array: &Array, used: &Use) -> Use {
+        let mut used = used.clone();
+        if is_owned(array)
+            && array.len() > 0
+            && array.len().is_multiple_of(12)
+            && self.chance(self.variety / 2.0)
+        {
+            let most_reach = if used.mode == Mode::Read { 2 } else { 0 };
+            let sides = self.one_of(&[[2, 3, array.len() / 6], [4, 3, array.len() / 12]]);
+            used.part = Part::Brick(Choice::random(
+                &mut self.random,
+                sides,
+                if array.len() > 99 { 0 } else { most_reach },
+            ));
+        } else if is_flat(array)
+            && matches!(&used.part, Part::Range(range) if !range.is_empty())
+            && self.chance(self.variety / 3.0)
+        {
+            used.form = Form::List(self.random.usize(1..=array.len() / 4 + 1));
+        }
+        used
+    }
+
+    /// Decides how the work is split, where it may run, and under what controls.
+    fn equip(&mut self, mut work: Work, is_split: bool) -> Arc<Work> {
+        let is_on_host = |used: &Use| !matches!(used.form, Form::Plain | Form::Commuting);
         // An ordered reduction needs chunks that keep the order of the values.
-        work.cut = work.uses.first().filter(|_| is_split).map(|used| match used.part {
-            Part::Range(_) => Cut::Chunks(self.random.usize(1..6)),
-            _ if work.is_ordered() || self.chance(0.3) => Cut::Rows,
-            _ => Cut::Tiles(self.random.usize(1..4), self.random.usize(1..4)),
-        });
+        work.cut =
+            work.uses.first().filter(|first| is_split && !is_on_host(first)).map(|used| match used.part {
+                Part::Range(_) => Cut::Chunks(self.random.usize(1..6)),
+                _ if work.is_ordered() || self.chance(0.3) => Cut::Rows,
+                _ => Cut::Tiles(self.random.usize(1..4), self.random.usize(1..4)),
+            });
         work.scratch = self.one_of(&[0, 0, 0, 0, 1, 5]);
         (work.has_kernel, work.has_extras) = (self.chance(0.7), self.chance(0.15));
-        if self.devices > 0 && self.chance(self.device_share) {
+        if work.uses.iter().any(is_on_host) {
+            work.has_kernel = false;
+        } else if self.devices > 0 && self.chance(self.device_share) {
             work.place = if self.chance(self.free_share) { On::Any } else { self.device_place() };
             (work.has_kernel, work.has_body) = (true, self.chance(0.7));
         }
@@ -308,7 +376,61 @@ impl Generator {
         if self.chance(self.flaw_rate * if work.needs_device() { 0.1 } else { 1.0 }) {
             work.flaw = Some(self.one_of(&[Flaw::DoesNotBuild, Flaw::IsRefused]));
         }
+        work.limits = (0..LIMITS.len()).filter(|_| self.chance(self.variety / 3.0)).collect();
+        let is_spoilt = |used: &Use| used.mode == Mode::Write || used.form == Form::Output;
+        if !work.uses.iter().any(is_spoilt) && work.reduction.is_none() && self.chance(self.variety) {
+            work.retries = self.random.u32(1..3);
+            work.false_starts = self.random.u32(..=work.retries).into();
+        }
         Arc::new(work)
+    }
+
+    /// Uses that only read, and none of what `written` changes.
+    fn inputs(&mut self, setting: &Setting, written: &[Use]) -> Vec<Use> {
+        let mut uses = self.uses(setting, |_| true, &[Mode::Read], &[Mode::Read]);
+        uses.retain(|used| !written.iter().any(|written| conflict(used, written)));
+        uses
+    }
+
+    fn commute(&mut self, setting: &mut Setting) -> Option<Operation> {
+        let mut targets = Vec::<Use>::new();
+        for _ in 0..2 {
+            let target = self.usage(setting, is_memory, true, Mode::Write)?;
+            if target.part.len() > 0 && !targets.iter().any(|other| conflict(other, &target)) {
+                targets.push(Use { form: Form::Commuting, ..target });
+            }
+        }
+        targets.first()?;
+        let (before, mut tasks) = (setting.clone(), Vec::new());
+        for _ in 0..self.random.usize(2..7) {
+            let own = self.random.usize(1..=targets.len());
+            let uses = [targets[..own].to_vec(), self.inputs(setting, &targets)].concat();
+            let (work, is_split) = (self.plain(uses, true), own == 1 && self.chance(0.25));
+            // They have no edges among themselves.
+            let terms = self.terms(&mut before.clone());
+            setting.handles.extend((terms.handle == Disposal::Kept).then_some(terms.id));
+            tasks.push((self.equip(work, is_split), terms));
+        }
+        let reads = targets.into_iter().map(|used| Use { mode: Mode::Read, form: Form::Plain, ..used });
+        let reader = Arc::new(self.plain(reads.collect(), false));
+        Some(Operation::Commute(tasks, Box::new(Operation::Spawn(reader, self.terms(setting)))))
+    }
+
+    fn result(&mut self, setting: &mut Setting) -> Option<Operation> {
+        let index = self.array(setting, |array| !matches!(array.home, Home::Borrowed { .. }))?;
+        let home = self.one_of(&[Home::Result, Home::Returned]);
+        let array = Array { id: self.id(), width: self.random.usize(1..9), height: 1, home };
+        let mut uses = self.inputs(setting, &[]);
+        uses.retain(|used| used.array != index);
+        uses.push(Use {
+            array: index,
+            part: Part::Range(0..array.len()),
+            mode: Mode::Overwrite,
+            form: Form::Output,
+        });
+        let (work, terms) = (self.plain(uses, true), self.terms(&mut setting.clone()));
+        setting.arrays[index] = array;
+        Some(Operation::Return(array, self.equip(work, false), terms))
     }
 
     fn tasks(
@@ -321,20 +443,41 @@ impl Generator {
     }
 
     fn recording(&mut self, setting: &mut Setting) -> Recording {
-        let steps = self.tasks(setting, 1..8, is_owned);
+        let mut steps = self.tasks(setting, 1..8, is_recordable);
+        let repeat = self.repeat(setting, &mut steps);
         let pairs = (0..self.random.usize(..3)).map(|_| [0; 2].map(|_| self.random.usize(..steps.len())));
-        let edges = pairs.filter(|[earlier, later]| earlier < later).map(Into::into).collect();
-        let runs = (0..self.random.usize(1..5)).map(|_| self.run(setting, steps.len())).collect();
-        Recording { id: self.id(), steps, edges, is_included: self.chance(0.2), runs }
+        let mut edges = Vec::from_iter(pairs.filter(|[earlier, later]| earlier < later).map(Into::into));
+        edges.extend((1..steps.len()).map(|later| (0, later)).filter(|_| repeat.is_some()));
+        let mut runs = Vec::new();
+        for _ in 0..self.random.usize(1..5) {
+            runs.push(self.run(setting, steps.len(), repeat.is_some()));
+        }
+        Recording { id: self.id(), steps, edges, is_included: self.chance(0.2), runs, repeat }
     }
 
-    fn run(&mut self, setting: &mut Setting, steps: usize) -> Run {
+    /// Sometimes adds the steps that make a loop of these.
+    fn repeat(&mut self, setting: &Setting, steps: &mut Vec<Arc<Work>>) -> Option<Repeat> {
+        let array = self.array(setting, |array| is_owned(array) && array.len() > 0);
+        let array = array.filter(|_| self.chance(self.variety * 1.5))?;
+        let at = self.random.usize(..setting.arrays[array].len());
+        let flag = Use { array, part: Part::Range(at..at + 1), mode: Mode::Write, form: Form::Plain };
+        let writer = Work { writes_flag: true, ..self.plain(vec![flag.clone()], true) };
+        steps.insert(self.random.usize(..=steps.len()), self.equip(writer, false));
+        steps.insert(0, Arc::new(self.plain(Vec::new(), false)));
+        Some(Repeat { flag, most: self.random.usize(1..6) })
+    }
+
+    fn run(&mut self, setting: &mut Setting, steps: usize, is_loop: bool) -> Run {
         let swap = self.array(setting, is_owned).filter(|_| self.chance(0.5)).and_then(|one| {
             let len = setting.arrays[one].len();
             Some((one, self.array(setting, |other| is_owned(other) && other.len() == len)?))
         });
         let salt = self.chance(0.3).then(|| (self.random.usize(..steps), self.random.u32(..)));
-        let terms = self.terms(setting);
+        // A loop's handle is of another type than those that are kept.
+        let terms = match is_loop {
+            true => Terms { handle: Disposal::Continued, ..self.terms(&mut setting.clone()) },
+            false => self.terms(setting),
+        };
         Run {
             swap,
             salt,
@@ -344,7 +487,7 @@ impl Generator {
     }
 
     fn parent(&mut self, setting: &mut Setting) -> Operation {
-        let uses = self.uses(setting, |_| true, &[Mode::Write], &[Mode::Read, Mode::Write]);
+        let uses = self.uses(setting, is_memory, &[Mode::Write], &[Mode::Read, Mode::Write]);
         let lent = |used: &Use| {
             let [width, height] = used.part.sides().map(|side| side.len());
             let is_tile = matches!(used.part, Part::Tile { .. });

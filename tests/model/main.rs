@@ -1,4 +1,5 @@
-//! Runs seeded random programs, with and without faults, and compares each with a serial run.
+//! Runs seeded random programs, with and without faults, and compares each with a serial run. For tasks that commute,
+//! that run takes the order that was seen.
 //!
 //! `CERIUM_MODEL_PROGRAMS` says how many, and `CERIUM_MODEL_SEED` gives the first seed. A program that is run alone
 //! is printed. A seed fixes the program and its faults, but not the timing of the threads.
@@ -7,6 +8,10 @@
 //! CERIUM_MODEL_PROGRAMS=100000 cargo test --release --test model
 //! ```
 
+mod arguments;
+#[allow(dead_code, reason = "other tests use the rest")]
+#[path = "../common/bricks.rs"]
+mod bricks;
 mod calls;
 mod generate;
 mod journal;

@@ -2,13 +2,18 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
 use cerium::{Mode, On};
 
+use crate::bricks::Choice;
 use crate::simulated::Flaw;
 
 pub type Id = usize;
+
+/// How many tasks each of a program's limits allows.
+pub const LIMITS: [usize; 2] = [1, 2];
 
 #[derive(Debug)]
 pub struct Program {
@@ -79,7 +84,16 @@ pub enum Home {
     Vector,
     Zeros,
     Pinned,
-    Borrowed { is_tile: bool, is_mutable: bool },
+    Borrowed {
+        is_tile: bool,
+        is_mutable: bool,
+    },
+    /// A tracked `Vec`.
+    Value,
+    /// The handle of a task that returns a `Vec`.
+    Result,
+    /// The handle of a task that returns a buffer.
+    Returned,
 }
 
 impl Array {
@@ -105,13 +119,15 @@ pub enum Part {
         sides: [Range<usize>; 2],
         halo: [usize; 2],
     },
+    Brick(Choice),
 }
 
 impl Part {
-    /// Its columns and rows.
+    /// Its columns and rows. A brick's cells count as one row.
     pub fn sides(&self) -> [Range<usize>; 2] {
         match self {
             Self::Range(range) => [range.clone(), 0..1],
+            Self::Brick(choice) => [0..choice.cells().len(), 0..1],
             Self::Tile { bounds, sides, halo, .. } => [0, 1].map(|axis| {
                 sides[axis].start.saturating_sub(halo[axis])..bounds[axis].min(sides[axis].end + halo[axis])
             }),
@@ -119,6 +135,9 @@ impl Part {
     }
 
     pub fn indices(&self) -> Vec<usize> {
+        if let Self::Brick(choice) = self {
+            return choice.cells();
+        }
         let (skip, stride) =
             if let Self::Tile { skip, bounds, .. } = self { (*skip, bounds[0]) } else { (0, 0) };
         let [columns, rows] = self.sides();
@@ -135,6 +154,20 @@ pub struct Use {
     pub array: usize,
     pub part: Part,
     pub mode: Mode,
+    pub form: Form,
+}
+
+/// How a use is passed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Form {
+    Plain,
+    Commuting,
+    /// A range, as a list of slices of at most this length.
+    List(usize),
+    /// A tracked value or a result.
+    Reference,
+    /// A `Vec` that moves in, and that the task returns.
+    Output,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -175,9 +208,21 @@ pub struct Work {
     pub has_body: bool,
     pub has_kernel: bool,
     pub flaw: Option<Flaw>,
+    /// It writes a loop's flag, and so only small numbers.
+    pub writes_flag: bool,
+    /// Indices into [`LIMITS`].
+    pub limits: Vec<usize>,
+    pub retries: u32,
+    /// So many more attempts will spoil their output and fail. They are no more than the retries.
+    pub false_starts: AtomicU32,
 }
 
 impl Work {
+    /// The array that its [`Form::Output`] becomes.
+    pub fn output(&self) -> usize {
+        self.uses.last().expect("the output is the last use").array
+    }
+
     pub fn needs_device(&self) -> bool {
         match self.place {
             On::Worker(worker) => !["cpu", "io"].contains(&worker.kind()),
@@ -192,6 +237,8 @@ pub enum Cancellation {
     Beforehand,
     ByHandle,
     ByGroup,
+    Overdue,
+    ByDeadline,
 }
 
 /// How a call is submitted.
@@ -220,6 +267,16 @@ pub struct Recording {
     /// What runs is another graph, which includes it.
     pub is_included: bool,
     pub runs: Vec<Run>,
+    pub repeat: Option<Repeat>,
+}
+
+/// Makes each run a loop or a branch. The first step then comes before all others and uses nothing, and its scalar is
+/// the run's number, so the journal shows how many rounds began.
+#[derive(Debug)]
+pub struct Repeat {
+    pub flag: Use,
+    /// With 1 it is a branch.
+    pub most: usize,
 }
 
 #[derive(Debug)]
@@ -236,6 +293,10 @@ pub struct Run {
 pub enum Operation {
     Spawn(Arc<Work>, Terms),
     SpawnAll(Vec<Arc<Work>>, Terms),
+    /// Tasks that all commute on one region, and one that then reads what they wrote, so that no others join them.
+    Commute(Vec<(Arc<Work>, Terms)>, Box<Operation>),
+    /// Drops an array, and puts the handle of a task in its place.
+    Return(Array, Arc<Work>, Terms),
     Record(Recording),
     /// A task that lends its arguments to children.
     Parent {

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use cerium::{Call, Graph, Group, Handle, Lease, Mode, Result, Scheduler, Tile, TileMut};
 use cerium::{Eager, Estimate, Policy, Shapes};
 
-use crate::calls::{Lent, Piece, Source};
+use crate::arguments::{Lent, Piece, Source};
 use crate::journal::{Entries, Journal};
 use crate::program::*;
 use crate::simulated::{self, Device, Step, Trouble};
@@ -49,7 +50,7 @@ pub fn run(program: &Program) -> Result<(Entries, bool), String> {
     let scheduler = builder.start().map_err(|error| error.to_string())?;
     let load = program.load.map(|load| crate::load::submit(&scheduler, load));
     let load = load.transpose().map_err(|error| error.to_string())?;
-    let journal = Journal::default();
+    let journal = Journal::new();
     let player = Player { scheduler: &scheduler, journal: &journal };
     let strands = std::thread::scope(|threads| {
         let others =
@@ -63,8 +64,7 @@ pub fn run(program: &Program) -> Result<(Entries, bool), String> {
     if program.shuts_down_first {
         journal.report(scheduler.shutdown());
     }
-    strands.iter().zip(&program.strands).for_each(|(sources, strand)| player.read_out(sources, strand));
-    drop(strands);
+    strands.into_iter().zip(&program.strands).for_each(|(sources, strand)| player.read_out(sources, strand));
     journal.report(scheduler.shutdown());
     devices.iter().try_for_each(Device::verdict)?;
     load.iter().try_for_each(|load| load.verdict(program))?;
@@ -84,6 +84,7 @@ impl Player<'_> {
     fn buffer(self, array: &Array) -> Source<'static> {
         let buffer = match array.home {
             Home::Zeros => self.scheduler.zeros(array.len()),
+            Home::Value => return Source::Value(self.scheduler.value(array.initial_values())),
             Home::Pinned => self.scheduler.pinned(array.len()),
             _ => Ok(self.scheduler.buffer(array.initial_values())),
         };
@@ -97,15 +98,29 @@ impl Player<'_> {
     }
 
     /// Notes the contents of the block's own buffers, which are the last of `sources`.
-    fn read_out(self, sources: &[Source<'_>], block: &Block) {
-        for (array, source) in block.arrays.iter().zip(&sources[sources.len() - block.arrays.len()..]) {
-            let buffer = source.buffer();
-            let one = |at| Ok(buffer.slice(at..=at)?.read()?[0]);
-            let contents = match buffer.to_vec() {
-                Ok(values) => values.into_iter().map(Ok).collect(),
-                Err(_) => (0..buffer.len()).map(one).collect(),
-            };
+    fn read_out(self, sources: Vec<Source<'_>>, block: &Block) {
+        for (array, source) in block.arrays.iter().rev().zip(sources.into_iter().rev()) {
+            let contents = source.into_contents();
             self.journal.entries().contents.insert(array.id, contents);
+        }
+    }
+
+    /// Spawns a task whose handle stands for `array`.
+    fn result(
+        self,
+        sources: &[Source<'_>],
+        array: &Array,
+        work: &Arc<Work>,
+        terms: &Terms,
+    ) -> Source<'static> {
+        let accepted = "a task for the CPU is accepted";
+        if array.home == Home::Result {
+            let call = work.call_returning(sources, self.journal, |_, values| values);
+            Source::Result(Arc::new(self.spawn_on_terms(call, terms).expect(accepted)))
+        } else {
+            let call =
+                work.call_returning(sources, self.journal, |args, values| args.scheduler().buffer(values));
+            Source::Returned(Arc::new(self.spawn_on_terms(call, terms).expect(accepted)))
         }
     }
 
@@ -113,6 +128,9 @@ impl Player<'_> {
         for operation in operations {
             match operation {
                 Operation::Replace(index, array) => sources[*index] = self.buffer(array),
+                Operation::Return(array, work, terms) => {
+                    sources[work.output()] = self.result(sources, array, work, terms)
+                }
                 _ => self.perform(sources, operation),
             }
         }
@@ -122,6 +140,10 @@ impl Player<'_> {
         match operation {
             Operation::Spawn(work, terms) => self.spawn(work.call(sources, self.journal), terms),
             Operation::SpawnAll(works, terms) => self.spawn_all(sources, works, terms),
+            Operation::Commute(tasks, reader) => {
+                tasks.iter().for_each(|(work, terms)| self.spawn(work.call(sources, self.journal), terms));
+                self.perform(sources, reader);
+            }
             Operation::Record(recording) => {
                 if let Err(error) = self.record(sources, recording) {
                     self.journal.entries().refusals.insert(recording.id, (error, 0));
@@ -140,6 +162,7 @@ impl Player<'_> {
                 let submitted = match sources[used.array].piece(&used.part) {
                     Piece::View(view) => self.scheduler.prefetch(view, *place),
                     Piece::Tile(tile) => self.scheduler.prefetch(tile, *place),
+                    Piece::Brick(_) => unreachable!("only tasks take bricks"),
                 };
                 self.note(*id, submitted.map(Some), 0);
             }
@@ -148,7 +171,9 @@ impl Player<'_> {
                 drop(self.journal.handle(*id).map(|handle| handle.wait_timeout(*timeout)))
             }
             Operation::WaitAll => self.journal.report(self.scheduler.wait_all()),
-            Operation::Replace(..) => unreachable!("only a block's own operations replace its buffers"),
+            Operation::Replace(..) | Operation::Return(..) => {
+                unreachable!("only a block's own operations replace its buffers")
+            }
         }
     }
 
@@ -159,44 +184,68 @@ impl Player<'_> {
         }
     }
 
-    /// `submit` is given what each call is to run after, and its group. It also tells how many were accepted.
-    fn submit(
+    /// `submit` spawns calls that it has bound to the conditions.
+    fn on_terms<R: 'static>(
         self,
         terms: &Terms,
-        submit: impl FnOnce(&[Arc<Handle>], Option<&Group>) -> (Result<Handle>, usize),
-    ) {
-        let after = Vec::from_iter(terms.after.iter().filter_map(|id| self.journal.handle(*id)));
-        let group =
-            matches!(terms.cancellation, Cancellation::Beforehand | Cancellation::ByGroup).then(Group::new);
-        group.iter().filter(|_| terms.cancellation == Cancellation::Beforehand).for_each(Group::cancel);
-        let (submitted, accepted) = submit(&after, group.as_ref());
-        group.iter().for_each(Group::cancel);
-        submitted.iter().filter(|_| terms.cancellation == Cancellation::ByHandle).for_each(Handle::cancel);
-        self.note(terms.id, submitted.map(|handle| self.dispose(handle, terms)), accepted);
+        submit: impl FnOnce(&Conditions) -> Result<Handle<R>>,
+    ) -> Result<Handle<R>> {
+        use Cancellation::*;
+        let conditions = Conditions {
+            after: terms.after.iter().filter_map(|id| self.journal.handle(*id)).collect(),
+            group: matches!(terms.cancellation, Beforehand | ByGroup).then(Group::new),
+            deadline: match terms.cancellation {
+                Overdue => Some(Instant::now()),
+                ByDeadline => Some(Instant::now() + Duration::from_micros(300)),
+                _ => None,
+            },
+        };
+        conditions.group.iter().filter(|_| terms.cancellation == Beforehand).for_each(Group::cancel);
+        let submitted = submit(&conditions);
+        conditions.group.iter().for_each(Group::cancel);
+        submitted.iter().filter(|_| terms.cancellation == ByHandle).for_each(Handle::cancel);
+        submitted
     }
 
     fn dispose(self, handle: Handle, terms: &Terms) -> Option<Handle> {
         if terms.handle != Disposal::Continued {
             return (terms.handle == Disposal::Kept).then_some(handle);
         }
-        let (id, journal) = (terms.id, self.journal.clone());
-        let note = self.scheduler.then(handle, move |_, outcome| {
-            journal.entries().outcomes.insert(id, outcome);
+        self.follow(handle, terms.id, |_, ()| ())
+    }
+
+    /// Has a continuation note a task's outcome, and pass its result to `note`.
+    fn follow<R: Send + 'static>(
+        self,
+        handle: Handle<R>,
+        id: Id,
+        note: impl FnOnce(&mut Entries, R) + Send + 'static,
+    ) -> Option<Handle> {
+        let journal = self.journal.clone();
+        let continuation = self.scheduler.then(handle, move |_, outcome| {
+            let entries = &mut *journal.entries();
+            let outcome = outcome.map(|result| note(entries, result));
+            entries.outcomes.insert(id, outcome);
             Ok(())
         });
-        note.map(|_| None).expect("a continuation can be submitted")
+        continuation.map(|_| None).expect("a continuation can be submitted")
+    }
+
+    fn spawn_on_terms<R: Send + 'static>(self, call: Call<'_, R>, terms: &Terms) -> Result<Handle<R>> {
+        self.on_terms(terms, |conditions| self.scheduler.spawn(conditions.bind(call)))
     }
 
     fn spawn(self, call: Call<'_>, terms: &Terms) {
-        self.submit(terms, |after, group| (self.scheduler.spawn(bound(call, after, group)), 0));
+        self.note(terms.id, self.spawn_on_terms(call, terms).map(|handle| self.dispose(handle, terms)), 0);
     }
 
     fn spawn_all(self, sources: &[Source<'_>], works: &[Arc<Work>], terms: &Terms) {
-        self.submit(terms, |after, group| {
-            let mut made = 0usize;
-            let calls = works.iter().map(|work| bound(work.call(sources, self.journal), after, group));
-            (self.scheduler.spawn_all(calls.inspect(|_| made += 1)), made.saturating_sub(1))
+        let mut made = 0usize;
+        let submitted = self.on_terms(terms, |conditions| {
+            let calls = works.iter().map(|work| conditions.bind(work.call(sources, self.journal)));
+            self.scheduler.spawn_all(calls.inspect(|_| made += 1))
         });
+        self.note(terms.id, submitted.map(|handle| self.dispose(handle, terms)), made.saturating_sub(1));
     }
 
     fn record(self, sources: &[Source<'_>], recording: &Recording) -> Result<()> {
@@ -222,16 +271,38 @@ impl Player<'_> {
             if let Some((step, salt)) = run.salt {
                 graph.set(steps[step], "salt", salt)?;
             }
-            let outer = recording.is_included.then(|| self.including(&graph)).transpose()?;
-            self.spawn(outer.as_ref().unwrap_or(&graph).run(), &run.terms);
+            match &recording.repeat {
+                None => self.spawn_run(graph.run(), recording, &run.terms)?,
+                Some(Repeat { flag, most }) => {
+                    graph.set(steps[0], "salt", run.terms.id as u32)?;
+                    let (id, flag) = (run.terms.id, sources[bindings[flag.array]].range(&flag.part));
+                    if *most == 1 {
+                        self.spawn_run(graph.run_if(flag), recording, &run.terms)?;
+                    } else if recording.is_included {
+                        self.spawn(self.including(graph.run_while(flag, *most))?.run(), &run.terms);
+                    } else {
+                        let note = move |entries: &mut Entries, rounds| entries.rounds.extend([(id, rounds)]);
+                        let submitted = self.spawn_on_terms(graph.run_while(flag, *most), &run.terms);
+                        self.note(id, submitted.map(|handle| self.follow(handle, id, note)), 0);
+                    }
+                }
+            }
             run.followed_by.iter().for_each(|operation| self.perform(sources, operation));
         }
         Ok(())
     }
 
-    fn including(self, graph: &Graph) -> Result<Graph> {
+    fn spawn_run(self, run: Call<'_>, recording: &Recording, terms: &Terms) -> Result<()> {
+        match recording.is_included {
+            true => self.spawn(self.including(run)?.run(), terms),
+            false => self.spawn(run, terms),
+        }
+        Ok(())
+    }
+
+    fn including<R>(self, run: Call<'_, R>) -> Result<Graph> {
         let mut recorder = self.scheduler.record();
-        recorder.add(graph.run())?;
+        recorder.add(run)?;
         recorder.finish()
     }
 
@@ -251,7 +322,7 @@ impl Player<'_> {
                 let sources =
                     player.block(lent.iter_mut().map(|lent| lent.borrow(scope)).collect(), &children);
                 if looks {
-                    player.read_out(&sources, &children);
+                    player.read_out(sources, &children);
                     journal.report(player.scheduler.wait_all());
                 }
                 Ok(())
@@ -325,8 +396,18 @@ impl Player<'_> {
     }
 }
 
-fn bound<'a>(call: Call<'a>, after: &'a [Arc<Handle>], group: Option<&Group>) -> Call<'a> {
-    group.into_iter().fold(after.iter().fold(call, |call, handle| call.after(handle)), Call::group)
+/// What some [`Terms`] ask of each call.
+struct Conditions {
+    after: Vec<Arc<Handle>>,
+    group: Option<Group>,
+    deadline: Option<Instant>,
+}
+
+impl Conditions {
+    fn bind<'a, R>(&'a self, call: Call<'a, R>) -> Call<'a, R> {
+        let call = self.after.iter().fold(call, |call, handle| call.after(handle));
+        self.deadline.into_iter().fold(self.group.iter().fold(call, Call::group), Call::deadline)
+    }
 }
 
 fn apply(work: &Work, values: &[u32], journal: &Journal) -> Vec<u32> {

@@ -4,6 +4,7 @@
 //! decides, where it has the outcome. What is never open is a value: whatever is read at all must be right.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use cerium::{Error, ErrorKind, Mode, Reduction};
 
@@ -79,6 +80,7 @@ fn require(condition: bool, complaint: impl FnOnce() -> String) -> Verdict {
 pub fn check(program: &Program, journal: Entries, has_faults: bool) -> Verdict {
     let (calls, fates, doubts) = Default::default();
     let mut serial = Serial { journal, has_faults, budget: program.budget, calls, fates, doubts };
+    require(!serial.journal.has_passed_limit, || "more tasks ran at once than a limit allows".into())?;
     for strand in &program.strands {
         let memory = serial.block(Vec::new(), strand)?;
         serial.check_contents(&memory, strand)?;
@@ -160,8 +162,8 @@ impl Serial {
     fn may_start(&self, terms: &Terms) -> Truth {
         let is_wanted = match terms.cancellation {
             Cancellation::Never => Yes,
-            Cancellation::Beforehand => No,
-            Cancellation::ByHandle | Cancellation::ByGroup => Maybe,
+            Cancellation::Beforehand | Cancellation::Overdue => No,
+            Cancellation::ByHandle | Cancellation::ByGroup | Cancellation::ByDeadline => Maybe,
         };
         let edges = terms.after.iter().filter(|id| self.journal.outcomes.contains_key(id));
         edges.map(|id| self.fates[id]).fold(is_wanted, Truth::min)
@@ -176,7 +178,9 @@ impl Serial {
             return No;
         }
         let uses = work.uses.iter().chain(work.reduction.iter().map(|reduction| &reduction.target));
-        let len = uses.map(|used| used.part.len()).sum::<usize>() + work.scratch;
+        // A brick's block may be as large as its grid.
+        let grid = |used: &Use| if let Part::Brick(it) = used.part { it.sides.iter().product() } else { 0 };
+        let len = uses.map(|used| used.part.len() + grid(used)).sum::<usize>() + work.scratch;
         let bytes = 4 * len + if work.has_extras { EXTRA_BYTES } else { 0 };
         if bytes > self.budget { Maybe } else { Yes }
     }
@@ -194,7 +198,11 @@ impl Serial {
         let digest = work.apply_whole(turn.salt, &mut data);
         if work.is_called() {
             let is_called = if fate == Yes { Yes } else { self.barring_faults(starts) };
-            self.calls.entry(work.id).or_default().push((is_called, digest));
+            let calls = self.calls.entry(work.id).or_default();
+            calls.push((is_called, digest));
+            if fate != Yes || self.has_faults {
+                calls.extend((0..work.retries).map(|_| (is_called.min(Maybe), digest)));
+            }
         }
         work.uses.iter().zip(&data).for_each(|(used, values)| scatter(memory, used, values, fate));
 
@@ -226,6 +234,14 @@ impl Serial {
                 let turn = self.turn_among_many(terms);
                 let all = works[..accepted].iter().map(|work| self.work(memory, work, turn).0).min();
                 self.judge(terms.id, all.unwrap_or(Yes))?;
+            }
+            Operation::Commute(tasks, reader) => {
+                self.commute(memory, tasks)?;
+                self.perform(memory, reader)?;
+            }
+            Operation::Return(array, work, terms) => {
+                memory[work.output()] = cells(array);
+                self.spawn(memory, work, terms)?;
             }
             Operation::Record(recording) if self.refusal(recording.id)?.is_none() => {
                 self.graph(memory, recording)?
@@ -274,6 +290,23 @@ impl Serial {
         self.judge(terms.id, expected).map(drop)
     }
 
+    /// Those that were called go in the order that was seen. Any other leaves the data invalid, and so came after them.
+    fn commute(&mut self, memory: &mut Memory, tasks: &[(Arc<Work>, Terms)]) -> Verdict {
+        let mut left = Vec::new();
+        for task in tasks {
+            left.extend(self.refusal(task.1.id)?.is_none().then_some(task));
+        }
+        let turn = |serial: &Self, memory: &Memory, (work, terms): &(Arc<Work>, Terms)| {
+            let rank = serial.journal.sightings.get(&work.id).map_or(usize::MAX, |seen| seen[0].rank);
+            (rank, inputs(memory, work).min(serial.may_start(terms)).min(serial.is_accepted(work)))
+        };
+        while let Some(next) = (0..left.len()).min_by_key(|&at| turn(self, memory, left[at])) {
+            let (work, terms) = left.remove(next);
+            self.spawn(memory, work, terms)?;
+        }
+        Ok(())
+    }
+
     /// The failure of an array or a graph does not say which of its tasks failed.
     fn turn_among_many(&self, terms: &Terms) -> Turn {
         Turn { may_start: self.may_start(terms), salt: 0, seen: self.seen(terms.id).max(Maybe) }
@@ -286,20 +319,76 @@ impl Serial {
             run.salt.into_iter().for_each(|(step, salt)| salts[step] = salt);
             self.refusal(run.terms.id)?;
             let mut bound = Vec::from_iter(bindings.iter().map(|&array| memory[array].clone()));
-            let (turn, mut fates, mut all) = (self.turn_among_many(&run.terms), Vec::new(), Yes);
-            for (step, work) in recording.steps.iter().enumerate() {
-                let edges = recording.edges.iter().filter(|edge| edge.1 == step).map(|edge| fates[edge.0]);
-                let turn =
-                    Turn { may_start: edges.fold(turn.may_start, Truth::min), salt: salts[step], ..turn };
-                let (succeeds, is_combined) = self.work(&mut bound, work, turn);
-                fates.push(succeeds);
-                all = all.min(succeeds).min(is_combined);
-            }
+            let all = match &recording.repeat {
+                None => self.round(&mut bound, recording, &salts, self.turn_among_many(&run.terms)),
+                Some(repeat) => {
+                    salts[0] = run.terms.id as u32;
+                    self.rounds(&mut bound, recording, repeat, &salts, &run.terms)?
+                }
+            };
             bindings.iter().zip(bound).for_each(|(&array, cells)| memory[array] = cells);
             self.judge(run.terms.id, all)?;
             self.play(memory, &run.followed_by)?;
         }
         Ok(())
+    }
+
+    /// Runs each step once. Returns whether all should succeed but for faults.
+    fn round(&mut self, memory: &mut Memory, recording: &Recording, salts: &[u32], turn: Turn) -> Truth {
+        let (mut fates, mut all) = (Vec::new(), Yes);
+        for (step, work) in recording.steps.iter().enumerate() {
+            let edges = recording.edges.iter().filter(|edge| edge.1 == step).map(|edge| fates[edge.0]);
+            let turn = Turn { may_start: edges.fold(turn.may_start, Truth::min), salt: salts[step], ..turn };
+            let (succeeds, is_combined) = self.work(memory, work, turn);
+            fates.push(succeeds);
+            all = all.min(succeeds).min(is_combined);
+        }
+        all
+    }
+
+    /// Runs the rounds that were seen to begin, and checks that the loop neither passed its end nor stopped short of it.
+    fn rounds(
+        &mut self,
+        memory: &mut Memory,
+        recording: &Recording,
+        repeat: &Repeat,
+        salts: &[u32],
+        terms: &Terms,
+    ) -> Verdict<Truth> {
+        let (id, first, turn) = (terms.id, &recording.steps[0], self.turn_among_many(terms));
+        let sightings = self.journal.sightings.get(&first.id).into_iter().flatten();
+        let begun = sightings.filter(|sighting| sighting.digest == first.digest(salts[0], &[])).count();
+        let returned = self.journal.rounds.get(&id).copied().unwrap_or(begun);
+        require(returned == begun, || format!("loop {id} returned {returned} after {begun} rounds"))?;
+
+        let mut all = Yes;
+        for round in 0..begun {
+            let flag = gather(memory, &repeat.flag)[0];
+            let is_due = all != No && round < repeat.most && flag.is_valid != No && flag.value != 0;
+            require(is_due, || format!("round {round} of loop {id} ran past its end"))?;
+            let seen = if round + 1 < begun { Yes } else { turn.seen };
+            all = self.round(memory, recording, salts, Turn { seen, ..turn });
+        }
+
+        // A last round may be skipped as a whole, which leaves all that it would write invalid.
+        let flag = gather(memory, &repeat.flag)[0];
+        let has_rounds_left = begun < repeat.most;
+        let is_spared = turn.may_start.min(if has_rounds_left { flag.is_valid } else { Yes });
+        let is_short = has_rounds_left && flag.value != 0;
+        let is_sound = turn.seen == Yes || self.barring_faults(all.min(is_spared)) == Yes;
+        require(!(is_sound && is_short), || format!("loop {id} stopped after {begun} rounds"))?;
+        if !is_sound && has_rounds_left {
+            let is_valid = if begun == 0 && is_spared == No { No } else { Maybe };
+            let targets = recording.steps.iter().flat_map(|work| &work.reduction).map(|it| &it.target);
+            let uses = recording.steps.iter().flat_map(|work| &work.uses).chain(targets);
+            for used in uses.filter(|used| used.mode != Mode::Read) {
+                for at in used.part.indices() {
+                    let cell = &mut memory[used.array][at];
+                    cell.is_valid = cell.is_valid.min(is_valid);
+                }
+            }
+        }
+        Ok(all.min(is_spared))
     }
 
     fn parent(

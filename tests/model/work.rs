@@ -57,6 +57,9 @@ impl Work {
                 let position = if index == 0 { positions[at] } else { at };
                 let old = if used.mode == Mode::Write { *value } else { index as u32 };
                 *value = mix(mix(digest, position as u32), old);
+                if self.writes_flag {
+                    *value %= 3;
+                }
             }
         }
         if self.reduction.is_some() {
