@@ -109,6 +109,34 @@ fn a_body_that_can_have_no_kernel_is_refused_on_the_cpu_too() {
     assert!(error.contains("a kernel cannot be recursive; write a loop, at tests"), "{error}");
 }
 
+#[cerium::kernel]
+fn every_other(values: &[u32]) -> u32 {
+    values.iter().step_by(2).sum()
+}
+
+#[cerium::task(over(values), kernel)]
+fn sum_alternate(values: &[u32], mut total: cerium::Reduce<u32, cerium::Sum>) {
+    total[0] += every_other(values);
+}
+
+#[cerium::task(over(groups), kernel)]
+fn sum_alternate_in_each(groups: &[[u32; 3]], mut total: cerium::Reduce<u32, cerium::Sum>) {
+    for group in groups {
+        total[0] += every_other(group);
+    }
+}
+
+#[test]
+fn a_helper_cannot_depend_on_the_cut_either() {
+    let scheduler = cerium::builder().threads(1).start().unwrap();
+    let total = scheduler.zeros(1).unwrap();
+    let error =
+        scheduler.spawn(sum_alternate(&scheduler.buffer(vec![1; 6]), &total)).unwrap_err().to_string();
+    assert!(error.contains("`step_by` depends on where `values` is cut"), "{error}");
+    scheduler.spawn(sum_alternate_in_each(&scheduler.buffer(vec![[1, 2, 4]; 2]), &total)).unwrap();
+    assert_eq!(total.to_vec().unwrap(), [10]);
+}
+
 #[cerium::task(over(out), kernel)]
 fn looks_up(bytes: &[u8], table: &[u8], mut out: Out<u8>, chunk: Chunk) {
     for (index, out) in chunk.x().zip(out.iter_mut()) {

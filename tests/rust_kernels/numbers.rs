@@ -58,6 +58,7 @@ fn rounded(values: &[[f32; 3]], halves: &[f16], mut out: Out<[f64; 14]>, chunk: 
     for ((&[a, b, c], out), index) in values.iter().zip(out.iter_mut()).zip(chunk.x()) {
         let (z, w) = (Complex::new(a, b), Complex32 { re: c, im: 0.5 });
         let mut mixed = (z * w + 2.0 * z.conj()) / w - c / z + Complex::from(a);
+        mixed += z % w + c % w + z % c;
         mixed *= -w.inv().scale(b);
         let singles = [
             a * b + c,

@@ -133,6 +133,7 @@ impl Lowering<'_> {
     }
 
     fn method(&mut self, name: &str, receiver: Value, arguments: Vec<Value>, result: Option<Type>) -> Flow {
+        self.refuse_if_cut(name, &receiver)?;
         match (name, receiver.ty.form()) {
             ("into_iter", _) => self.iterator(receiver),
             ("clone" | "map", Form::Reference(target)) if matches!(target.form(), Form::Array(..)) => {

@@ -3,7 +3,7 @@
 use super::types::{Kind, Type};
 use super::value::Value;
 use super::{Flow, Lowering};
-use crate::ir::Binary::{self, Add, Div, Eq, Mul, Or, Sub};
+use crate::ir::Binary::{self, Add, Div, Eq, Mul, Or, Rem, Sub};
 use crate::ir::Operand;
 
 fn complex(re: Operand, im: Operand) -> Value {
@@ -36,7 +36,7 @@ impl Lowering<'_> {
                 self.each_part(parts, Div, norm)
             }
             (Add | Sub, &[a, b], &[c]) => complex(self.ir.binary(op, a, c), b),
-            (Mul | Div, &[a, b], &[c]) | (Mul, &[c], &[a, b]) => self.each_part([a, b], op, c),
+            (Mul | Div | Rem, &[a, b], &[c]) | (Mul, &[c], &[a, b]) => self.each_part([a, b], op, c),
             (Add, &[a], &[c, d]) => complex(self.ir.binary(Add, a, c), d),
             (Sub, &[a], &[c, d]) => complex(self.ir.binary(Sub, a, c), self.ir.binary(Sub, a.like(0), d)),
             (Div, &[a], &[c, d]) => {
@@ -45,7 +45,16 @@ impl Lowering<'_> {
                 let quotient = self.each_part([scaled[0], scaled[1]], Div, norm).leaves;
                 complex(quotient[0], self.ir.binary(Sub, a.like(0), quotient[1]))
             }
-            _ => return Err(self.refusal("a kernel has no `%` for complex numbers")),
+            (Rem, &[a], _) => self.complex_arithmetic(Rem, &complex(a, a.like(0)), right)?,
+            (Rem, ..) => {
+                let quotient = self.complex_arithmetic(Div, left, right)?;
+                let one = Operand::float(left.leaves[0].ty(), 1.0);
+                let fraction = self.complex_arithmetic(Rem, &quotient, &one.into())?;
+                let whole = self.complex_arithmetic(Sub, &quotient, &fraction)?;
+                let multiple = self.complex_arithmetic(Mul, right, &whole)?;
+                self.complex_arithmetic(Sub, left, &multiple)?
+            }
+            _ => return Err(self.unexpected("an operator")),
         })
     }
 

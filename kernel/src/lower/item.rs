@@ -256,6 +256,7 @@ impl Lowering<'_> {
                 _ => Value::record(Kind::Wrapper, [self.flattened(part).reference()]),
             });
         }
+        self.note_cuts(&arguments);
         let starts = index.unwrap_or([Operand::size(0); 3]);
         let ends = index.map_or(job.range, |index| index.map(|at| self.ir.binary(Add, at, Operand::size(1))));
         for &position in &signature.chunks {

@@ -9,6 +9,7 @@ mod call;
 mod complex;
 mod consume;
 mod control;
+mod cut;
 mod expression;
 mod floats;
 mod integers;
@@ -103,6 +104,8 @@ struct Lowering<'a> {
     /// The exit at the end of the task's body.
     end: usize,
     accumulators: Vec<reduce::Accumulator>,
+    /// The memory and the index of each argument that is split by elements.
+    cuts: Vec<(Operand, usize)>,
     failures: Vec<String>,
 }
 
@@ -150,6 +153,7 @@ impl<'a> Lowering<'a> {
             exits: Vec::new(),
             end: 0,
             accumulators: Vec::new(),
+            cuts: Vec::new(),
             failures: Vec::new(),
         }
     }

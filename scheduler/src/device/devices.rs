@@ -244,7 +244,7 @@ impl OpenDevices {
         if reasons.is_empty() {
             reasons.push("the scheduler was started without any: its `Builder` chooses them".into());
         }
-        let what = format_args!("has no device to run on: {}", reasons.join("; "));
+        let what = format!("has no device to run on: {}", reasons.join("; "));
         Err(Error::of_task(ErrorKind::NoWorker, node.body().name(), what))
     }
 }

@@ -35,7 +35,7 @@ pub(crate) struct Retry {
 #[derive(Clone, Default)]
 pub(crate) struct Controls {
     /// In the order in which they are taken.
-    limits: Vec<Limit>,
+    limits: SmallVec<[Limit; 2]>,
     pub deadline: Option<Instant>,
     pub retry: Option<Retry>,
     pub late_buffers: Vec<LateBuffer>,

@@ -6,7 +6,7 @@
 //! remembers those that come after it, and a call that goes against that is refused.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -26,8 +26,13 @@ const AFTER_TURNS: u64 = 1 << 63;
 struct Permits {
     holders: FxHashSet<Dependency>,
     /// The tasks whose turn has come, by priority and then in order of arrival.
-    queue: BTreeMap<(Reverse<i8>, u64), Ready>,
-    arrivals: u64,
+    queues: BTreeMap<Reverse<i8>, VecDeque<Ready>>,
+}
+
+impl Permits {
+    fn has_queue(&self) -> bool {
+        self.queues.values().any(|queue| !queue.is_empty())
+    }
 }
 
 struct Shared {
@@ -143,9 +148,7 @@ impl Limit {
             permits.holders.insert(job.node().id().dependency());
             return Some(job);
         }
-        permits.arrivals += 1;
-        let turn = (Reverse(job.route().priority()), permits.arrivals);
-        permits.queue.insert(turn, job);
+        permits.queues.entry(Reverse(job.route().priority())).or_default().push_back(job);
         None
     }
 
@@ -155,7 +158,7 @@ impl Limit {
         if !permits.holders.remove(&task) {
             return None;
         }
-        let (_, next) = permits.queue.pop_first()?;
+        let next = permits.queues.values_mut().find_map(VecDeque::pop_front)?;
         permits.holders.insert(next.node().id().dependency());
         Some(next)
     }
@@ -164,10 +167,13 @@ impl Limit {
     ///
     /// It is for [`between_searches`](super::wait_graph::between_searches), since a search reads the queued nodes.
     pub(crate) fn withdraw(&self, mut chosen: impl FnMut(&Ready) -> bool, into: &mut Vec<Ready>) -> bool {
-        let queue = &mut self.0.permits.lock().queue;
-        let turns = Vec::from_iter(queue.iter().filter(|(_, job)| chosen(job)).map(|(turn, _)| *turn));
-        into.extend(turns.iter().filter_map(|turn| queue.remove(turn)));
-        !queue.is_empty()
+        let mut permits = self.0.permits.lock();
+        for queue in permits.queues.values_mut() {
+            for job in std::mem::take(queue) {
+                if chosen(&job) { into.push(job) } else { queue.push_back(job) }
+            }
+        }
+        permits.has_queue()
     }
 
     /// The tasks that cannot leave the queue before `task` gives its permit back. `None` if that depends on another
@@ -178,12 +184,12 @@ impl Limit {
         is_stuck: impl Fn(&Dependency) -> bool,
     ) -> Option<Vec<NodeId>> {
         let permits = self.0.permits.lock();
-        if permits.queue.is_empty() || !permits.holders.contains(&task) {
+        if !permits.has_queue() || !permits.holders.contains(&task) {
             return Some(Vec::new());
         }
         let stays =
             |job: &&Ready| self.is_turn() || !job.node().is_cancelled() && job.node().deadline().is_none();
-        let queued = || permits.queue.values().filter(stays).map(|job| job.node().id()).collect();
+        let queued = || permits.queues.values().flatten().filter(stays).map(|job| job.node().id()).collect();
         permits.holders.iter().all(is_stuck).then(queued)
     }
 }
