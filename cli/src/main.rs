@@ -1,9 +1,12 @@
 //! The `cerium` command: the built-in tasks, on files.
 
+#![deny(unsafe_code)]
+
 mod commands;
 mod engine;
 mod files;
 mod headroom;
+#[expect(unsafe_code, reason = "it is the global allocator")]
 mod memory;
 mod output;
 mod progress;

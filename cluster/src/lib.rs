@@ -1,6 +1,7 @@
 //! Runs a [Cerium](cerium) program on the ranks of an MPI job.
 //!
 #![doc = include_str!("../../docs/cluster.md")]
+#![deny(unsafe_code)]
 
 mod cluster;
 mod directory;
@@ -12,6 +13,7 @@ mod loan;
 mod message;
 mod program;
 mod shared;
+#[expect(unsafe_code, reason = "it calls MPI")]
 mod wire;
 
 pub use cluster::Cluster;

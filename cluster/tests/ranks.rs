@@ -191,7 +191,10 @@ fn every_rank_refuses_a_wrong_call_and_goes_on() {
         says(cluster.spawn(cluster.scheduler().call("add").reads(parts[0].view())), &["is missing"]);
         let (value, limit) = (cluster.scheduler().value(0), cerium::Limit::new(1));
         let result = cluster.scheduler().spawn(closure("one", (), |()| Ok(1)))?;
-        says(cluster.spawn(closure("value", (writes(&value),), |_| Ok(()))), &["a `Value`", "cannot cross ranks"]);
+        says(
+            cluster.spawn(closure("value", (writes(&value),), |_| Ok(()))),
+            &["a `Value`", "cannot cross ranks"],
+        );
         says(cluster.spawn(closure("result", (reads(&result),), |_| Ok(()))), &["a task's result"]);
         says(cluster.spawn(set(1, parts[0].view()).limit(&limit)), &["a `Limit`"]);
         says(cluster.buffer(2, 1, || vec![0u8]), &["no rank 2"]);

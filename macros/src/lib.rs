@@ -1,5 +1,7 @@
 //! The task macros of Cerium. Programs use them through the `cerium` library.
 
+#![forbid(unsafe_code)]
+
 mod declaration;
 mod device;
 mod expand;

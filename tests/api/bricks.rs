@@ -228,3 +228,27 @@ fn empty_bricks_are_allowed_and_wrong_ones_refused() {
     let as_tile = scheduler.call("api::bricks::stir").reads(cube.matrix(4).unwrap());
     assert_fails(scheduler.spawn(as_tile), invalid, &["`from: Brick<u32>`", "`Tile<u32>`"]);
 }
+
+#[test]
+fn a_brick_can_be_read_after_the_shutdown_and_a_huge_one_is_an_error() {
+    let scheduler = start(1);
+    let cube = scheduler.buffer(Vec::from_iter(0..8u8));
+    scheduler.shutdown().unwrap();
+    let corner = cube.grid(2, 2).unwrap().brick(1.., .., 1..).unwrap();
+    assert_eq!(corner.periodic_halo(2, 0, 0).unwrap().to_vec().unwrap(), [5, 4, 5, 4, 5, 7, 6, 7, 6, 7]);
+    assert_fails(corner.periodic_halo(0, 0, 1 << 58).unwrap().to_vec(), ErrorKind::OutOfMemory, &["cells"]);
+}
+
+#[test]
+fn a_brick_with_no_bytes_still_names_its_buffer() {
+    let scheduler = start(1);
+    let [recorded, other] = [(); 2].map(|()| scheduler.zeros::<u32>(0).unwrap());
+    let mut recorder = scheduler.record();
+    recorder.add(touch(recorded.grid(4, 4).unwrap())).unwrap();
+    recorder.finish().unwrap().bind(&recorded, &other).unwrap();
+
+    let units = scheduler.buffer(vec![(); 1 << 40]);
+    let line = units.grid(2, 2).unwrap().brick(..1, ..1, ..).unwrap();
+    let depth = scheduler.spawn(closure("depth", (reads(line),), |(line,)| Ok(line.depth()))).unwrap();
+    assert_eq!(depth.join().unwrap(), 1 << 38);
+}

@@ -159,6 +159,9 @@ fn a_task_that_will_not_run_does_not_wait_for_its_limit() {
     assert_fails(soon(&late), Cancelled, &["deadline"]);
     assert_fails(soon(&cancelled), Cancelled, &[]);
     assert_fails(soon(&spawn(constant(()).after(&late))), Skipped, &["deadline"]);
+    let invalid = scheduler.zeros(1).unwrap();
+    scheduler.spawn(flaky(AtomicU32::new(0), 9, &invalid)).unwrap();
+    assert_fails(soon(&spawn(increment(&invalid))), Skipped, &["flaky"]);
     assert!(!patient.is_finished());
     drop(gate);
     patient.wait().unwrap();

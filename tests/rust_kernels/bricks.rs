@@ -33,6 +33,15 @@ fn random_bricks_of_awkward_sizes_give_what_a_serial_run_does() {
     }
 }
 
+#[test]
+fn an_empty_brick_has_no_rows() {
+    let Some(scheduler) = common::opencl() else { return };
+    let (from, to) = (scheduler.buffer(vec![5; 8]), scheduler.buffer(vec![0]));
+    let empty = from.grid(2, 2).unwrap().brick(.., .., 1..1).unwrap();
+    scheduler.spawn(stir(empty, to.grid(1, 1).unwrap()).on(On::Device)).unwrap();
+    assert_eq!(to.to_vec().unwrap(), [747_796_406]);
+}
+
 #[cerium::kernel]
 fn corners(around: Brick<[u8; 6]>) -> u32 {
     u32::from(around[[0, 0, 0]][0])

@@ -36,7 +36,7 @@ impl Lowering<'_> {
                 self.each_part(parts, Div, norm)
             }
             (Add | Sub, &[a, b], &[c]) => complex(self.ir.binary(op, a, c), b),
-            (Mul | Div | Rem, &[a, b], &[c]) | (Mul, &[c], &[a, b]) => self.each_part([a, b], op, c),
+            (Mul | Div, &[a, b], &[c]) | (Mul, &[c], &[a, b]) => self.each_part([a, b], op, c),
             (Add, &[a], &[c, d]) => complex(self.ir.binary(Add, a, c), d),
             (Sub, &[a], &[c, d]) => complex(self.ir.binary(Sub, a, c), self.ir.binary(Sub, a.like(0), d)),
             (Div, &[a], &[c, d]) => {
@@ -45,6 +45,7 @@ impl Lowering<'_> {
                 let quotient = self.each_part([scaled[0], scaled[1]], Div, norm).leaves;
                 complex(quotient[0], self.ir.binary(Sub, a.like(0), quotient[1]))
             }
+            (Rem, &[a, b], &[c]) => complex(self.ir.math("fmod", &[a, c]), self.ir.math("fmod", &[b, c])),
             (Rem, &[a], _) => self.complex_arithmetic(Rem, &complex(a, a.like(0)), right)?,
             (Rem, ..) => {
                 let quotient = self.complex_arithmetic(Div, left, right)?;

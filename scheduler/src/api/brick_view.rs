@@ -6,13 +6,12 @@ use std::ops::RangeBounds;
 use super::argument::sealed::GivesData;
 use super::buffer::Buffer;
 use super::call::Call;
-use super::closure::{closure, reads};
-use super::handle::Handle;
 use super::view::{View, within};
 use crate::data::access::{Data, Mode};
 use crate::data::brick::{BrickLayout, BrickList};
-use crate::error::{Error, Result};
-use crate::graph::throttle::Admission;
+use crate::data::region::Region;
+use crate::error::{Error, ErrorKind, Result};
+use crate::runtime::grant::ThreadGrant;
 use crate::task::parameter::ParameterKind;
 
 /// A box of a buffer that is seen as a grid of three dimensions. Tasks on bricks that do not overlap run in parallel.
@@ -135,6 +134,7 @@ impl<'a, T: Data> BrickView<'a, T> {
     }
 
     /// It with this many more columns, rows and planes on each side, as far as the grid goes.
+    /// An axis along which it wraps already is left as it is.
     ///
     /// ```
     /// # let scheduler = cerium::start()?;
@@ -194,8 +194,32 @@ impl<'a, T: Data> BrickView<'a, T> {
     /// # Errors
     /// As [`View::read`].
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        let copy = closure("read", (reads(*self),), |(brick,)| Ok(Vec::from_iter(brick.rows()).concat()));
-        Handle::submit(self.grid.runtime, copy.builder.finish()?, Admission::Exempt)?.join()
+        let (layout, [width, height, depth]) = (&self.layout, self.layout.size);
+        let len = width * height * depth;
+        let mut cells = bytemuck::try_zeroed_vec::<T>(len).map_err(|()| {
+            Error::new(ErrorKind::OutOfMemory, format!("the host has no room for a brick of {len} cells"))
+        })?;
+        let (bytes, size) = (bytemuck::cast_slice_mut::<T, u8>(&mut cells), size_of::<T>());
+        if bytes.is_empty() {
+            return Ok(cells);
+        }
+        for (k, plane) in bytes.chunks_exact_mut(width * height * size).enumerate() {
+            let z = (layout.origin[2] + k) % layout.bounds[2];
+            for (j, rows) in layout.pieces(1) {
+                for (i, columns) in layout.pieces(0) {
+                    let start = layout.index_of([columns.start, rows.start, z]);
+                    let region = Region::strided(start, columns.len(), rows.len(), layout.strides[0]);
+                    let access = self.grid.slice.rows(region).access(size, Mode::Read);
+                    let grant = ThreadGrant::wait_for(self.grid.runtime, access)?;
+                    // A region of whole rows is one long row.
+                    let rows = grant.get().rows().flat_map(|row| row.chunks_exact(columns.len() * size));
+                    for (copy, row) in plane.chunks_exact_mut(width * size).skip(j).zip(rows) {
+                        copy[i * size..][..row.len()].copy_from_slice(row);
+                    }
+                }
+            }
+        }
+        Ok(cells)
     }
 }
 

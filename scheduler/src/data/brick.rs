@@ -49,6 +49,14 @@ impl BrickLayout {
         runs.into_iter().filter(|run| !run.is_empty())
     }
 
+    /// Its side along an axis, cut wherever it wraps: each piece's start in the brick, and its coordinates in the grid.
+    pub fn pieces(&self, axis: usize) -> impl Iterator<Item = (usize, Range<usize>)> + use<> {
+        let (start, size, bound) = (self.origin[axis], self.size[axis], self.bounds[axis]);
+        let piece =
+            move |done: usize, at: usize| (done < size).then(|| (done, at..bound.min(at + size - done)));
+        std::iter::successors(piece(0, start), move |(done, run)| piece(done + run.len(), 0))
+    }
+
     /// The coordinates from the least that it covers along an axis to the greatest.
     pub fn span(&self, axis: usize) -> Range<usize> {
         let start = self.origin[axis];
@@ -115,8 +123,11 @@ impl BrickList {
     /// # Panics
     /// If the brick is not within `grid`.
     pub fn push<T>(&mut self, grid: BufferSlice<'_, T>, layout: BrickLayout) {
-        for planes in layout.runs(2) {
-            let regions = layout.regions_in(&planes).into_iter();
+        if layout.is_empty() || size_of::<T>() == 0 {
+            // The call uses the buffer all the same, as it would with an empty slice.
+            self.tiles.push(OwnedTile::of(grid.slice(0..0).as_row(size_of::<T>())));
+        } else {
+            let regions = layout.runs(2).flat_map(|planes| layout.regions_in(&planes));
             self.tiles.extend(regions.map(|region| OwnedTile::of(grid.rows(region))));
         }
         self.bricks.push(OwnedBrick { storage: grid.storage().share(), start: grid.start(), layout });

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::action::Action;
 use super::limit::Limit;
 use super::node::NodeRef;
+use super::node::body::Body;
 use super::node::hold::SharedResult;
 use crate::data::access::Mode;
 use crate::data::view::BufferSlice;
@@ -106,9 +107,12 @@ pub(crate) fn why_uncontrollable(node: NodeRef<'_>, scheduler: u64) -> Option<St
     if let Some(why) = own.iter().find_map(|limit| limit.why_unusable(scheduler)) {
         return Some(why.into());
     }
-    if let Err(why) = order_limits(node, own, inner) {
-        return Some(why.into());
-    }
+    // The order is noted last, so that a call that is refused here binds no later one.
+    why_unrepeatable(body).or_else(|| order_limits(node, own, inner).err().map(Into::into))
+}
+
+/// Why a call cannot have the retries that it asks for.
+fn why_unrepeatable(body: &Body) -> Option<String> {
     body.controls()?.retry?;
     let Some(task) = body.task().filter(|task| !task.0.runs_once) else {
         return Some(

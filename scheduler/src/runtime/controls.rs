@@ -32,7 +32,7 @@ fn acquire_limits(runtime: &Runtime, mut job: Ready) -> Option<Ready> {
         if limit.is_turn() {
             note_obstacle(runtime, &job, Some(Obstacle::Commuting));
             job = limit.acquire(job)?;
-        } else if !job.node().has_failure() && !job.node().is_cancelled() {
+        } else if !will_be_skipped(&job) {
             note_obstacle(runtime, &job, Some(Obstacle::Limit));
             let has_deadline = job.node().deadline().is_some();
             let Some(permitted) = limit.acquire(job) else {
@@ -44,6 +44,12 @@ fn acquire_limits(runtime: &Runtime, mut job: Ready) -> Option<Ready> {
     }
     note_obstacle(runtime, &job, None);
     Some(job)
+}
+
+/// A graph's run goes ahead with invalid data, since that skips only some of its tasks.
+fn will_be_skipped(job: &Ready) -> bool {
+    let has_invalid_input = || job.task().is_some() && job.skipped_for_invalid_input().is_some();
+    job.node().has_failure() || job.node().is_cancelled() || has_invalid_input()
 }
 
 fn note_obstacle(runtime: &Runtime, job: &Ready, obstacle: Option<Obstacle>) {

@@ -19,6 +19,8 @@ use crate::graph::wait_graph::between_searches;
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 /// The least time between two sweeps for cancelled tasks, since each looks at them all. It is a few time slices.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(10);
+/// However long the queues are, sweeps take one part in so many of the time at most.
+const SWEEP_SHARE: u32 = 20;
 
 #[derive(Default)]
 pub(super) struct Delayed {
@@ -84,8 +86,9 @@ impl DelayWatch {
         }
         let mut next_sweep = Some(self.earliest_sweep);
         if now >= self.earliest_sweep {
-            self.earliest_sweep = now + SWEEP_INTERVAL;
-            next_sweep = runtime.delayed.sweep(&mut due).map(|deadline| deadline.max(self.earliest_sweep));
+            let deadline = runtime.delayed.sweep(&mut due);
+            self.earliest_sweep = now + SWEEP_INTERVAL.max(now.elapsed() * SWEEP_SHARE);
+            next_sweep = deadline.map(|deadline| deadline.max(self.earliest_sweep));
         }
         for job in due {
             runtime.dispatch(job);

@@ -19,7 +19,7 @@ struct Unwrapped<T> {
     /// Its cells lie in this vector's spare room.
     _memory: Vec<T>,
     cells: *mut T,
-    copied: Box<[Once]>,
+    copied: Vec<Once>,
     /// The first plane that no chunk has taken.
     next: AtomicUsize,
 }
@@ -60,14 +60,14 @@ impl UnwrappedBricks {
             return copy.clone().downcast().expect("a parameter has one type");
         }
         let (mut memory, len) = (Vec::<T>::new(), layout.size.iter().product());
-        assert!(
-            memory.try_reserve_exact(len).is_ok(),
-            "there is no memory for a periodic halo of {len} cells"
-        );
+        let (mut copied, depth) = (Vec::new(), layout.size[2]);
+        let has_room = memory.try_reserve_exact(len).is_ok() && copied.try_reserve_exact(depth).is_ok();
+        assert!(has_room, "there is no memory for a periodic halo of {len} cells");
+        copied.resize_with(depth, Once::new);
         let copy = Arc::new(Unwrapped {
             cells: memory.as_mut_ptr(),
             _memory: memory,
-            copied: (0..layout.size[2]).map(|_| Once::new()).collect(),
+            copied,
             next: AtomicUsize::new(0),
         });
         copies.insert(key, copy.clone());
