@@ -71,8 +71,11 @@ fn closures_and_graphs_take_lists() {
     recorder.add(number(x.chunks(1).unwrap())).unwrap();
     recorder.add(append(5, x.slice(1..).unwrap())).unwrap();
     let mut graph = recorder.finish().unwrap();
-    assert_fails(graph.bind(&x, &scheduler.zeros(3).unwrap()), InvalidArgument, &["`Many`"]);
     scheduler.spawn(graph.run()).unwrap();
+    let other = scheduler.zeros(3).unwrap();
+    graph.bind(&x, &other).unwrap();
+    scheduler.spawn(graph.run()).unwrap();
+    assert_eq!(other.to_vec().unwrap(), x.to_vec().unwrap());
     let terms: Vec<_> = (1..=3).map(|term| scheduler.spawn(constant(term * 100u64)).unwrap()).collect();
     let arguments = (writes(Vec::from_iter(x.chunks(1).unwrap())), reads(Vec::from_iter(&terms)));
     let add = closure("add", arguments, |(parts, terms)| {
