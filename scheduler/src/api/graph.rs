@@ -87,7 +87,8 @@ impl Recorder {
             return Err(Error::refused(draft.name(), why));
         }
         let keep = &mut |storage: &Storage| owners.push(Owner::new(runtime, storage.share()));
-        if let Some(Action::Run(run @ Run { condition: None, .. })) = draft.action()
+        if let Some(Action::Run(run)) = draft.action()
+            && run.condition.is_none()
             && draft.controls().is_none()
         {
             let (first, last) = builder.include(run, keep);

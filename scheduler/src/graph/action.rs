@@ -27,7 +27,7 @@ pub(crate) enum Action {
     /// The last access of a storage that has no owner.
     Release,
     /// Starts a run of a recorded graph, and lasts until that ends.
-    Run(Run),
+    Run(Box<Run>),
     /// The end of a recorded graph. Its parent is the run.
     End,
     /// Lets another worker take chunks of a split task.

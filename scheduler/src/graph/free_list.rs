@@ -1,49 +1,128 @@
-//! The nodes that are not in use. The list is shared by the whole process and never shrinks, which is what lets a stale
-//! reference to a node be checked instead of counted. Threads trade nodes with it a magazine at a time.
+//! Nodes that are not in use, and the boxes that some nodes have. Each list is shared by the whole process, and threads
+//! trade with it a magazine at a time.
+//!
+//! The list of nodes never shrinks, which is what lets a stale reference to a node be checked instead of counted. The
+//! boxes are kept because a submitter takes them and a worker gives them up, and so they would meet at the allocator's lock.
 
 use std::cell::RefCell;
+use std::thread::LocalKey;
 
 use parking_lot::Mutex;
 
+use super::controls::Controls;
 use super::node::Node;
+use super::node::body::Extra;
+use crate::data::host::CACHE_LINE;
+use crate::raw::prefetch;
 
-/// With this many nodes to a magazine, the depot's lock costs each well under a nanosecond.
+/// With this many items to a magazine, the depot's lock costs each well under a nanosecond.
 const MAGAZINE: usize = 128;
-/// How far ahead nodes are fetched from the cache of the worker that last had them: a miss takes about as long as
+/// How far ahead items are fetched from the cache of the worker that last had them: a miss takes about as long as
 /// a few submissions.
 const LOOK_AHEAD: usize = 6;
+/// Enough boxes for as many unfinished tasks as the default limit allows.
+const MOST_MAGAZINES_OF_BOXES: usize = 256;
 
-type Magazine = Vec<&'static Node>;
+/// A pointer to memory that is reused.
+pub(super) trait Reusable: std::ops::Deref<Target: Sized> + Sized + 'static {
+    const MOST_MAGAZINES: usize;
 
-static DEPOT: Mutex<Vec<Magazine>> = Mutex::new(Vec::new());
+    fn fresh() -> Vec<Self>;
+    fn depot() -> &'static Mutex<Vec<Vec<Self>>>;
+    fn cache() -> &'static LocalKey<RefCell<ThreadCache<Self>>>;
 
-/// Nodes are taken from one magazine and returned to another, so neither is traded at every other call.
-#[derive(Default)]
-struct ThreadCache {
-    taking: Magazine,
-    returning: Magazine,
-}
+    /// One that nothing else uses.
+    #[inline]
+    fn take_free() -> Self {
+        // The thread's own cache is gone while its other thread-locals are dropped.
+        Self::cache()
+            .try_with(|cache| cache.borrow_mut().take())
+            .unwrap_or_else(|_| ThreadCache::new().take())
+    }
 
-impl Drop for ThreadCache {
-    fn drop(&mut self) {
-        let magazines = [std::mem::take(&mut self.taking), std::mem::take(&mut self.returning)];
-        DEPOT.lock().extend(magazines.into_iter().filter(|magazine| !magazine.is_empty()));
+    /// Keeps one that has been emptied.
+    #[inline]
+    fn free(self) {
+        let mut item = Some(self);
+        let _ = Self::cache().try_with(|cache| item.take().map(|item| cache.borrow_mut().put(item)));
+        if let Some(item) = item {
+            ThreadCache::new().put(item);
+        }
     }
 }
 
-thread_local! {
-    static CACHE: RefCell<ThreadCache> = const { RefCell::new(ThreadCache { taking: Vec::new(), returning: Vec::new() }) };
+macro_rules! reusable {
+    ($item:ty, $most:expr, $fresh:expr) => {
+        impl Reusable for $item {
+            const MOST_MAGAZINES: usize = $most;
+
+            fn fresh() -> Vec<Self> {
+                $fresh
+            }
+
+            fn depot() -> &'static Mutex<Vec<Vec<Self>>> {
+                static DEPOT: Mutex<Vec<Vec<$item>>> = Mutex::new(Vec::new());
+                &DEPOT
+            }
+
+            #[inline]
+            fn cache() -> &'static LocalKey<RefCell<ThreadCache<Self>>> {
+                thread_local!(static CACHE: RefCell<ThreadCache<$item>> = const { RefCell::new(ThreadCache::new()) });
+                &CACHE
+            }
+        }
+    };
 }
 
-impl ThreadCache {
+reusable!(
+    &'static Node,
+    usize::MAX,
+    Vec::from_iter((0..MAGAZINE).map(|_| Node::new())).leak().iter().rev().collect()
+);
+reusable!(Box<Extra>, MOST_MAGAZINES_OF_BOXES, (0..MAGAZINE).map(|_| Box::default()).collect());
+reusable!(Box<Controls>, MOST_MAGAZINES_OF_BOXES, (0..MAGAZINE).map(|_| Box::default()).collect());
+
+/// Items are taken from one magazine and returned to another, so neither is traded at every other call.
+pub(super) struct ThreadCache<T: Reusable> {
+    taking: Vec<T>,
+    returning: Vec<T>,
+}
+
+impl<T: Reusable> Drop for ThreadCache<T> {
+    fn drop(&mut self) {
+        let magazines = [std::mem::take(&mut self.taking), std::mem::take(&mut self.returning)];
+        magazines.into_iter().filter(|magazine| !magazine.is_empty()).for_each(store);
+    }
+}
+
+fn store<T: Reusable>(magazine: Vec<T>) {
+    let mut depot = T::depot().lock();
+    if depot.len() < T::MOST_MAGAZINES {
+        depot.push(magazine);
+    }
+}
+
+/// Asks for an item's cache lines, to fill it in.
+#[inline]
+fn prefetch_to_fill<T: Reusable>(item: &T) {
+    for offset in (0..size_of::<T::Target>()).step_by(CACHE_LINE) {
+        prefetch::for_writing(std::ptr::from_ref::<T::Target>(item).wrapping_byte_add(offset));
+    }
+}
+
+impl<T: Reusable> ThreadCache<T> {
+    const fn new() -> Self {
+        Self { taking: Vec::new(), returning: Vec::new() }
+    }
+
     #[inline]
-    fn take(&mut self) -> &'static Node {
+    fn take(&mut self) -> T {
         loop {
-            if let Some(node) = self.taking.pop() {
+            if let Some(item) = self.taking.pop() {
                 if let Some(soon) = self.taking.len().checked_sub(LOOK_AHEAD) {
-                    self.taking[soon].prefetch_to_fill();
+                    prefetch_to_fill(&self.taking[soon]);
                 }
-                return node;
+                return item;
             }
             self.refill();
         }
@@ -54,33 +133,16 @@ impl ThreadCache {
         if !self.returning.is_empty() {
             return std::mem::swap(&mut self.taking, &mut self.returning);
         }
-        let stored = DEPOT.lock().pop();
-        self.taking = stored.unwrap_or_else(|| {
-            let fresh: &'static [Node] = Vec::from_iter((0..MAGAZINE).map(|_| Node::new())).leak();
-            fresh.iter().rev().collect()
-        });
-        self.taking.iter().rev().take(LOOK_AHEAD).for_each(|node| node.prefetch_to_fill());
+        let stored = T::depot().lock().pop();
+        self.taking = stored.unwrap_or_else(T::fresh);
+        self.taking.iter().rev().take(LOOK_AHEAD).for_each(prefetch_to_fill);
     }
 
     #[inline]
-    fn put(&mut self, node: &'static Node) {
-        self.returning.push(node);
+    fn put(&mut self, item: T) {
+        self.returning.push(item);
         if self.returning.len() == MAGAZINE {
-            let full = std::mem::replace(&mut self.returning, Vec::with_capacity(MAGAZINE));
-            DEPOT.lock().push(full);
+            store(std::mem::replace(&mut self.returning, Vec::with_capacity(MAGAZINE)));
         }
     }
-}
-
-/// Takes a node that nothing else uses.
-#[inline]
-pub(super) fn take_node() -> &'static Node {
-    // The thread's own cache is gone while its other thread-locals are dropped.
-    CACHE.try_with(|cache| cache.borrow_mut().take()).unwrap_or_else(|_| ThreadCache::default().take())
-}
-
-/// Returns an emptied node.
-#[inline]
-pub(super) fn return_node(node: &'static Node) {
-    CACHE.try_with(|cache| cache.borrow_mut().put(node)).unwrap_or_else(|_| ThreadCache::default().put(node));
 }

@@ -11,6 +11,7 @@ use crate::failure::Failure;
 use crate::graph::action::Action;
 use crate::graph::controls::Controls;
 use crate::graph::family::Family;
+use crate::graph::free_list::Reusable;
 use crate::graph::group::Group;
 use crate::graph::scope_failures::ScopeFailures;
 use crate::placement::booking::Booking;
@@ -100,7 +101,27 @@ impl Body {
     pub(super) fn clear(&mut self) {
         self.args.clear();
         if let Some(extra) = self.extra.take() {
-            let _ = contain(|| drop(extra));
+            extra.recycle();
         }
+    }
+
+    pub(super) fn extra_mut(&mut self) -> &mut Extra {
+        self.extra.get_or_insert_with(Box::take_free)
+    }
+}
+
+impl Extra {
+    pub(super) fn clear_controls(&mut self) {
+        if let Some(mut controls) = self.controls.take() {
+            let _ = contain(|| drop(std::mem::take(&mut *controls)));
+            controls.free();
+        }
+    }
+
+    #[inline(never)]
+    fn recycle(mut self: Box<Self>) {
+        self.clear_controls();
+        let _ = contain(|| drop(std::mem::take(&mut *self)));
+        self.free();
     }
 }

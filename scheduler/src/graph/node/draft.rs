@@ -14,7 +14,7 @@ use crate::data::storage::Storage;
 use crate::error::Result;
 use crate::graph::action::Action;
 use crate::graph::controls::Controls;
-use crate::graph::free_list::take_node;
+use crate::graph::free_list::Reusable;
 use crate::graph::route::Route;
 use crate::raw::links::{Dependency, Edge};
 use crate::task::indirect::TaskResult;
@@ -35,7 +35,7 @@ impl<'a> Draft<'a> {
     #[inline]
     pub fn new(route: Route) -> Self {
         assert!(!route.has(Route::RECORDED | Route::REPORTS));
-        let node = take_node();
+        let node = <&Node>::take_free();
         node.set_route(route);
         node.set_worker(None);
         // SAFETY: there is no parent.
@@ -69,7 +69,7 @@ impl<'a> Draft<'a> {
     }
 
     pub fn extra_mut(&mut self) -> &mut Extra {
-        self.body_mut().extra.get_or_insert_default()
+        self.body_mut().extra_mut()
     }
 
     /// # Safety
@@ -82,7 +82,7 @@ impl<'a> Draft<'a> {
     pub fn controls_mut(&mut self) -> &mut Controls {
         self.mark(Route::CONTROLLED);
         let place = self.node().place();
-        let controls = self.extra_mut().controls.get_or_insert_default();
+        let controls = self.extra_mut().controls.get_or_insert_with(Box::take_free);
         controls.place = place;
         controls
     }

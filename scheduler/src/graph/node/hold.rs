@@ -140,7 +140,7 @@ pub(crate) fn signal_after(tasks: &[Dependency]) -> Option<(NodeId, Arc<Signal>)
 
 #[derive(Default)]
 struct Borrowers {
-    tasks: SmallVec<[Dependency; 2]>,
+    tasks: SmallVec<[Dependency; 1]>,
     /// The wait for those that were listed before.
     awaited: Option<(NodeId, Arc<Signal>)>,
 }

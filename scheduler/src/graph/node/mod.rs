@@ -29,7 +29,7 @@ use std::time::Instant;
 
 use super::action::Action;
 use super::family::Family;
-use super::free_list::return_node;
+use super::free_list::Reusable;
 use super::route::Route;
 use crate::data::host::CACHE_LINE;
 use crate::error::contain;
@@ -76,14 +76,6 @@ impl Node {
     fn behind(edge: Edge) -> &'static Self {
         // SAFETY: every edge in a node's links was made from a node.
         unsafe { edge.target() }
-    }
-
-    /// Asks for the node's cache lines, to fill it in.
-    #[inline]
-    pub(super) fn prefetch_to_fill(&self) {
-        for line in 0..3 {
-            prefetch::for_writing(std::ptr::from_ref(self).wrapping_byte_add(line * CACHE_LINE));
-        }
     }
 
     /// Asks for a node's cache lines, to arrive at it and run it.
@@ -167,7 +159,7 @@ impl Node {
         if let Some(failure) = self.take_failure() {
             let _ = contain(|| drop(failure));
         }
-        return_node(self);
+        self.free();
     }
 }
 

@@ -91,7 +91,7 @@ impl Ready {
     }
 
     pub fn set_booking(&mut self, booking: Box<Booking>) {
-        self.body_mut().extra.get_or_insert_default().booking = Some(booking);
+        self.body_mut().extra_mut().booking = Some(booking);
     }
 
     #[inline]
@@ -176,9 +176,9 @@ impl Ready {
     /// # Safety
     /// As [`args_mut`](Self::args_mut).
     pub(in crate::graph) unsafe fn set_run(&mut self, run: Run) {
-        let extra = self.body_mut().extra.get_or_insert_default();
+        let extra = self.body_mut().extra_mut();
         extra.accesses = Some(run.accesses());
-        extra.action = Action::Run(run);
+        extra.action = Action::Run(Box::new(run));
     }
 
     /// The callback of an [`Action::Grant`], once.
@@ -202,7 +202,7 @@ impl Ready {
         if self.route().has(Route::RECORDED) {
             let _ = contain(|| drop(output));
         } else {
-            self.body_mut().extra.get_or_insert_default().output = Some(output);
+            self.body_mut().extra_mut().output = Some(output);
         }
     }
 
@@ -272,7 +272,8 @@ impl Ready {
                 && let Some(extra) = &mut body.extra
             {
                 let action = std::mem::take(&mut extra.action);
-                let _ = contain(|| drop((extra.accesses.take(), extra.controls.take(), action)));
+                let _ = contain(|| drop((extra.accesses.take(), action)));
+                extra.clear_controls();
             }
             self.close().iter().copied().for_each(arrive);
         }

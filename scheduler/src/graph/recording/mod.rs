@@ -81,7 +81,7 @@ impl Template {
             route: draft.node().route(),
             place: draft.node().place(),
             controls: draft.controls().cloned(),
-            run: if let Some(Action::Run(run)) = draft.action() { Some(run.clone()) } else { None },
+            run: if let Some(Action::Run(run)) = draft.action() { Some(Run::clone(run)) } else { None },
         }
     }
 }

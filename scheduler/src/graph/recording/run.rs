@@ -92,7 +92,7 @@ impl Run {
     /// The node that runs the graph as it is bound now.
     pub fn into_draft(self) -> Draft<'static> {
         let accesses = self.accesses();
-        Draft::action(Action::Run(self), accesses)
+        Draft::action(Action::Run(Box::new(self)), accesses)
     }
 
     /// What the run uses: its graph's buffers, and its flag.
