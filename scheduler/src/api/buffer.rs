@@ -12,10 +12,10 @@ use super::scheduler::Scheduler;
 use super::tile_view::TileView;
 use super::view::View;
 use crate::data::access::Data;
-use crate::data::host::CACHE_LINE;
 use crate::data::storage::{Storage, StorageId};
 use crate::data::view::BufferSlice;
 use crate::error::{Error, ErrorKind, Result};
+use crate::raw::prefetch::CACHE_LINE;
 use crate::runtime::owner::Owner;
 
 /// An array that tasks use, with a copy in each memory that has needed one. A clone is the same buffer.

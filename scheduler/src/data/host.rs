@@ -6,8 +6,7 @@ use std::ops::{Deref, DerefMut};
 use super::access::Data;
 use super::dma::PinnedMemory;
 use crate::error::{Error, ErrorKind, Result};
-
-pub(crate) const CACHE_LINE: usize = 64;
+use crate::raw::prefetch::CACHE_LINE;
 
 /// Zeroed bytes that start on a cache line. They come from `calloc`, so pages cost nothing until they are used.
 #[derive(Default)]

@@ -16,13 +16,14 @@ use parking_lot::{Mutex, MutexGuard};
 use super::access::{Access, Data, Mode};
 use super::coherence::Coherence;
 use super::dma::PinnedMemory;
-use super::host::{AlignedBytes, CACHE_LINE, HostMemory};
+use super::host::{AlignedBytes, HostMemory};
 use super::region::Region;
 use super::tracker::users::Predecessors;
 use super::tracker::{MakeJoin, Tracker};
 use crate::error::{Error, ErrorKind, Result, contain};
 use crate::raw::links::Dependency;
 use crate::raw::prefetch;
+use crate::raw::prefetch::CACHE_LINE;
 
 /// A task that uses a buffer with none of these flags finds it on the host, and has nothing to update.
 pub(crate) mod flags {

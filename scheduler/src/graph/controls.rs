@@ -71,8 +71,8 @@ impl Controls {
     }
 
     /// The limits that the task must release. It takes them again if it is dispatched again.
-    pub fn take_acquired(&mut self) -> SmallVec<[Limit; 2]> {
-        self.limits[..std::mem::take(&mut self.acquired)].iter().cloned().collect()
+    pub fn take_acquired(&mut self) -> &[Limit] {
+        &self.limits[..std::mem::take(&mut self.acquired)]
     }
 
     #[inline]

@@ -12,7 +12,6 @@ use parking_lot::Mutex;
 use super::controls::Controls;
 use super::node::Node;
 use super::node::body::Extra;
-use crate::data::host::CACHE_LINE;
 use crate::raw::prefetch;
 
 /// With this many items to a magazine, the depot's lock costs each well under a nanosecond.
@@ -102,14 +101,6 @@ fn store<T: Reusable>(magazine: Vec<T>) {
     }
 }
 
-/// Asks for an item's cache lines, to fill it in.
-#[inline]
-fn prefetch_to_fill<T: Reusable>(item: &T) {
-    for offset in (0..size_of::<T::Target>()).step_by(CACHE_LINE) {
-        prefetch::for_writing(std::ptr::from_ref::<T::Target>(item).wrapping_byte_add(offset));
-    }
-}
-
 impl<T: Reusable> ThreadCache<T> {
     const fn new() -> Self {
         Self { taking: Vec::new(), returning: Vec::new() }
@@ -120,7 +111,7 @@ impl<T: Reusable> ThreadCache<T> {
         loop {
             if let Some(item) = self.taking.pop() {
                 if let Some(soon) = self.taking.len().checked_sub(LOOK_AHEAD) {
-                    prefetch_to_fill(&self.taking[soon]);
+                    prefetch::all_of(&self.taking[soon]);
                 }
                 return item;
             }
@@ -135,7 +126,7 @@ impl<T: Reusable> ThreadCache<T> {
         }
         let stored = T::depot().lock().pop();
         self.taking = stored.unwrap_or_else(T::fresh);
-        self.taking.iter().rev().take(LOOK_AHEAD).for_each(prefetch_to_fill);
+        self.taking.iter().rev().take(LOOK_AHEAD).for_each(prefetch::all_of);
     }
 
     #[inline]

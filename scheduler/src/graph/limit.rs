@@ -160,6 +160,7 @@ impl Limit {
         }
         let next = permits.queues.values_mut().find_map(VecDeque::pop_front)?;
         permits.holders.insert(next.node().id().dependency());
+        Ready::prefetch_queue(permits.queues.values().flatten());
         Some(next)
     }
 

@@ -272,8 +272,9 @@ impl Runtime {
         admission: Admission,
         is_held: bool,
     ) -> Result<Submitted> {
-        self.admit(&draft, &draft.sorted_accesses(), domain, admission)?;
-        let copies = private_copies(self, &draft, false);
+        with_sorted_accesses!(draft, |accesses| self.admit(&draft, accesses, domain, admission)?);
+        let reduces = draft.task().is_some_and(|task| task.0.has_reduction);
+        let copies = if reduces { private_copies(self, &draft, false) } else { Vec::new() };
         let storages: SmallVec<[_; 2]> =
             copies.iter().map(|copy| (copy.argument, copy.storage().clone())).collect();
         let (mut draft, mut found) = (draft, Predecessors::default());

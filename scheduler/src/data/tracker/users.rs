@@ -3,9 +3,9 @@
 use smallvec::SmallVec;
 
 use super::MakeJoin;
-use crate::data::host::CACHE_LINE;
 use crate::data::region_map::Tidy;
 use crate::raw::links::Dependency;
+use crate::raw::prefetch::CACHE_LINE;
 
 /// This many edges cost about as much as a join would.
 pub(super) const FEW: usize = 4;

@@ -31,11 +31,11 @@ use super::action::Action;
 use super::family::Family;
 use super::free_list::Reusable;
 use super::route::Route;
-use crate::data::host::CACHE_LINE;
 use crate::error::contain;
 use crate::failure::Failure;
 use crate::raw::links::{Dependency, Edge, Generation, Links};
 use crate::raw::prefetch;
+use crate::raw::prefetch::CACHE_LINE;
 use crate::worker_id::{On, WorkerId};
 use body::Body;
 

@@ -21,6 +21,7 @@ use crate::graph::route::Route;
 use crate::graph::verify::has_conflict;
 use crate::placement::booking::Booking;
 use crate::raw::links::{ClosedEdges, Edge};
+use crate::raw::prefetch;
 use crate::task::indirect::TaskResult;
 use crate::task::packed::Packed;
 use crate::worker_id::{On, WorkerId};
@@ -88,6 +89,13 @@ impl Ready {
     #[inline]
     pub fn prefetch_successors(&self) {
         self.0.links.likely_successors(Node::prefetch_to_run);
+    }
+
+    /// Asks for the cache lines of the next three jobs of a queue: one step further for each, as it nears the front.
+    pub(in crate::graph) fn prefetch_queue<'a>(mut jobs: impl Iterator<Item = &'a Self>) {
+        jobs.next().and_then(|job| job.controls()).iter().for_each(prefetch::all_of);
+        jobs.next().and_then(|job| job.extra.as_ref()).into_iter().for_each(prefetch::all_of);
+        jobs.next().into_iter().for_each(|job| Node::prefetch_to_run(std::ptr::from_ref(job.0).cast()));
     }
 
     pub fn set_booking(&mut self, booking: Box<Booking>) {
@@ -352,9 +360,11 @@ impl Job for Ready {
         }
         for job in &jobs[1..] {
             job.args.storages().for_each(Storage::prefetch_to_run);
+            job.extra.iter().for_each(prefetch::all_of);
         }
         for job in &jobs[1..] {
             job.args.prefetch_data();
+            job.controls().iter().for_each(prefetch::all_of);
         }
     }
 }
