@@ -115,12 +115,13 @@ struct Turn {
 }
 
 impl Serial {
+    /// A fault can also use up the retry that a false start needed.
     fn is_excused(&self, error: &Error) -> bool {
         use ErrorKind::{Device, NoWorker, OutOfMemory};
         let root = error.root();
         self.has_faults
             && (matches!(root.kind(), Device | OutOfMemory | NoWorker)
-                || root.to_string().contains("injected"))
+                || ["injected", "false start"].iter().any(|cause| root.to_string().contains(cause)))
     }
 
     fn seen(&self, id: Id) -> Truth {

@@ -18,6 +18,7 @@ use crate::graph::limit::Limit;
 use crate::graph::node::draft::Draft;
 use crate::task::Task;
 use crate::task::indirect::ValueSource;
+use crate::task::shapes::Shapes;
 use crate::worker_id::On;
 
 /// A task with its arguments, for [`Scheduler::spawn`](crate::Scheduler::spawn). Its handle will give an `R`.
@@ -254,8 +255,8 @@ impl<'a, R> Call<'a, R> {
 
     /// For `kernel::source`. A call that lacks arguments, or was given a wrong one, has none.
     #[doc(hidden)]
-    pub fn shapes(&self) -> Option<crate::Shapes<'_>> {
-        crate::Shapes::of(&self.builder.draft().ok()?.args)
+    pub fn shapes(&self) -> Option<Shapes<'_>> {
+        Shapes::of(&self.builder.draft().ok()?.args)
     }
 
     /// What it has that means nothing in another process, if anything: a [`Value`](crate::Value), a task's result or a

@@ -78,8 +78,13 @@ reusable!(
     usize::MAX,
     Vec::from_iter((0..MAGAZINE).map(|_| Node::new())).leak().iter().rev().collect()
 );
-reusable!(Box<Extra>, MOST_MAGAZINES_OF_BOXES, (0..MAGAZINE).map(|_| Box::default()).collect());
-reusable!(Box<Controls>, MOST_MAGAZINES_OF_BOXES, (0..MAGAZINE).map(|_| Box::default()).collect());
+reusable!(Box<Extra>, MOST_MAGAZINES_OF_BOXES, fresh_boxes());
+reusable!(Box<Controls>, MOST_MAGAZINES_OF_BOXES, fresh_boxes());
+
+/// Only a few, since most threads never need more.
+fn fresh_boxes<T: Default>() -> Vec<Box<T>> {
+    (0..LOOK_AHEAD).map(|_| Box::default()).collect()
+}
 
 /// Items are taken from one magazine and returned to another, so neither is traded at every other call.
 pub(super) struct ThreadCache<T: Reusable> {
