@@ -135,7 +135,7 @@ fn wide(x: u64) {
 #[cerium::kernel]
 fn own_mistakes_show_once(x: f32, n: usize) {
     let y: u32 = 1.5;
-    let z = x + n;
+    let z = (x > 0.0) + n;
     let root: u32 = x.sqrt();
 }
 
