@@ -9,6 +9,9 @@ import numpy
 from common import Arguments, probe, report, uniform
 from numba import cuda, float32, int32, uint32  # type: ignore[import-not-found, import-untyped, unused-ignore]
 
+# Numba's CUDA target still looks this name up, which NumPy 2.5 no longer has.
+vars(numpy).setdefault("row_stack", numpy.vstack)
+
 
 @cuda.jit
 def triad(a: Any, b: Any, c: Any, scale: Any) -> None:

@@ -109,3 +109,18 @@ fn a_mutable_argument_that_is_not_split_means_one_work_item() {
     let out = agreed(&scheduler, &[0; 15], |out, run| run(in_order(&nothing, out)));
     assert_eq!(out[..6], [2, 4, 8, 16, 32, 65]);
 }
+
+#[test]
+fn elements_are_moved_as_vectors_only_if_every_index_uses_its_own() {
+    #[cerium::task(over(values), kernel)]
+    fn clip(values: &mut [f32]) {
+        values.iter_mut().filter(|value| **value < 0.0).for_each(|value| *value = 0.0);
+    }
+    #[cerium::task(over(values), kernel)]
+    fn clear_front(values: &mut [f32], chunk: cerium::Chunk) {
+        chunk.x().zip(values).filter(|(index, _)| *index < 10).for_each(|(_, value)| *value = 0.0);
+    }
+    let values = cerium::builder().threads(1).start().unwrap().buffer(vec![1.0; 1000]);
+    let has_vectors = |call| cerium::kernel::source(&call).unwrap().contains("float4");
+    assert_eq!([clip(&values), clear_front(&values)].map(has_vectors), [true, false]);
+}

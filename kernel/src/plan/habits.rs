@@ -1,7 +1,9 @@
 //! What a body does for one index, which decides what is worth specialising it for.
 
 use super::Signature;
-use crate::ir::{Binary, Expression, Input, Kernel, Operand, Space, Statement, statements, weight};
+use crate::ir::{
+    Binary, Block, Expression, Input, Kernel, Memory, Operand, Space, Statement, statements, weight,
+};
 
 /// The largest index that counts as small: a `u16`.
 const SMALL_INDEX: i128 = u16::MAX as i128;
@@ -11,6 +13,8 @@ pub(crate) struct Habits {
     pub(super) weight: Option<usize>,
     /// Whether it reads a buffer that is not split, at an index that varies.
     pub(super) gathers: bool,
+    /// Whether some index may leave its element of a split buffer alone, so that loading it in advance could be a waste.
+    pub(super) is_sparse: bool,
     /// For each argument, the length at which its small indices need no check, as 256 is for a byte.
     pub(super) wanted_lens: Vec<u32>,
 }
@@ -18,7 +22,14 @@ pub(crate) struct Habits {
 impl Habits {
     pub fn of(kernel: &Kernel, signature: &Signature) -> Self {
         let wanted_lens = vec![0; signature.arguments.len()];
-        let mut habits = Self { weight: weight(&kernel.body), gathers: false, wanted_lens };
+        // The body is the kernel's last branch, which the work-items beyond the range do not take.
+        let body = kernel.body.iter().rev().find_map(|statement| statement.blocks().first().copied());
+        let is_skipped = |(memory, Memory { space, .. }): (usize, &Memory)| {
+            matches!(*space, Space::Argument { argument, .. } if signature.arguments[argument].split.is_some())
+                && !body.is_some_and(|body| always_accesses(body, memory))
+        };
+        let is_sparse = kernel.memories.iter().enumerate().any(is_skipped);
+        let mut habits = Self { weight: weight(&kernel.body), gathers: false, is_sparse, wanted_lens };
         for statement in statements(&kernel.body) {
             let Statement::Let(_, expression) = statement else { continue };
             if let Some(access) = expression.access().filter(|access| access.index.as_integer().is_none())
@@ -38,4 +49,21 @@ impl Habits {
         }
         habits
     }
+}
+
+/// Whether every way through a block loads or stores in this memory.
+fn always_accesses(block: &Block, memory: usize) -> bool {
+    for statement in block {
+        let inner = statement.blocks();
+        if statement.accesses().iter().any(|access| access.memory.as_memory() == Some(memory))
+            || !inner.is_empty() && inner.iter().all(|block| always_accesses(block, memory))
+        {
+            return true;
+        }
+        let mut within = inner.into_iter().flat_map(statements);
+        if matches!(statement, Statement::If(..)) && within.any(|it| matches!(it, Statement::Break(_))) {
+            break;
+        }
+    }
+    false
 }

@@ -238,7 +238,7 @@ fn neighbours(signature: &Signature, habits: &Habits, placed: &[Placed]) -> Neig
             && (placed.offset * argument.scalars()).is_multiple_of(vector)
     };
     // Consecutive indices would spread a gather's neighbouring loads, unless its elements are small anyway.
-    match split().all(is_loadable) && (!habits.gathers || smallest < 4) {
+    match split().all(is_loadable) && !habits.is_sparse && (!habits.gathers || smallest < 4) {
         true => Neighbours::Vector(count),
         false => Neighbours::Interleaved(NEIGHBOURS),
     }

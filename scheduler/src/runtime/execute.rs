@@ -114,11 +114,18 @@ unsafe fn call_body(
         log.began(node, id);
     }
     let span = tracing::level_enabled!(tracing::Level::TRACE).then(|| enter_span(worker, shapes.task));
-    let ended = worker.run_as(node, || body(&args));
+    // Most bodies return nothing. Copying a large result from one wrapper to the next would cost them a fifth of their time.
+    let mut returned = Ok(None);
+    let ended = worker.run_as(node, || match body(&args) {
+        Ok(None) => {}
+        other => returned = other,
+    });
     drop(span);
-    let outcome = match ended {
-        (Ok(Ok(output)), Ok(())) => Ok(output),
-        (returned, children) => Err(explain_failure(shapes.task.name(), returned, children)),
+    let outcome = match (ended, returned) {
+        ((Ok(()), Ok(())), Ok(output)) => Ok(output),
+        ((panic, children), returned) => {
+            Err(explain_failure(shapes.task.name(), panic.map(|()| returned), children))
+        }
     };
     if let Some((log, id)) = traced {
         log.returned(node, id);
