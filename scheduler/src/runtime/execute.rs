@@ -114,18 +114,18 @@ unsafe fn call_body(
         log.began(node, id);
     }
     let span = tracing::level_enabled!(tracing::Level::TRACE).then(|| enter_span(worker, shapes.task));
-    // Most bodies return nothing. Copying a large result from one wrapper to the next would cost them a fifth of their time.
-    let mut returned = Ok(None);
-    let ended = worker.run_as(node, || match body(&args) {
+    // Most bodies return nothing. Copying that from one wrapper to the next stalls the processor several times.
+    let mut returned = None;
+    let (ended, children) = worker.run_as(node, || match body(&args) {
         Ok(None) => {}
-        other => returned = other,
+        other => returned = Some(other),
     });
     drop(span);
-    let outcome = match (ended, returned) {
-        ((Ok(()), Ok(())), Ok(output)) => Ok(output),
-        ((panic, children), returned) => {
-            Err(explain_failure(shapes.task.name(), panic.map(|()| returned), children))
-        }
+    let is_plain = returned.is_none() && ended.is_ok() && children.is_ok();
+    let outcome = if is_plain {
+        Ok(None)
+    } else {
+        outcome_of(shapes.task, ended.map(|()| returned.take().unwrap_or(Ok(None))), children)
     };
     if let Some((log, id)) = traced {
         log.returned(node, id);
@@ -140,18 +140,19 @@ fn enter_span(worker: &WorkerContext<'_>, task: &Task) -> Entered {
 }
 
 /// A child's failure that the body did not look at is the parent's, unless that has one of its own.
-#[cold]
-fn explain_failure(
-    task: &str,
+#[inline(never)]
+fn outcome_of(
+    task: &Task,
     returned: Result<Result<Output, BoxError>, String>,
     children: Result<()>,
-) -> Error {
-    match returned {
-        Err(panic) => Error::panicked(task, &panic),
-        Ok(Err(error)) => Error::returned(task, error),
-        Ok(Ok(output)) => {
+) -> Result<Output> {
+    match (returned, children) {
+        (Ok(Ok(output)), Ok(())) => Ok(output),
+        (Err(panic), _) => Err(Error::panicked(task.name(), &panic)),
+        (Ok(Err(error)), _) => Err(Error::returned(task.name(), error)),
+        (Ok(Ok(output)), Err(error)) => {
             let _ = contain(|| drop(output));
-            Error::returned(task, children.expect_err("something has failed").into())
+            Err(Error::returned(task.name(), error.into()))
         }
     }
 }
