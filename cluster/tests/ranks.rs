@@ -197,6 +197,9 @@ fn every_rank_refuses_a_wrong_call_and_goes_on() {
         );
         says(cluster.spawn(closure("result", (reads(&result),), |_| Ok(()))), &["a task's result"]);
         says(cluster.spawn(set(1, parts[0].view()).limit(&limit)), &["a `Limit`"]);
+        let mut recorder = cluster.scheduler().record();
+        recorder.add(set(1, parts[0].view()).limit(&limit))?;
+        says(cluster.spawn(recorder.finish()?.run()), &["a `Limit`"]);
         says(cluster.buffer(2, 1, || vec![0u8]), &["no rank 2"]);
         says(cluster.gather(&parts[0], 2), &["no rank 2"]);
         assert_eq!(cluster.scheduler().call("add").reads(&local).buffers().count(), 0);

@@ -11,6 +11,7 @@ use super::buffer::BufferId;
 use super::handle::Handle;
 use crate::data::access::{Data, Mode};
 use crate::error::Error;
+use crate::graph::action::Action;
 use crate::graph::call_builder::CallBuilder;
 use crate::graph::controls::Retry;
 use crate::graph::group::Group;
@@ -269,6 +270,9 @@ impl<'a, R> Call<'a, R> {
             ValueSource::Tracked(_) => Some("a `Value`"),
             ValueSource::Result(_) => Some("a task's result"),
         });
+        if matches!(draft.action(), Some(Action::Run(run)) if !run.limits().is_empty()) {
+            return Some("a `Limit`");
+        }
         local_value.or_else(|| match draft.controls()? {
             controls if !controls.late_buffers.is_empty() => Some("a task's result"),
             controls => controls.limits().first().map(|_| "a `Limit`"),
