@@ -27,7 +27,7 @@ pub(super) trait Reusable: std::ops::Deref<Target: Sized> + Sized + 'static {
     const MOST_MAGAZINES: usize;
 
     fn fresh() -> Vec<Self>;
-    fn depot() -> &'static Mutex<Vec<Vec<Self>>>;
+    fn depot() -> &'static Mutex<Depot<Self>>;
     fn cache() -> &'static LocalKey<RefCell<ThreadCache<Self>>>;
 
     /// One that nothing else uses.
@@ -59,8 +59,8 @@ macro_rules! reusable {
                 $fresh
             }
 
-            fn depot() -> &'static Mutex<Vec<Vec<Self>>> {
-                static DEPOT: Mutex<Vec<Vec<$item>>> = Mutex::new(Vec::new());
+            fn depot() -> &'static Mutex<Depot<Self>> {
+                static DEPOT: Mutex<Depot<$item>> = Mutex::new(Depot { filled: Vec::new(), empty: Vec::new() });
                 &DEPOT
             }
 
@@ -86,6 +86,12 @@ fn fresh_boxes<T: Default>() -> Vec<Box<T>> {
     (0..LOOK_AHEAD).map(|_| Box::default()).collect()
 }
 
+pub(super) struct Depot<T> {
+    filled: Vec<Vec<T>>,
+    /// They are kept so that giving items back takes no memory.
+    empty: Vec<Vec<T>>,
+}
+
 /// Items are taken from one magazine and returned to another, so neither is traded at every other call.
 pub(super) struct ThreadCache<T: Reusable> {
     taking: Vec<T>,
@@ -95,15 +101,17 @@ pub(super) struct ThreadCache<T: Reusable> {
 impl<T: Reusable> Drop for ThreadCache<T> {
     fn drop(&mut self) {
         let magazines = [std::mem::take(&mut self.taking), std::mem::take(&mut self.returning)];
-        magazines.into_iter().filter(|magazine| !magazine.is_empty()).for_each(store);
+        magazines.into_iter().filter(|magazine| !magazine.is_empty()).map(store).for_each(drop);
     }
 }
 
-fn store<T: Reusable>(magazine: Vec<T>) {
+/// Trades a magazine that has items for an empty one.
+fn store<T: Reusable>(magazine: Vec<T>) -> Vec<T> {
     let mut depot = T::depot().lock();
-    if depot.len() < T::MOST_MAGAZINES {
-        depot.push(magazine);
+    if depot.filled.len() < T::MOST_MAGAZINES {
+        depot.filled.push(magazine);
     }
+    depot.empty.pop().unwrap_or_default()
 }
 
 impl<T: Reusable> ThreadCache<T> {
@@ -129,7 +137,12 @@ impl<T: Reusable> ThreadCache<T> {
         if !self.returning.is_empty() {
             return std::mem::swap(&mut self.taking, &mut self.returning);
         }
-        let stored = T::depot().lock().pop();
+        let (drained, mut depot) = (std::mem::take(&mut self.taking), T::depot().lock());
+        if drained.capacity() >= MAGAZINE && depot.empty.len() < T::MOST_MAGAZINES {
+            depot.empty.push(drained);
+        }
+        let stored = depot.filled.pop();
+        drop(depot);
         self.taking = stored.unwrap_or_else(T::fresh);
         self.taking.iter().rev().take(LOOK_AHEAD).for_each(prefetch::all_of);
     }
@@ -138,7 +151,8 @@ impl<T: Reusable> ThreadCache<T> {
     fn put(&mut self, item: T) {
         self.returning.push(item);
         if self.returning.len() == MAGAZINE {
-            store(std::mem::replace(&mut self.returning, Vec::with_capacity(MAGAZINE)));
+            self.returning = store(std::mem::take(&mut self.returning));
+            self.returning.reserve_exact(MAGAZINE);
         }
     }
 }
