@@ -61,7 +61,11 @@ macro_rules! with_sorted_accesses {
 
 #[inline(always)]
 fn sorted_arguments<const N: usize>(body: &Body) -> [Access<'_>; N] {
-    let mut accesses: [Access<'_>; N] = std::array::from_fn(|index| body.args.access(index));
+    // Not `array::from_fn`, whose closure is not always inlined, at a tenth of a small task's cost.
+    let mut accesses = [body.args.access(0); N];
+    for (index, access) in accesses.iter_mut().enumerate().skip(1) {
+        *access = body.args.access(index);
+    }
     for last in (1..N).rev() {
         for at in 0..last {
             if accesses[at].storage.id() > accesses[at + 1].storage.id() {
