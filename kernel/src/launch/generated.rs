@@ -218,7 +218,9 @@ impl Generated {
             return Grid { global: shares, local: None };
         }
         let reductions = self.signature.arguments.iter().filter(|argument| argument.operator.is_some());
-        let mut members = REDUCING_GROUP.min(most).min(limits.max_work_items[0]);
+        // The body may have any loops, and a work-item that is alone in its group cannot be led astray by a barrier.
+        let wanted = if limits.adds_barriers { 1 } else { REDUCING_GROUP };
+        let mut members = wanted.min(most).min(limits.max_work_items[0]);
         for (argument, strategy) in reductions.zip(variant.strategies()) {
             if let Strategy::Registers(len @ 1..) = strategy {
                 let room = limits.local_memory / variant.strategies().count();

@@ -22,6 +22,9 @@ pub struct Limits {
     pub atomics64: bool,
     /// Whether the device is a GPU.
     pub is_gpu: bool,
+    /// Whether its compiler adds barriers to the loops of a kernel that has one, as PoCL's does. It can do so in a loop
+    /// that only some work-items reach, and the others then run code that is not theirs.
+    pub adds_barriers: bool,
 }
 
 impl Default for Limits {
@@ -37,6 +40,7 @@ impl Default for Limits {
             fp16: false,
             atomics64: false,
             is_gpu: false,
+            adds_barriers: false,
         }
     }
 }

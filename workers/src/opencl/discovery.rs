@@ -191,6 +191,7 @@ fn examine(device: Device, platform: &str, index: usize) -> Result<Result<FoundD
     limits.fp16 = has("cl_khr_fp16");
     limits.atomics64 = has("cl_khr_int64_base_atomics");
     limits.is_gpu = class == Class::Gpu;
+    limits.adds_barriers = platform == POCL && class == Class::Cpu;
     let mut info = DeviceInfo::new(WorkerId::new(KIND, 0), name, class, bytes(device.global_mem_size()?));
     info.driver = format!("{platform} {}", device.driver_version()?.trim());
     info.max_allocation = limits.max_allocation;
