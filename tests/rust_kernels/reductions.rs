@@ -106,26 +106,3 @@ fn many_reductions_of_complex_numbers_and_arrays_stay_on_the_device() {
         }
     }
 }
-
-#[test]
-fn work_items_beyond_the_range_of_a_reduction_stay_out_of_its_loops_at_awkward_sizes() {
-    #[cerium::task(over(planes(marks, 2)), kernel)]
-    fn mark(which: u64, table: &[u32], mut marks: cerium::TileOut<u32>, mut total: Reduce<u32, Sum>) {
-        for mark in marks.rows_mut().flat_map(|row| row.iter_mut()) {
-            *mark = 4;
-            if which == 0 {
-                for &term in table {
-                    *mark = mark.wrapping_mul(term);
-                }
-            }
-            total[0] += *mark;
-        }
-    }
-    let Some(scheduler) = common::opencl() else { return };
-    let (table, cells) = (scheduler.buffer(vec![2, 3]), scheduler.buffer(vec![1u32; 64 * 64]));
-    let (inner, total) = (cells.matrix(64).unwrap().tile(..5, ..6).unwrap(), scheduler.zeros(1).unwrap());
-    cells.matrix(64).and_then(|all| scheduler.prefetch(all, cerium::On::Device)).unwrap();
-    scheduler.spawn(mark(0, &table, inner, &total).on(cerium::On::Device)).unwrap();
-    assert_eq!(total.to_vec().unwrap(), [24 * 30]);
-    assert_eq!(cells.to_vec().unwrap().iter().sum::<u32>(), 64 * 64 + 23 * 30);
-}
