@@ -126,7 +126,9 @@ impl Case {
             (Err(_), Ok(_)) => Err(format!("only the CPU failed: {panic:?}").into()),
             (Err(cpu), Err(device)) => {
                 let (place, message) = panic.ok_or_else(|| format!("the CPU did not panic: {cpu}"))?;
-                let is_first = self.in_order || SHAPES[trial] == (1, 1);
+                // A work-item that reduces goes down a few rows before it goes across, and reports its own first failure.
+                let is_by_columns = self.on_tiles && self.totals.is_some();
+                let is_first = self.in_order && !is_by_columns || SHAPES[trial] == (1, 1);
                 let text = device.to_string();
                 if device.kind() != cpu.kind() || (is_first && !is_same_failure(&place, &message, &text)) {
                     return Err(format!(
