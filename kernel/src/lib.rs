@@ -31,11 +31,11 @@ pub mod opencl {
 ///
 /// It gives a [`ProgramCache`](worker::ProgramCache) its driver's [`Compiler`](worker::Compiler), has
 /// [`describe`](worker::describe) turn each task into a [`Description`](worker::Description), and passes the calls in
-/// that to its driver.
+/// that to its driver. [`describe_sequence`](worker::describe_sequence) does the same for many tasks at once.
 pub mod worker {
     pub use crate::launch::{
-        AddressSpace, Argument, Description, Failures, KernelCall, KernelCalls, KernelParameter, OPENCL,
-        Signature, describe,
+        AddressSpace, Argument, Blocks, Description, KernelCall, KernelCalls, KernelParameter, OPENCL,
+        SequenceDescription, SharedCall, Signature, Words, describe, describe_sequence,
     };
     pub use crate::print::EXACT_DIVISION;
     pub use crate::program::{BuildError, Compiler, Function, ProgramCache};

@@ -231,6 +231,12 @@ impl Builder {
             && !self.scopes.iter().any(|scope| scope.checked.contains(&holds))
     }
 
+    /// Begins another body, which makes its own checks whatever the earlier ones have found.
+    pub fn begin_body(&mut self, number: usize) {
+        self.scopes.iter_mut().for_each(|scope| scope.checked.clear());
+        self.push(Statement::Body(number));
+    }
+
     pub fn check(&mut self, holds: Operand, failure: usize) {
         self.scope().checked.push(holds);
         self.push(Statement::Check(holds, failure));

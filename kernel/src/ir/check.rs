@@ -55,7 +55,9 @@ impl Checker<'_> {
                 self.defined.insert(count.counter) && statement.operands().iter().all(|it| it.ty() == ty)
             }
             Statement::Break(label) => self.enclosing.contains(label),
-            Statement::Loop { .. } | Statement::Labelled(..) | Statement::Barrier => true,
+            Statement::Loop { .. } | Statement::Labelled(..) | Statement::Body(_) | Statement::Barrier => {
+                true
+            }
             Statement::Later(_) => false,
         };
         require(is_well_typed, "has an operation on the wrong types")?;
@@ -121,5 +123,6 @@ fn gives(expression: &Expression, ty: Scalar) -> bool {
         Expression::Load(access) => access.ty == ty,
         Expression::LoadLane(access, lane) => access.ty == ty && lane.number < lane.of,
         Expression::Position(_) => ty.is_integer(),
+        Expression::FinishGroup => ty == Scalar::Bool,
     }
 }

@@ -8,6 +8,7 @@ mod check;
 mod fold;
 mod hoist;
 mod operand;
+mod reach;
 mod scalar;
 mod simplify;
 mod span;
@@ -19,9 +20,11 @@ pub use scalar::Scalar;
 pub(crate) use span::Span;
 pub(crate) use walk::{statements, weight};
 
-/// The kernels of one task, which run in order.
+/// The kernel of one task.
 pub(crate) struct Program {
-    pub kernels: Vec<Kernel>,
+    pub kernel: Kernel,
+    /// How many bodies it runs, each of which fails by itself.
+    pub bodies: usize,
     /// What each check reports, by its number.
     pub failures: Vec<String>,
     pub fast_math: bool,
@@ -54,6 +57,13 @@ pub(crate) enum Input {
     Range {
         axis: usize,
     },
+    /// The first index of a window, and how many it has.
+    Start {
+        axis: usize,
+    },
+    Count {
+        axis: usize,
+    },
     /// The width, the height or the depth, in elements.
     Side {
         argument: usize,
@@ -79,8 +89,6 @@ pub(crate) enum Input {
         argument: usize,
         offset: usize,
     },
-    /// How many work-groups the first kernel ran as.
-    FirstGroups,
 }
 
 /// Where a work-item is in its launch.
@@ -93,6 +101,7 @@ pub(crate) enum Position {
     Members,
     /// Its work-group's number, over all axes.
     Group,
+    Groups,
 }
 
 pub(crate) struct Memory {
@@ -122,7 +131,7 @@ pub(crate) enum Space {
         argument: usize,
         for_each_member: bool,
     },
-    /// Each work-group's total of a reduction, kept from one kernel to the next.
+    /// Each work-group's total of a reduction, in words that are stored and loaded atomically.
     Totals {
         argument: usize,
     },
@@ -198,6 +207,8 @@ pub(crate) enum Expression {
     /// A load from a buffer whose index counts vectors, so that those of one vector become a single load.
     LoadLane(Access, Lane),
     Position(Position),
+    /// Counts the work-group as having stored its totals, and tells whether it is the last. One member does this, once.
+    FinishGroup,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -242,6 +253,8 @@ pub(crate) enum Statement {
     Labelled(Label, Block),
     /// Goes on after the loop or the block with this label.
     Break(Label),
+    /// Says which body the following checks and loops are of, if there are several.
+    Body(usize),
     /// Waits for the rest of the work-group.
     Barrier,
     /// Statements that the builder is given later.

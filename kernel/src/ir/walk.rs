@@ -15,7 +15,7 @@ macro_rules! operands {
             Expression::Select(condition, a, b) => vec![condition, a, b],
             Expression::Math(_, operands) => Vec::from_iter(operands),
             Expression::Load(access) | Expression::LoadLane(access, _) => operands!(access access, $($borrow)+),
-            Expression::Position(_) => Vec::new(),
+            Expression::Position(_) | Expression::FinishGroup => Vec::new(),
         }
     };
     (statement $statement:expr, $($borrow:tt)+) => {
@@ -134,6 +134,12 @@ impl Kernel {
 
     pub fn can_fail(&self) -> bool {
         statements(&self.body).iter().any(|statement| matches!(statement, Statement::Check(..)))
+    }
+
+    pub fn finishes_groups(&self) -> bool {
+        statements(&self.body)
+            .iter()
+            .any(|statement| matches!(statement, Statement::Let(_, Expression::FinishGroup)))
     }
 
     /// The memories that it uses, by index.

@@ -8,7 +8,7 @@ use crate::ir::Binary;
 use crate::launch::{Generated, Kernel};
 use crate::lower::tree::{Describe, Operator};
 use crate::lower::types::Type;
-use crate::plan::{Argument, Over, Signature, Split};
+use crate::plan::{Argument, Body, Over, Signature, Split};
 
 /// A reduction that devices know.
 #[diagnostic::on_unimplemented(
@@ -38,10 +38,9 @@ pub struct Declaration(Signature);
 impl Declaration {
     pub fn new(name: &'static str, body: Describe, dimensions: usize, fast_math: bool) -> Self {
         Self(Signature {
-            name,
-            body,
+            name: name.into(),
+            bodies: vec![Body { describe: body, arguments: Vec::new(), chunks: Vec::new() }],
             arguments: Vec::new(),
-            chunks: Vec::new(),
             dimensions: dimensions.min(3),
             fast_math,
         })
@@ -68,7 +67,8 @@ impl Declaration {
     }
 
     pub fn chunk(mut self) -> Self {
-        self.0.chunks.push(self.0.arguments.len() + self.0.chunks.len());
+        let Body { arguments, chunks, .. } = &mut self.0.bodies[0];
+        chunks.push(arguments.len() + chunks.len());
         self
     }
 
@@ -91,6 +91,7 @@ impl Declaration {
         let (size, scalar) = (ty.size(), ty.widest());
         let is_uniform =
             ty.leaves().iter().all(|leaf| leaf.1 == scalar) && ty.leaves().len() * scalar.size() == size;
+        self.0.bodies[0].arguments.push((self.0.arguments.len(), kind));
         self.0.arguments.push(Argument { name, kind, element, size, scalar, is_uniform, operator, split });
         self
     }
@@ -107,8 +108,10 @@ impl Declaration {
             None => Generated::new(self.0),
         };
         match generated {
-            Ok((generated, true)) => task.implementation(Kernel::generated(generated)).needs("fp64"),
-            Ok((generated, false)) => task.implementation(Kernel::generated(generated)),
+            Ok(generated) if generated.needs_fp64() => {
+                task.implementation(Kernel::generated(generated)).needs("fp64")
+            }
+            Ok(generated) => task.implementation(Kernel::generated(generated)),
             Err(why) => task.check(move |_| Err(why.clone())),
         }
     }

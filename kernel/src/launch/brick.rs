@@ -32,7 +32,13 @@ impl Launcher<'_> {
         let size = self.shapes().parameters()[index].element().size;
         if let Some(area) = self.launch.area(index) {
             let memory = Argument::Block(Some(area.block));
-            return Ok(Pointer { memory, offset: area.offset / size, strides: [area.stride / size, 0] });
+            // The area of a window begins within its argument, so the argument's own start lies before it.
+            let ([x, y], stride) = (self.launch.origin(index), area.stride / size);
+            return Ok(Pointer {
+                memory,
+                offset: (area.offset / size).wrapping_sub(y * stride + x),
+                strides: [stride, 0],
+            });
         }
         let Some(area) = self.launch.brick(index) else { return Ok(Pointer::NULL) };
         if !area.wraps {

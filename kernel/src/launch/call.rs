@@ -5,7 +5,11 @@ use std::sync::Arc;
 use cerium_scheduler::device::{Block, ExtraMemory};
 use smallvec::SmallVec;
 
+use super::{Limits, Words};
 use crate::program::Function;
+
+/// The work-items that keep one compute unit of a GPU busy: half of what NVIDIA's hold.
+const ITEMS_FOR_EACH_UNIT: usize = 1024;
 
 /// All that one task does on a device.
 #[derive(Debug, Default)]
@@ -14,20 +18,8 @@ pub struct Description {
     pub calls: KernelCalls,
     /// The temporaries and tables that the calls use.
     pub extra: ExtraMemory,
-    /// What the calls can report, if they check themselves. They then take [`Argument::FailureWords`].
-    pub failures: Option<Failures>,
-}
-
-/// The messages of a kernel's checks.
-#[derive(Clone, Debug)]
-pub struct Failures(pub(super) Arc<[String]>);
-
-impl Failures {
-    /// What a launch has reported, given the word that was 0 before it.
-    pub fn message(&self, word: u32) -> Option<&str> {
-        (word != 0)
-            .then(|| self.0.get(crate::print::failure_of(word)).map_or("a check failed", String::as_str))
-    }
+    /// What the words mean that the calls take as [`Argument::Words`], if they do.
+    pub words: Option<Arc<Words>>,
 }
 
 /// The calls of one task. Most tasks make one, which then needs no allocation.
@@ -37,7 +29,7 @@ pub type KernelCalls = SmallVec<[KernelCall; 1]>;
 pub(super) type Arguments = SmallVec<[Argument; 12]>;
 
 /// One launch of one kernel.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct KernelCall {
     /// The kernel.
     pub function: Arc<Function>,
@@ -49,28 +41,42 @@ pub struct KernelCall {
     pub local: [usize; 3],
 }
 
+/// The memory that a worker gives a task's calls, besides their arguments.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Blocks<'a> {
+    /// What the scheduler allocated for the temporaries in [`Description::extra`].
+    pub temporaries: &'a [Block],
+    /// The same for the tables.
+    pub tables: &'a [Block],
+    /// The block that the task's [`Words`] are in, and the index of the first.
+    pub words: Option<(Block, u32)>,
+    /// The block that holds a sequence's table.
+    pub calls: Option<Block>,
+}
+
 impl KernelCall {
-    /// Gives the temporaries and tables the blocks that the scheduler allocated for [`Description::extra`].
+    /// Gives the arguments that stand for these blocks their values.
     #[inline]
-    pub fn resolve(&mut self, temporaries: &[Block], tables: &[Block]) {
+    pub fn resolve(&mut self, blocks: &Blocks<'_>) {
         for argument in &mut self.arguments {
-            match *argument {
-                Argument::Temporary(index) => *argument = Argument::Block(Some(temporaries[index])),
-                Argument::Table(index) => *argument = Argument::Block(Some(tables[index])),
-                _ => {}
-            }
+            *argument = match *argument {
+                Argument::Temporary(index) => Argument::Block(Some(blocks.temporaries[index])),
+                Argument::Table(index) => Argument::Block(Some(blocks.tables[index])),
+                Argument::Words => Argument::Block(blocks.words.map(|(block, _)| block)),
+                Argument::FirstWord => {
+                    Argument::of(&blocks.words.map_or(0, |(_, first)| first).to_ne_bytes())
+                }
+                Argument::Calls => Argument::Block(blocks.calls),
+                _ => continue,
+            };
         }
     }
 
-    /// Gives it a word for its failures, by the index of that in a block.
-    pub fn report_to(&mut self, words: Block, index: u32) {
-        for argument in &mut self.arguments {
-            match argument {
-                Argument::FailureWords => *argument = Argument::Block(Some(words)),
-                Argument::FailureIndex => *argument = Argument::of(&index.to_ne_bytes()),
-                _ => {}
-            }
-        }
+    /// Whether it has too few work-items to fill a device with these limits.
+    pub fn leaves_room(&self, limits: &Limits) -> bool {
+        let items = |sides: [usize; 3]| sides.into_iter().fold(1, usize::saturating_mul);
+        items(self.global) / if limits.is_gpu { ITEMS_FOR_EACH_UNIT } else { items(self.local) }
+            < limits.compute_units
     }
 }
 
@@ -89,10 +95,12 @@ pub enum Argument {
     Table(usize),
     /// This many bytes of local memory.
     Local(usize),
-    /// A pointer to the words in which launches leave their failures, until it has a block.
-    FailureWords,
-    /// The index of this task's word among those, until it has one.
-    FailureIndex,
+    /// A pointer to the memory that the task's [`Words`] are in, until it has a block.
+    Words,
+    /// The index of the first of them there, until it is known.
+    FirstWord,
+    /// A pointer to a sequence's table, until it has a block.
+    Calls,
 }
 
 impl Argument {

@@ -1,9 +1,10 @@
 //! A task's OpenCL implementation.
 
+use std::ops::Range;
 use std::task::{Poll, Waker};
 
-use cerium_scheduler::device::Launch;
-use cerium_scheduler::{Error, ErrorKind, Implementation, ParameterKind, Result};
+use cerium_scheduler::device::{Derived, Launch, Member};
+use cerium_scheduler::{Chunk, Error, ErrorKind, Implementation, Parameter, ParameterKind, Result, Shapes};
 
 use super::{Description, Generated, Launcher};
 use crate::program::ProgramCache;
@@ -27,7 +28,7 @@ enum KernelForm {
     },
     Described(Box<Describe>),
     /// Made from the task's Rust body, and so in bounds without a promise.
-    Generated(Generated),
+    Generated(Box<Generated>),
 }
 
 impl Kernel {
@@ -67,7 +68,7 @@ impl Kernel {
     }
 
     pub(crate) fn generated(generated: Generated) -> Self {
-        Self { form: KernelForm::Generated(generated), local_size: None }
+        Self { form: KernelForm::Generated(Box::new(generated)), local_size: None }
     }
 
     pub(crate) fn as_generated(&self) -> Option<&Generated> {
@@ -109,7 +110,7 @@ pub fn describe(
     loop {
         let mut launcher = Launcher::new(launch, programs, kernel.local_size);
         let outcome = kernel.describe(&mut launcher);
-        let (description, awaited) = launcher.finish();
+        let (description, awaited) = launcher.take();
         programs.set_awaited(task.id(), awaited.as_ref());
         match awaited {
             None => return Poll::Ready(outcome.map(|()| description)),
@@ -122,6 +123,22 @@ pub fn describe(
 impl Implementation for Kernel {
     fn kind(&self) -> &'static str {
         OPENCL
+    }
+
+    fn derived(&self) -> Option<&dyn Derived> {
+        self.as_generated().map(|generated| generated as _)
+    }
+}
+
+// SAFETY: the compiler accepts only bodies that compute their arguments and use a reduction's operator. A window's
+// kernel runs the same body as the general one, whose accesses `reach` follows.
+unsafe impl Derived for Generated {
+    fn fuse(&self, parameters: &[Parameter], members: &[Member]) -> Option<Box<dyn Implementation>> {
+        Some(Box::new(Kernel::generated(Self::fused(parameters, members)?)))
+    }
+
+    fn reach(&self, shapes: &Shapes<'_>, indices: &Chunk) -> Vec<Range<usize>> {
+        self.reach(shapes, indices)
     }
 }
 

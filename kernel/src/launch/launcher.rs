@@ -71,8 +71,8 @@ impl<'a> Launcher<'a> {
     }
 
     /// What was described, and the build to wait for if this was a dry run.
-    pub(super) fn finish(self) -> (Description, Option<Arc<Build>>) {
-        (self.description.into_inner(), self.awaited.into_inner())
+    pub(super) fn take(&self) -> (Description, Option<Arc<Build>>) {
+        (self.description.take(), self.awaited.take())
     }
 
     /// What this device allows.

@@ -40,6 +40,12 @@ pub(super) fn choose(range: [usize; 3], most: usize, limits: &Limits) -> [usize;
     local.map(|doublings| 1 << doublings)
 }
 
+/// As [`choose`], for a range whose planes are separate calls, and so share no data.
+pub(super) fn choose_flat([width, height, planes]: [usize; 3], most: usize, limits: &Limits) -> [usize; 3] {
+    let each = Limits { compute_units: limits.compute_units.div_ceil(planes), ..limits.clone() };
+    choose([width, height, 1], most, &each)
+}
+
 /// Whether the device allows a work-group of this size.
 pub(super) fn fits(local: [usize; 3], limits: &Limits) -> bool {
     local.iter().zip(limits.max_work_items).all(|(side, most)| (1..=most).contains(side))

@@ -6,7 +6,7 @@ use super::iterate::{Adaptor, opened};
 use super::types::{Form, Kind};
 use super::value::Value;
 use super::{Flow, Lowering};
-use crate::plan::Over;
+use crate::plan::{Body, Over};
 
 const DEPEND_ON_CUT: [&str; 12] = [
     "chunks",
@@ -24,11 +24,12 @@ const DEPEND_ON_CUT: [&str; 12] = [
 ];
 
 impl Lowering<'_> {
-    /// Notes the memory of each argument that is split by elements, given a work-item's parts of them all.
-    pub(super) fn note_cuts(&mut self, parts: &[Value]) {
+    /// Notes the memory of each argument that is split by elements, given a work-item's parts of those that a body takes.
+    pub(super) fn note_cuts(&mut self, body: &Body, parts: &[Value]) {
         let is_cut =
-            |&at: &usize| self.signature.arguments[at].split.is_some_and(|it| it.form == Over::elements);
-        self.cuts = (0..parts.len()).filter(is_cut).map(|at| (parts[at].leaves[0], at)).collect();
+            |at: usize| self.signature.arguments[at].split.is_some_and(|it| it.form == Over::elements);
+        let cut = body.arguments.iter().zip(parts).filter(|((at, _), _)| is_cut(*at));
+        self.cuts = cut.map(|(&(at, _), part)| (part.leaves[0], at)).collect();
     }
 
     pub(super) fn refuse_if_cut(&self, method: &str, receiver: &Value) -> Flow<()> {

@@ -11,7 +11,7 @@ use super::value::Value;
 use super::{Flow, Lowering};
 use crate::ir::Binary::{Add, And, Div, Lt, Min, Mul, Ne, Sub};
 use crate::ir::{Access, Input, Operand, Position, Scalar, Space, Span, Statement};
-use crate::plan::{Detail, Extent, NARROW, Neighbours, Over};
+use crate::plan::{Body, Detail, Extent, NARROW, Neighbours, Over};
 use crate::print::RANK_BITS;
 
 /// The most work-items by which a launch is rounded up along an axis.
@@ -28,6 +28,9 @@ enum Whole {
 struct Job {
     wholes: Vec<Whole>,
     range: [Operand; 3],
+    /// The first index that is run, from which work-items count, and how many are.
+    start: [Operand; 3],
+    counts: [Operand; 3],
 }
 
 /// Where a work-item keeps the elements that it has loaded as vectors, by argument.
@@ -94,7 +97,7 @@ impl Lowering<'_> {
         Value { leaves: leaves.collect(), ty }
     }
 
-    pub(super) fn first_kernel(&mut self) -> Flow<()> {
+    pub(super) fn work_item(&mut self) -> Flow<()> {
         let signature = self.signature;
         let mut wholes = Vec::new();
         for (index, argument) in signature.arguments.iter().enumerate() {
@@ -109,9 +112,13 @@ impl Lowering<'_> {
             true => self.size_input(Input::Range { axis }, ["columns", "rows", "planes"][axis]),
             false => Operand::size(1),
         });
-        let job = Job { wholes, range };
+        let mut job = Job { wholes, range, start: [Operand::size(0); 3], counts: range };
+        for axis in (0..signature.dimensions).filter(|_| self.variant.is_window) {
+            job.start[axis] = self.size_input(Input::Start { axis }, "start");
+            job.counts[axis] = self.size_input(Input::Count { axis }, "count");
+        }
         if signature.is_serial() {
-            self.body(&job, None, &Staged::new())?;
+            self.bodies(&job, None, &Staged::new())?;
         } else {
             self.spread(&job, signature.dimensions, [Operand::size(0); 3])?;
         }
@@ -122,7 +129,7 @@ impl Lowering<'_> {
     fn shares(&mut self, job: &Job, axis: usize) -> Operand {
         let neighbours = self.variant.neighbours;
         let count = if axis == neighbours.axis() { neighbours.count() } else { 1 };
-        let padded = self.ir.binary(Add, job.range[axis], Operand::size(count - 1));
+        let padded = self.ir.binary(Add, job.counts[axis], Operand::size(count - 1));
         self.ir.binary(Div, padded, Operand::size(count))
     }
 
@@ -153,7 +160,7 @@ impl Lowering<'_> {
         let neighbours = self.variant.neighbours;
         let (axis, count) = (neighbours.axis(), Operand::size(neighbours.count()));
         let (first, step) = match neighbours {
-            Neighbours::One => return self.body(job, Some(share), &Staged::new()),
+            Neighbours::One => return self.bodies(job, Some(share), &Staged::new()),
             Neighbours::Interleaved(_) => (share[axis], self.shares(job, axis)),
             _ => (self.ir.within(Mul, share[axis], count, self.sizes()), Operand::size(1)),
         };
@@ -161,7 +168,7 @@ impl Lowering<'_> {
         let moved = |at: Operand| std::array::from_fn(|other| if other == axis { at } else { share[other] });
         let reach = self.ir.binary(Mul, step, Operand::size(neighbours.count() - 1));
         let last = self.ir.binary(Add, first, reach);
-        let is_complete = self.ir.binary(Lt, last, job.range[axis]);
+        let is_complete = self.ir.binary(Lt, last, job.counts[axis]);
         let (mut unrolled, _) = self.arm(is_complete, true, |this| {
             let staged = this.stage(job, first)?;
             this.repeat(count, &mut |this, lane| {
@@ -171,7 +178,9 @@ impl Lowering<'_> {
                 let elements = staged
                     .iter()
                     .map(|it| it.as_ref().map(|it| this.element(it, lane, Operand::TRUE)).transpose());
-                elements.collect::<Flow<_>>().and_then(|elements| this.body(job, Some(moved(at)), &elements))
+                elements
+                    .collect::<Flow<_>>()
+                    .and_then(|elements| this.bodies(job, Some(moved(at)), &elements))
             })?;
             this.move_vectors(job, first, &staged, true).map(|()| Value::unit())
         })?;
@@ -180,8 +189,8 @@ impl Lowering<'_> {
         let (one_by_one, _) = self.arm(is_safe, false, |this| {
             let reach = this.ir.binary(Mul, step, count);
             let end = this.ir.binary(Add, first, reach);
-            let end = this.ir.binary(Min, end, job.range[axis]);
-            let mut one = |this: &mut Self, at| this.body(job, Some(moved(at)), &Staged::new());
+            let end = this.ir.binary(Min, end, job.counts[axis]);
+            let mut one = |this: &mut Self, at| this.bodies(job, Some(moved(at)), &Staged::new());
             this.counted([first, end, step], false, &mut one).map(|()| Value::unit())
         })?;
         self.ir.push(Statement::If(is_safe, unrolled, one_by_one));
@@ -209,6 +218,7 @@ impl Lowering<'_> {
 
     /// Loads the staged elements that the body may read, or stores those that it may write.
     fn move_vectors(&mut self, job: &Job, first: Operand, staged: &Staged, is_store: bool) -> Flow<()> {
+        let first = self.absolute(job, 0, first);
         for ((argument, whole), private) in self.signature.arguments.iter().zip(&job.wholes).zip(staged) {
             let (Whole::Buffer(buffer), Some(private)) = (whole, private) else { continue };
             if argument.mode() == Some(if is_store { Mode::Read } else { Mode::Overwrite }) {
@@ -226,18 +236,36 @@ impl Lowering<'_> {
         Ok(())
     }
 
-    /// Runs the body for one index, or for the whole range.
-    fn body(&mut self, job: &Job, index: Option<[Operand; 3]>, staged: &Staged) -> Flow<()> {
-        let signature = self.signature;
+    /// The index of the range that a launch's index along an axis stands for.
+    fn absolute(&mut self, job: &Job, axis: usize, index: Operand) -> Operand {
+        self.ir.within(Add, index, job.start[axis], self.sizes())
+    }
+
+    /// Runs each body for one index, or for the whole range.
+    fn bodies(&mut self, job: &Job, index: Option<[Operand; 3]>, staged: &Staged) -> Flow<()> {
+        let (bodies, index) = (
+            &self.signature.bodies,
+            index.map(|at| [0, 1, 2].map(|axis| self.absolute(job, axis, at[axis]))),
+        );
+        for (number, body) in bodies.iter().enumerate() {
+            if bodies.len() > 1 {
+                self.ir.begin_body(number);
+            }
+            self.body(body, job, index, staged)?;
+        }
+        Ok(())
+    }
+
+    fn body(&mut self, body: &Body, job: &Job, index: Option<[Operand; 3]>, staged: &Staged) -> Flow<()> {
         let mut arguments = Vec::new();
-        for (number, (argument, whole)) in signature.arguments.iter().zip(&job.wholes).enumerate() {
-            let part = match (whole, index, staged.get(number)) {
+        for &(number, kind) in &body.arguments {
+            let part = match (&job.wholes[number], index, staged.get(number)) {
                 (Whole::Plain(value), ..) => {
                     arguments.push(value.clone());
                     continue;
                 }
                 (Whole::Brick(brick), ..) => {
-                    let part = match index.filter(|_| argument.split.is_some()) {
+                    let part = match index.filter(|_| self.signature.arguments[number].split.is_some()) {
                         Some(cell) => self.subbrick(brick, cell, [Operand::size(1); 3], Operand::TRUE)?,
                         None => brick.clone(),
                     };
@@ -250,23 +278,23 @@ impl Lowering<'_> {
                 (Whole::Buffer(buffer), Some(index), _) => self.part_of(number, buffer, index, job.range)?,
                 (Whole::Buffer(buffer), None, _) => buffer.clone(),
             };
-            arguments.push(match argument.kind {
+            arguments.push(match kind {
                 ParameterKind::Tile(_) => part.value(),
                 ParameterKind::Slice(Mode::Read | Mode::Write) => self.flattened(part).reference(),
                 _ => Value::record(Kind::Wrapper, [self.flattened(part).reference()]),
             });
         }
-        self.note_cuts(&arguments);
+        self.note_cuts(body, &arguments);
         let starts = index.unwrap_or([Operand::size(0); 3]);
         let ends = index.map_or(job.range, |index| index.map(|at| self.ir.binary(Add, at, Operand::size(1))));
-        for &position in &signature.chunks {
+        for &position in &body.chunks {
             arguments
                 .insert(position, Value { ty: Type::chunk(), leaves: [starts, ends, job.range].concat() });
         }
         self.rank(starts, job.range);
         let ran = self.leavable(|this, end| {
             this.end = end;
-            this.inline(signature.body, arguments).map(|_| Value::unit())
+            this.inline(body.describe, arguments).map(|_| Value::unit())
         });
         reached(ran).map(drop)
     }

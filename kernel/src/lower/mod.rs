@@ -109,7 +109,7 @@ struct Lowering<'a> {
     failures: Vec<String>,
 }
 
-/// The kernels of a task, or why it can have none.
+/// The kernel of a task, or why it can have none.
 pub(crate) fn lower(signature: &Signature, variant: &Variant) -> Result<Program, String> {
     let mut learnt = Learnt::default();
     loop {
@@ -141,8 +141,8 @@ impl Frame {
 impl<'a> Lowering<'a> {
     fn new(signature: &'a Signature, variant: &'a Variant, learnt: &'a mut Learnt) -> Self {
         Self {
-            ir: Builder::new(signature.name.into()),
-            frame: Frame::new(learnt.parsed(signature.body)),
+            ir: Builder::new(signature.name.clone()),
+            frame: Frame::new(learnt.parsed(signature.bodies[0].describe)),
             signature,
             variant,
             learnt,
@@ -159,24 +159,20 @@ impl<'a> Lowering<'a> {
     }
 
     fn program(mut self) -> Result<Program, String> {
-        let (mut kernels, changing) = (Vec::new(), self.learnt.changing.len());
-        for part in [Self::first_kernel, Self::second_kernel] {
-            if let Err(Stop::Refused(why)) = part(&mut self) {
-                return Err(why);
-            }
-            if self.learnt.changing.len() > changing {
-                return Err("a variable changes, so this pass is done again".into());
-            }
-            let next = Builder::new(format!("{}_totals", self.signature.name));
-            let (kernel, written) = std::mem::replace(&mut self.ir, next).finish()?;
-            written.into_iter().for_each(|memory| self.thaw(memory));
-            self.frozen.clear();
-            kernels.extend((kernels.is_empty() || !kernel.body.is_empty()).then_some(kernel));
+        let changing = self.learnt.changing.len();
+        if let Err(Stop::Refused(why)) = self.work_item() {
+            return Err(why);
         }
+        if self.learnt.changing.len() > changing {
+            return Err("a variable changes, so this pass is done again".into());
+        }
+        let (kernel, written) = std::mem::replace(&mut self.ir, Builder::new(String::new())).finish()?;
+        written.into_iter().for_each(|memory| self.thaw(memory));
         if self.failures.len() > 1 << (u32::BITS - RANK_BITS) {
             return Err("its kernel can fail on too many lines; divide it into several tasks".into());
         }
-        Ok(Program { kernels, failures: self.failures, fast_math: self.signature.fast_math })
+        let (bodies, fast_math) = (self.signature.bodies.len(), self.signature.fast_math);
+        Ok(Program { kernel, bodies, failures: self.failures, fast_math })
     }
 
     fn location(&self) -> String {

@@ -5,8 +5,8 @@ use super::slices::Tile;
 use super::types::Form;
 use super::value::Value;
 use super::{Flow, Lowering};
-use crate::ir::Binary::{self, Add, Eq, Lt, Mul, Ne, Shr, Sub};
-use crate::ir::{Access, Input, Operand, Position, Scalar, Space, Statement, Unary};
+use crate::ir::Binary::{self, Add, Eq, Lt, Mul, Ne, Or, Shl, Shr, Sub};
+use crate::ir::{Access, Expression, Operand, Position, Scalar, Space, Span, Statement, Unary};
 use crate::plan::{Detail, Strategy};
 
 #[derive(Clone)]
@@ -20,6 +20,13 @@ pub(super) struct Accumulator {
     scalar: Scalar,
     /// The number of scalars in either.
     count: Operand,
+}
+
+/// A reduction in registers, with the memories in which a work-group, and then the last one, combines it.
+struct Tree {
+    of: Accumulator,
+    shared: Operand,
+    totals: Operand,
 }
 
 impl Accumulator {
@@ -124,15 +131,20 @@ impl Lowering<'_> {
 
     /// Hands on what this work-group has gathered.
     pub(super) fn end_reductions(&mut self) -> Flow<()> {
+        let mut trees = Vec::new();
         for it in self.accumulators.clone() {
             match it.strategy {
-                Strategy::Registers(_) => {
-                    let (totals, group) = (self.totals(&it), self.position(Position::Group, "group"));
-                    self.tree(&it, &mut |this, at, total| {
-                        let index = this.advance(at, group, it.count);
-                        let slot = this.slot(&it, totals, index);
-                        this.ir.store(slot, total);
+                Strategy::Registers(1..) => {
+                    let space = Space::Group { argument: it.argument, for_each_member: true };
+                    let shared = self.ir.memory("tree", space, it.scalar);
+                    let totals =
+                        self.ir.memory("totals", Space::Totals { argument: it.argument }, Scalar::U32);
+                    let group = self.position(Position::Group, "group");
+                    self.tree(&it, shared, &mut |this, at, total| {
+                        let words = this.words_of_total(&it, totals, group, at);
+                        this.store_words(&words, total);
                     })?;
+                    trees.push(Tree { of: it, shared, totals });
                 }
                 Strategy::Local => {
                     self.ir.push(Statement::Barrier);
@@ -144,45 +156,101 @@ impl Lowering<'_> {
                         Ok(())
                     })?;
                 }
-                Strategy::Global | Strategy::Alone => {}
+                Strategy::Registers(0) | Strategy::Global | Strategy::Alone => {}
             }
         }
-        Ok(())
+        let Some(first) = trees.first() else { return Ok(()) };
+        let is_last = self.is_last_group(first)?;
+        self.when(is_last, |this| trees.iter().try_for_each(|tree| this.combine_totals(tree)))
     }
 
-    /// One work-group combines the totals of the first kernel's work-groups into the targets.
-    pub(super) fn second_kernel(&mut self) -> Flow<()> {
-        let mut firsts = std::mem::take(&mut self.accumulators);
-        firsts.retain(|first| matches!(first.strategy, Strategy::Registers(1..)));
-        for first in firsts {
-            self.begin_reduction(first.argument, first.operator)?;
-            let it = self.accumulators.pop().unwrap_or(first);
-            let (totals, groups) = (self.totals(&it), self.size_input(Input::FirstGroups, "groups"));
-            self.share_out(groups, &mut |this, group| {
-                for at in it.registers() {
-                    let index = this.advance(at, group, it.count);
-                    let (own, slot) = (this.slot(&it, it.updated, at), this.slot(&it, totals, index));
-                    let total = this.ir.load(slot);
-                    this.combine_into(own, it.operator, total);
-                }
-                Ok(())
-            })?;
-            self.tree(&it, &mut |this, at, total| {
-                let target = this.slot(&it, it.target, at);
-                this.combine_into(target, it.operator, total);
-            })?;
+    /// Whether every other work-group has stored its totals. The first member finds out, and tells the others.
+    fn is_last_group(&mut self, Tree { of, shared, .. }: &Tree) -> Flow<Operand> {
+        let (told, member) =
+            (self.slot(of, *shared, Operand::size(0)), self.position(Position::Member, "member"));
+        let (is_first, [no, yes]) =
+            (self.ir.binary(Eq, member, Operand::size(0)), [0, 1].map(|it| Operand::number(of.scalar, it)));
+        self.when(is_first, |this| {
+            let is_last = this.ir.define(Scalar::Bool, Expression::FinishGroup, Span::of(Scalar::Bool));
+            let answer = this.ir.select(is_last, yes, no);
+            this.ir.store(told, answer);
+            Ok(())
+        })?;
+        self.ir.push(Statement::Barrier);
+        let answer = self.ir.load(told);
+        let is_last = self.ir.binary(Ne, answer, no);
+        self.ir.push(Statement::Barrier);
+        Ok(self.ir.named(is_last, "is_last"))
+    }
+
+    /// Combines the totals of all the work-groups into the target, in an order that does not depend on which is last.
+    fn combine_totals(&mut self, Tree { of: it, shared, totals }: &Tree) -> Flow<()> {
+        for at in it.registers() {
+            let own = self.slot(it, it.updated, at);
+            self.ir.store(own, it.identity());
         }
-        Ok(())
+        let groups = self.position(Position::Groups, "groups");
+        self.share_out(groups, &mut |this, group| {
+            for at in it.registers() {
+                let (own, words) =
+                    (this.slot(it, it.updated, at), this.words_of_total(it, *totals, group, at));
+                let total = this.load_words(&words, it.scalar);
+                this.combine_into(own, it.operator, total);
+            }
+            Ok(())
+        })?;
+        self.tree(it, *shared, &mut |this, at, total| {
+            let target = this.slot(it, it.target, at);
+            this.combine_into(target, it.operator, total);
+        })
     }
 
-    fn totals(&mut self, of: &Accumulator) -> Operand {
-        self.ir.memory("totals", Space::Totals { argument: of.argument }, of.scalar)
+    /// The words, the low one first, that hold one scalar of a work-group's total.
+    fn words_of_total(
+        &mut self,
+        of: &Accumulator,
+        totals: Operand,
+        group: Operand,
+        at: Operand,
+    ) -> Vec<Access> {
+        let (scalar, words) = (self.advance(at, group, of.count), of.scalar.size().div_ceil(4));
+        let word = |word| {
+            let index = self.advance(Operand::size(word), scalar, Operand::size(words));
+            Access { ty: Scalar::U32, ..self.slot(of, totals, index) }
+        };
+        (0..words).map(word).collect()
     }
 
-    /// Combines the registers of a work-group, whose size is a power of two. Its first member delivers each total.
-    fn tree(&mut self, it: &Accumulator, deliver: &mut dyn FnMut(&mut Self, Operand, Operand)) -> Flow<()> {
-        let shared =
-            self.ir.memory("tree", Space::Group { argument: it.argument, for_each_member: true }, it.scalar);
+    fn store_words(&mut self, words: &[Access], value: Operand) {
+        let ty = if words.len() == 2 { Scalar::U64 } else { Scalar::U32 };
+        let bits = if value.ty().is_float() { self.ir.bits(ty, value) } else { self.ir.cast(ty, value) };
+        for (shift, &word) in (0..).step_by(32).zip(words) {
+            let shifted = self.ir.binary(Shr, bits, Operand::number(Scalar::U32, shift));
+            let low = self.ir.cast(Scalar::U32, shifted);
+            self.ir.store(word, low);
+        }
+    }
+
+    fn load_words(&mut self, words: &[Access], scalar: Scalar) -> Operand {
+        let ty = if words.len() == 2 { Scalar::U64 } else { Scalar::U32 };
+        let mut bits = Operand::number(ty, 0);
+        for (shift, &word) in (0..).step_by(32).zip(words) {
+            let loaded = self.ir.load(word);
+            let wide = self.ir.cast(ty, loaded);
+            let shifted = self.ir.binary(Shl, wide, Operand::number(Scalar::U32, shift));
+            bits = self.ir.binary(Or, bits, shifted);
+        }
+        if scalar.is_float() { self.ir.bits(scalar, bits) } else { self.ir.cast(scalar, bits) }
+    }
+
+    /// Combines the registers of a work-group, whose size is a power of two, in the local memory `shared`. Its first
+    /// member delivers each total.
+    fn tree(
+        &mut self,
+        it: &Accumulator,
+        shared: Operand,
+        deliver: &mut dyn FnMut(&mut Self, Operand, Operand),
+    ) -> Flow<()> {
         let (member, members) =
             (self.position(Position::Member, "member"), self.position(Position::Members, "members"));
         let slot = |this: &mut Self, member, at| {

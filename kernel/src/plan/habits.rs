@@ -1,6 +1,7 @@
 //! What a body does for one index, which decides what is worth specialising it for.
 
 use super::Signature;
+use super::variant::{Neighbours, scalar_neighbours};
 use crate::ir::{
     Binary, Block, Expression, Input, Kernel, Memory, Operand, Space, Statement, statements, weight,
 };
@@ -10,13 +11,16 @@ const SMALL_INDEX: i128 = u16::MAX as i128;
 
 pub(crate) struct Habits {
     /// Its number of statements, if that is fixed and small.
-    pub(super) weight: Option<usize>,
+    pub weight: Option<usize>,
     /// Whether it reads a buffer that is not split, at an index that varies.
     pub(super) gathers: bool,
     /// Whether some index may leave its element of a split buffer alone, so that loading it in advance could be a waste.
     pub(super) is_sparse: bool,
     /// For each argument, the length at which its small indices need no check, as 256 is for a byte.
     pub(super) wanted_lens: Vec<u32>,
+    /// Which indices a work-item takes in every call, if it adds floats: their sum then does not depend on where the
+    /// data lies, or on what the task is fused with.
+    pub fixed_neighbours: Option<Neighbours>,
 }
 
 impl Habits {
@@ -29,7 +33,11 @@ impl Habits {
                 && !body.is_some_and(|body| always_accesses(body, memory))
         };
         let is_sparse = kernel.memories.iter().enumerate().any(is_skipped);
-        let mut habits = Self { weight: weight(&kernel.body), gathers: false, is_sparse, wanted_lens };
+        let adds_floats =
+            signature.reductions().any(|it| it.operator == Some(Binary::Add) && it.scalar.is_float());
+        let weight = weight(&kernel.body);
+        let fixed_neighbours = adds_floats.then(|| scalar_neighbours(signature, weight));
+        let mut habits = Self { weight, gathers: false, is_sparse, wanted_lens, fixed_neighbours };
         for statement in statements(&kernel.body) {
             let Statement::Let(_, expression) = statement else { continue };
             if let Some(access) = expression.access().filter(|access| access.index.as_integer().is_none())

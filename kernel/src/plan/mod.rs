@@ -3,25 +3,36 @@
 mod habits;
 mod variant;
 
-use cerium_scheduler::{Mode, ParameterKind, Shapes};
+use cerium_scheduler::device::Member;
+use cerium_scheduler::{Mode, Parameter, ParameterKind, Shapes};
 
 use crate::ir::{Binary, Scalar};
 use crate::lower::tree::Describe;
 use crate::lower::types::Type;
 pub(crate) use habits::Habits;
-pub(crate) use variant::{Detail, Extent, NARROW, Neighbours, Placed, Strategy, Variant};
+pub(crate) use variant::{Detail, Extent, Indices, NARROW, Neighbours, Placed, Strategy, Variant};
 
+#[derive(Clone)]
 pub(crate) struct Signature {
-    pub name: &'static str,
-    pub body: Describe,
+    pub name: String,
+    /// What runs for each index, in turn: the task's body, or those of a fused task's members.
+    pub bodies: Vec<Body>,
     pub arguments: Vec<Argument>,
-    /// The positions of the body's `Chunk` parameters, among all its parameters.
-    pub chunks: Vec<usize>,
     /// The axes of its range; 0 if it has none.
     pub dimensions: usize,
     pub fast_math: bool,
 }
 
+#[derive(Clone)]
+pub(crate) struct Body {
+    pub describe: Describe,
+    /// The index of each argument that it takes, with the form that it takes it in.
+    pub arguments: Vec<(usize, ParameterKind)>,
+    /// The positions of its `Chunk` parameters, among all its parameters.
+    pub chunks: Vec<usize>,
+}
+
+#[derive(Clone)]
 pub(crate) struct Argument {
     pub name: &'static str,
     pub kind: ParameterKind,
@@ -114,6 +125,39 @@ impl Argument {
 }
 
 impl Signature {
+    /// That of a fused task, from its members' `signatures`, if they are alike enough.
+    pub fn fused(parameters: &[Parameter], members: &[Member], signatures: &[Self]) -> Option<Self> {
+        let Self { dimensions, fast_math, .. } = *signatures.first()?;
+        let (mut arguments, mut bodies) = (vec![None; parameters.len()], Vec::new());
+        for (member, own) in members.iter().zip(signatures) {
+            let has_fixed_splits = own.arguments.iter().filter_map(|it| it.split).all(|split| split.is_fixed);
+            if (own.dimensions, own.fast_math) != (dimensions, fast_math) || !has_fixed_splits {
+                return None;
+            }
+            for (argument, &index) in own.arguments.iter().zip(member.arguments()) {
+                arguments[index]
+                    .get_or_insert_with(|| Argument { kind: parameters[index].kind(), ..argument.clone() });
+            }
+            bodies.extend(own.bodies.iter().map(|body| Body {
+                arguments:
+                    body.arguments.iter().map(|&(own, kind)| (member.arguments()[own], kind)).collect(),
+                ..body.clone()
+            }));
+        }
+        let name = Vec::from_iter(signatures.iter().map(|own| own.name.as_str())).join("_");
+        Some(Self {
+            name,
+            bodies,
+            arguments: arguments.into_iter().collect::<Option<_>>()?,
+            dimensions,
+            fast_math,
+        })
+    }
+
+    pub fn reductions(&self) -> impl Iterator<Item = &Argument> {
+        self.arguments.iter().filter(|argument| argument.operator.is_some())
+    }
+
     /// Whether one work-item does everything: there is no range, or a mutable argument is not split.
     pub fn is_serial(&self) -> bool {
         let is_shared = |it: &Argument| it.is_writable() && it.split.is_none() && it.operator.is_none();

@@ -1,6 +1,6 @@
 //! What a program is specialised for. Calls that agree on all of it share the program.
 
-use cerium_scheduler::{ParameterKind, Shapes};
+use cerium_scheduler::{Chunk, ParameterKind, Shapes};
 use smallvec::SmallVec;
 
 use super::{Argument, Habits, Over, Signature};
@@ -25,7 +25,10 @@ const LONGEST_FIXED: usize = 1024;
 pub(crate) struct Variant {
     /// Whether all sizes and indices are at most [`NARROW`].
     pub is_narrow: bool,
+    /// Whether an argument's first element may be missing.
     pub has_empty: bool,
+    /// Whether it runs only some of the range.
+    pub is_window: bool,
     pub neighbours: Neighbours,
     pub details: SmallVec<[Detail; 8]>,
     /// A length that each argument is known to reach.
@@ -90,11 +93,33 @@ impl Neighbours {
     }
 }
 
+/// The indices that one launch runs.
+#[derive(Clone, Copy)]
+pub(crate) struct Indices {
+    pub range: [usize; 3],
+    pub start: [usize; 3],
+    pub counts: [usize; 3],
+    is_window: bool,
+}
+
+impl Indices {
+    pub fn whole(range: [usize; 3]) -> Self {
+        Self { range, start: [0; 3], counts: range, is_window: false }
+    }
+
+    pub fn window(indices: Chunk) -> Self {
+        let axes = [indices.x(), indices.y(), indices.z()];
+        let (start, counts) = (axes.clone().map(|axis| axis.start), axes.map(|axis| axis.len()));
+        Self { range: indices.range(), start, counts, is_window: true }
+    }
+}
+
 /// One argument of one call. All count elements.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Placed {
     pub sides: [usize; 3],
     pub origin: [usize; 3],
+    /// It wraps below zero if the first element is not on the device.
     pub offset: usize,
     pub stride: usize,
     pub plane_stride: usize,
@@ -119,7 +144,14 @@ impl Variant {
         };
         let details = signature.arguments.iter().map(detail).collect();
         let least_lens = signature.arguments.iter().map(|_| 0).collect();
-        Self { is_narrow: false, has_empty: true, neighbours: Neighbours::One, details, least_lens }
+        Self {
+            is_narrow: false,
+            has_empty: true,
+            is_window: false,
+            neighbours: Neighbours::One,
+            details,
+            least_lens,
+        }
     }
 
     pub fn of(
@@ -127,17 +159,20 @@ impl Variant {
         habits: &Habits,
         shapes: &Shapes<'_>,
         placed: &[Placed],
-        range: [usize; 3],
+        indices: &Indices,
         limits: &Limits,
     ) -> Self {
         let mut variant = Self {
-            is_narrow: range.iter().all(|&side| side <= NARROW),
-            has_empty: false,
-            neighbours: neighbours(signature, habits, placed),
+            is_narrow: indices.range.iter().all(|&side| side <= NARROW),
+            has_empty: indices.is_window,
+            is_window: indices.is_window,
+            neighbours: habits
+                .fixed_neighbours
+                .unwrap_or_else(|| neighbours(signature, habits, placed, indices.start[0])),
             details: SmallVec::new(),
             least_lens: SmallVec::new(),
         };
-        let reductions = signature.arguments.iter().filter(|it| it.operator.is_some()).count();
+        let reductions = signature.reductions().count();
         for (index, (argument, placed)) in signature.arguments.iter().zip(placed).enumerate() {
             if argument.mode().is_some() {
                 let last_plane = placed.sides[2].saturating_sub(1) * placed.plane_stride;
@@ -209,24 +244,31 @@ fn strategy(argument: &Argument, len: usize, local_memory: usize, limits: &Limit
     }
 }
 
-fn neighbours(signature: &Signature, habits: &Habits, placed: &[Placed]) -> Neighbours {
-    let split = || signature.arguments.iter().zip(placed).filter(|(argument, _)| argument.split.is_some());
-    let is_fine = |argument: &Argument| {
-        argument.split.is_some_and(|it| matches!(it.form, Over::elements | Over::planes))
-    };
-    let (Some(weight), Some(smallest)) = (habits.weight, split().map(|(argument, _)| argument.size).min())
-    else {
-        return Neighbours::One;
-    };
-    if signature.is_serial()
-        || weight * NEIGHBOURS > MOST_STATEMENTS
-        || !split().all(|(argument, _)| is_fine(argument))
+/// The indices that a work-item takes if it loads no vectors.
+pub(super) fn scalar_neighbours(signature: &Signature, weight: Option<usize>) -> Neighbours {
+    let mut splits = signature.arguments.iter().filter_map(|argument| argument.split).peekable();
+    let is_light = weight.is_some_and(|weight| weight * NEIGHBOURS <= MOST_STATEMENTS);
+    if !is_light
+        || signature.is_serial()
+        || splits.peek().is_none()
+        || !splits.all(|split| matches!(split.form, Over::elements | Over::planes))
     {
-        return Neighbours::One;
+        Neighbours::One
+    } else if signature.dimensions > 1 {
+        Neighbours::Rows(NEIGHBOURS)
+    } else {
+        Neighbours::Interleaved(NEIGHBOURS)
     }
-    if signature.dimensions > 1 {
-        return Neighbours::Rows(NEIGHBOURS);
-    }
+}
+
+/// For a launch whose first index is `first`.
+fn neighbours(signature: &Signature, habits: &Habits, placed: &[Placed], first: usize) -> Neighbours {
+    let split = || signature.arguments.iter().zip(placed).filter(|(argument, _)| argument.split.is_some());
+    let (scalar, smallest) =
+        (scalar_neighbours(signature, habits.weight), split().map(|(argument, _)| argument.size).min());
+    let (Neighbours::Interleaved(_), Some(weight), Some(smallest)) = (scalar, habits.weight, smallest) else {
+        return scalar;
+    };
     let filling = (WIDEST_LOAD / smallest).max(1);
     let count =
         if smallest.is_power_of_two() && filling * weight <= MOST_STATEMENTS { filling } else { NEIGHBOURS };
@@ -235,11 +277,11 @@ fn neighbours(signature: &Signature, habits: &Habits, placed: &[Placed]) -> Neig
         argument.is_uniform
             && vector > 1
             && count * argument.size <= MOST_STAGED
-            && (placed.offset * argument.scalars()).is_multiple_of(vector)
+            && placed.offset.wrapping_add(first).wrapping_mul(argument.scalars()).is_multiple_of(vector)
     };
     // Consecutive indices would spread a gather's neighbouring loads, unless its elements are small anyway.
     match split().all(is_loadable) && !habits.is_sparse && (!habits.gathers || smallest < 4) {
         true => Neighbours::Vector(count),
-        false => Neighbours::Interleaved(NEIGHBOURS),
+        false => scalar,
     }
 }

@@ -25,18 +25,19 @@ impl Printer<'_> {
         let inside = statements(body);
         let checks = inside.iter().any(|it| matches!(it, Statement::Check(..)));
         let leaves = inside.iter().any(|it| matches!(it, Statement::Break(_)));
+        let failed = self.failed(self.body);
         self.line(&match (heeds_failure, checks) {
             (false, _) => format!("for ({declared} = {start}; {counter} < {end}; {next}) {{"),
             (true, false) => {
-                format!("if (!failed) for ({declared} = {start}; {counter} < {end}; {next}) {{")
+                format!("if (!{failed}) for ({declared} = {start}; {counter} < {end}; {next}) {{")
             }
             (true, true) if leaves || count.step.as_integer() != Some(1) => {
-                format!("for ({declared} = {start}; {counter} < {end} && !failed; {next}) {{")
+                format!("for ({declared} = {start}; {counter} < {end} && !{failed}; {next}) {{")
             }
             (true, true) => {
                 let (indent, rounds) = (self.indent(), constant(ty, ROUNDS_AFTER_FAILURE));
                 let stop = format!("{} stop = {counter} + min({end} - {counter}, {rounds})", type_name(ty));
-                let outer = format!("for ({declared} = {start}; {counter} < {end} && !failed;)");
+                let outer = format!("for ({declared} = {start}; {counter} < {end} && !{failed};)");
                 format!("{outer}\n{indent}for ({stop}; {counter} < stop; {next}) {{")
             }
         });

@@ -166,9 +166,11 @@ impl Expressions<'_> {
                     Position::Member => "(get_local_id(1) * get_local_size(0) + get_local_id(0))".into(),
                     Position::Members => "(get_local_size(1) * get_local_size(0))".into(),
                     Position::Group => "(get_group_id(1) * get_num_groups(0) + get_group_id(0))".into(),
+                    Position::Groups => "(get_num_groups(1) * get_num_groups(0))".into(),
                 };
                 Text(format!("({name}){text}"), false)
             }
+            Expression::FinishGroup => Text("finish_group(words)".into(), false),
         }
     }
 
@@ -216,6 +218,7 @@ impl Expressions<'_> {
             _ => format!("{base}[{index}]{lane}"),
         };
         match self.kernel.memories[access.memory.as_memory().unwrap_or_default()].space {
+            Space::Totals { .. } => Text(format!("atomic_or(&{scalar}, 0u)"), false),
             _ if access.valid == Operand::TRUE => Text(scalar, false),
             // A load that always happens needs no branch. Elsewhere the first scalar may be missing, or another's.
             Space::Table(_) | Space::Argument { is_writable: false, has_first: true, .. } => {

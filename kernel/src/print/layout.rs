@@ -12,15 +12,13 @@ const LARGEST_INLINE_TABLE: usize = 256;
 /// Operations in an expression that is part of another, so that a line can still be read.
 const LARGEST_EXPRESSION: usize = 9;
 
-/// A parameter of a printed kernel.
+/// What a printed kernel's body takes from outside.
 #[derive(Clone, Copy)]
 pub(crate) enum Formal {
     Memory(usize),
     /// Where a buffer argument starts behind its pointer, in its memory's scalars.
     Offset(usize),
     Input(Input, Register),
-    /// The words in which kernels leave failures, and the index of this launch's word.
-    Failures,
 }
 
 pub(crate) fn formals(kernel: &Kernel) -> Vec<Formal> {
@@ -34,7 +32,6 @@ pub(crate) fn formals(kernel: &Kernel) -> Vec<Formal> {
         }
     }
     formals.extend(kernel.inputs.iter().map(|&(input, register)| Formal::Input(input, register)));
-    formals.extend(kernel.can_fail().then_some(Formal::Failures));
     formals
 }
 

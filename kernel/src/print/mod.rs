@@ -3,9 +3,13 @@
 mod atomic;
 mod control;
 mod expression;
+mod frame;
 mod layout;
 mod opencl;
 
+pub(crate) use frame::{
+    BLOCKS_IN_BATCH, Column, Frame, HEADER_WORDS, Looping, ROUNDS_WORD, STOP_WORD, deciding_source,
+};
 pub(crate) use layout::{Formal, formals};
 pub use opencl::EXACT_DIVISION;
 pub(crate) use opencl::{RANK_BITS, failure_of, opencl};

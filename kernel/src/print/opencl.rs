@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::atomic::atomic;
 use super::expression::{Expressions, constant, stored_name, type_name};
-use super::layout::{Formal, Item, Layout, Path, formals, identifier};
+use super::frame::{FENCE, Frame, finish_group};
+use super::layout::{Item, Layout, Path, formals, identifier};
 use crate::ir::{
     Access, Block, Expression, Kernel, Label, Operand, Program, Scalar, Space, Statement, statements,
 };
@@ -24,49 +25,53 @@ pub const EXACT_DIVISION: &str = "#define CERIUM_EXACT_DIVISION\n";
 /// Some drivers print their compiler's warnings, of which the user can mend none.
 const QUIET: &str = "#pragma clang diagnostic ignored \"-Weverything\"\n";
 const CHECK: &str =
-    "#define CHECK(holds, number) failed = (holds) | (failed != 0) ? failed : rank + number\n";
+    "#define CHECK(failed, holds, number) failed = (holds) | (failed != 0) ? failed : rank + number\n";
 const FROM_HALF: &str = "float from_half(ushort bits) { return vload_half(0, (half *)&bits); }\n";
 const TO_HALF: &str =
     "ushort to_half(float x) { ushort bits; vstore_half_rte(x, 0, (half *)&bits); return bits; }\n";
 
-/// The source, and the names of its kernels.
-pub(crate) fn opencl(program: &Program) -> (String, Vec<String>) {
-    let (mut preamble, mut text, mut names) = (BTreeSet::new(), String::new(), Vec::new());
-    for kernel in &program.kernels {
-        let layout = Layout::new(kernel);
-        let mut printer = Printer {
-            declarations: layout.declarations(),
-            of: Expressions {
-                kernel,
-                layout,
-                fast_math: program.fast_math,
-                has_doubles: kernel.mentions(Scalar::F64),
-            },
-            failures: &program.failures,
-            preamble: &mut preamble,
-            text: String::new(),
-            path: Path::new(),
-            loops: Vec::new(),
-            jumps: HashSet::new(),
-            can_fail: kernel.can_fail(),
-        };
-        names.push(format!("{}_kernel", identifier(&kernel.name)));
-        printer.kernel(kernel, &names[names.len() - 1]);
-        text += &printer.text;
-    }
+/// The source, and the name of its kernel.
+pub(crate) fn opencl(program: &Program, frame: Frame) -> (String, String) {
+    let (kernel, layout) = (&program.kernel, Layout::new(&program.kernel));
+    let mut printer = Printer {
+        declarations: layout.declarations(),
+        of: Expressions {
+            kernel,
+            layout,
+            fast_math: program.fast_math,
+            has_doubles: kernel.mentions(Scalar::F64),
+        },
+        frame,
+        bodies: program.bodies,
+        body: 0,
+        failures: &program.failures,
+        preamble: BTreeSet::new(),
+        text: String::new(),
+        path: Path::new(),
+        loops: Vec::new(),
+        jumps: HashSet::new(),
+        can_fail: kernel.can_fail(),
+    };
+    // Some drivers make a file's name of it.
+    let name = format!("{:.64}_kernel", identifier(&kernel.name));
+    printer.kernel(kernel, &name);
     let rounding = match program.fast_math {
         true => "#pragma OPENCL FP_CONTRACT ON\n".into(),
         false => format!("#pragma OPENCL FP_CONTRACT OFF\n{EXACT_DIVISION}"),
     };
-    (rounding + QUIET + &String::from_iter(preamble) + &text, names)
+    (rounding + QUIET + &String::from_iter(printer.preamble) + &printer.text, name)
 }
 
 pub(super) struct Printer<'k> {
     pub of: Expressions<'k>,
+    pub frame: Frame,
+    /// How many bodies the kernel has, and which is being printed.
+    pub bodies: usize,
+    pub body: usize,
     failures: &'k [String],
     declarations: HashMap<Path, Vec<Item>>,
     /// Macros and functions, in an order that puts pragmas first.
-    preamble: &'k mut BTreeSet<String>,
+    preamble: BTreeSet<String>,
     text: String,
     path: Path,
     /// The enclosing loops, each with the block that ends its body.
@@ -87,7 +92,7 @@ impl Printer<'_> {
     fn kernel(&mut self, kernel: &Kernel, name: &str) {
         let formals = formals(kernel);
         let parameters =
-            Vec::from_iter(formals.iter().map(|&formal| format!("\n    {}", self.parameter(formal))));
+            Vec::from_iter(self.parameters(&formals).iter().map(|parameter| format!("\n    {parameter}")));
         let parameters = if parameters.is_empty() { "void".into() } else { parameters.join(",") };
         self.text += &format!("\nkernel void {name}({parameters})\n{{\n");
         for item in Vec::from_iter(self.of.layout.items()) {
@@ -100,49 +105,21 @@ impl Printer<'_> {
                 self.line(&format!("constant {} {name}[] = {{{}}};", stored_name(ty), values.join(", ")));
             }
         }
-        for formal in formals {
-            if let Formal::Offset(memory) = formal {
-                let name = self.of.layout.name(Item::Pointer(memory));
-                self.line(&format!("{name} += {name}_offset;"));
-            }
-        }
+        self.prologue(&formals);
         for statement in statements(&kernel.body) {
             match statement {
                 Statement::Let(_, Expression::FromHalf(_)) => self.preamble.insert(FROM_HALF.into()),
                 Statement::Let(_, Expression::ToHalf(_)) => self.preamble.insert(TO_HALF.into()),
+                Statement::Let(_, Expression::FinishGroup) => {
+                    self.preamble.insert(FENCE.into()) & self.preamble.insert(finish_group())
+                }
                 Statement::Check(..) => self.preamble.insert(CHECK.into()),
                 _ => false,
             };
         }
-        if self.can_fail {
-            self.line("uint failed = 0, rank = 0;");
-        }
         self.block(&kernel.body);
-        if self.can_fail {
-            self.line("if (failed) atomic_max(failures + failure, failed);");
-        }
+        self.epilogue();
         self.text += "}\n";
-    }
-
-    fn parameter(&self, formal: Formal) -> String {
-        let name = |item| self.of.layout.name(item);
-        match formal {
-            Formal::Memory(memory) => {
-                let (space, ty) = (self.of.qualifier(memory), stored_name(self.of.declared(memory)));
-                // Other work-items write local memory between barriers, which `restrict` would deny.
-                let restrict = if space == "local" { "" } else { "restrict " };
-                format!("{space} {ty} *{restrict}{}", name(Item::Pointer(memory)))
-            }
-            Formal::Offset(memory) => format!("ulong {}_offset", name(Item::Pointer(memory))),
-            Formal::Input(_, register) => {
-                format!(
-                    "{} {}",
-                    type_name(self.of.kernel.registers[register.0].ty),
-                    name(Item::Register(register.0))
-                )
-            }
-            Formal::Failures => "global uint *failures, uint failure".into(),
-        }
     }
 
     fn block(&mut self, block: &Block) {
@@ -195,6 +172,10 @@ impl Printer<'_> {
         left.unwrap_or_default()
     }
 
+    fn space_of(&self, access: &Access) -> &Space {
+        &self.of.kernel.memories[access.memory.as_memory().unwrap_or_default()].space
+    }
+
     fn guarded(&mut self, access: &Access, action: String) {
         match access.valid {
             Operand::TRUE => self.line(&action),
@@ -210,18 +191,22 @@ impl Printer<'_> {
                 let value = self.of.expression(expression, self.of.kernel.registers[register.0].ty);
                 self.line(&format!("{left} = {value};"));
             }
+            Statement::Store(to, value) if matches!(self.space_of(to), Space::Totals { .. }) => {
+                self.line(&format!("atomic_xchg(&{}, {});", self.of.place(*to), self.of.whole(*value)));
+            }
             Statement::Store(to, value) => {
                 let left = if left.is_empty() { self.of.place(*to) } else { left };
                 self.guarded(to, format!("{left} = {};", self.of.whole(*value)));
             }
             Statement::Atomic(to, op, value) => {
                 let space = self.of.qualifier(to.memory.as_memory().unwrap_or_default());
-                let function = atomic(to.ty, *op, space, self.preamble);
+                let function = atomic(to.ty, *op, space, &mut self.preamble);
                 self.guarded(to, format!("{function}(&{}, {});", self.of.place(*to), self.of.whole(*value)));
             }
             Statement::Move { to, from, count } => self.line(&self.vector_move(to, from, *count)),
             Statement::Check(holds, number) => {
-                let check = format!("CHECK({}, {number});", self.of.whole(*holds));
+                let check =
+                    format!("CHECK({}, {}, {number});", self.failed(self.body), self.of.whole(*holds));
                 self.line(&format!("{check} // line {}", line_of(&self.failures[*number])));
             }
             Statement::Rank(rank) => self.line(&format!("rank = ~{} << {CHECK_BITS};", self.of.term(*rank))),
@@ -230,7 +215,8 @@ impl Printer<'_> {
                 let heeds_failure = *heeds_failure && self.can_fail;
                 match count {
                     Some(count) => self.counted(count, &left, body, heeds_failure),
-                    None => self.line(if heeds_failure { "while (!failed) {" } else { "while (true) {" }),
+                    None if heeds_failure => self.line(&format!("while (!{}) {{", self.failed(self.body))),
+                    None => self.line("while (true) {"),
                 }
                 let last =
                     if let Some(Statement::Labelled(last, _)) = body.last() { Some(*last) } else { None };
@@ -248,6 +234,7 @@ impl Printer<'_> {
                 let jump = self.jump(*label);
                 self.line(&jump);
             }
+            Statement::Body(number) => self.body = *number,
             Statement::Barrier => self.line("barrier(CLK_LOCAL_MEM_FENCE);"),
             Statement::Later(_) => unreachable!("the checker refuses it"),
         }

@@ -9,25 +9,23 @@ use super::call::Call;
 use super::scheduler::Scheduler;
 use super::view::View;
 use crate::data::access::{Data, Mode, OwnedAccess};
-use crate::data::storage::{Storage, flags};
+use crate::data::storage::flags;
 use crate::error::{Error, Result};
-use crate::graph::action::Action;
 use crate::graph::call_builder::CallBuilder;
 use crate::graph::node::draft::Draft;
-use crate::graph::recording::builder::RecordingBuilder;
+use crate::graph::recording::calls::CallList;
 use crate::graph::recording::run::{Condition, Run};
 use crate::graph::verify::verify;
 use crate::raw::fork::new_domain;
 use crate::runtime::Runtime;
 use crate::runtime::owner::Owner;
-use crate::runtime::reduction::private_copies;
 use crate::task::parameter::ParameterKind;
 
 /// A call that was recorded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Step {
     graph: u64,
-    /// The nodes that edges to it, and from it, are attached to. The first holds its arguments.
+    /// The calls that edges to it, and from it, are attached to. The first holds its arguments.
     first: usize,
     last: usize,
 }
@@ -37,8 +35,8 @@ pub struct Recorder {
     runtime: Arc<Runtime>,
     id: u64,
     domain: u64,
-    builder: RecordingBuilder,
-    /// One for each buffer that the recording uses.
+    calls: CallList,
+    /// One for each buffer that the calls use.
     owners: Vec<Owner>,
 }
 
@@ -62,13 +60,7 @@ impl Scheduler {
     /// ```
     pub fn record(&self) -> Recorder {
         let (runtime, domain) = (self.runtime.clone(), self.runtime.current_domain());
-        Recorder {
-            runtime,
-            id: new_domain(),
-            domain,
-            builder: RecordingBuilder::default(),
-            owners: Vec::new(),
-        }
+        Recorder { runtime, id: new_domain(), domain, calls: CallList::default(), owners: Vec::new() }
     }
 }
 
@@ -80,32 +72,17 @@ impl Recorder {
     /// # Errors
     /// As [`Scheduler::spawn`]. Closures, owned values, borrowed memory, groups, deadlines and handles cannot be recorded.
     pub fn add<R>(&mut self, call: Call<'_, R>) -> Result<Step> {
-        let (runtime, builder, owners) = (&self.runtime, &mut self.builder, &mut self.owners);
-        let draft = call.builder.finish()?;
+        let (runtime, draft) = (&self.runtime, call.builder.finish()?);
         verify(&draft, &draft.sorted_accesses(), runtime.domain, self.domain)?;
         if let Some(why) = why_unrecordable(&draft) {
             return Err(Error::refused(draft.name(), why));
         }
-        let keep = &mut |storage: &Storage| owners.push(Owner::new(runtime, storage.share()));
-        if let Some(Action::Run(run)) = draft.action()
-            && run.condition.is_none()
-            && draft.controls().is_none()
-        {
-            let (first, last) = builder.include(run, keep);
-            return Ok(Step { graph: self.id, first, last });
+        if draft.run().is_none_or(|run| run.condition.is_some()) || draft.controls().is_some() {
+            draft.mark(runtime.check(&draft, true)?);
         }
-        draft.mark(runtime.check(&draft, true)?);
-        let copies = private_copies(runtime, &draft, true);
-        let mut draft = draft;
-        for copy in &copies {
-            builder.push(copy.fill_draft(runtime, draft.node()), keep);
-            draft.divert(copy.argument, copy.storage());
-        }
-        let task = builder.push(draft, keep);
-        for copy in &copies {
-            builder.push(copy.combine_draft(runtime), keep);
-        }
-        Ok(Step { graph: self.id, first: task, last: task })
+        let (first, last) =
+            self.calls.push(&draft, &mut |storage| self.owners.push(Owner::new(runtime, storage.share())));
+        Ok(Step { graph: self.id, first, last })
     }
 
     /// Makes `later` wait for `earlier`, and be skipped if that does not succeed.
@@ -116,7 +93,7 @@ impl Recorder {
         if earlier.graph != self.id || later.graph != self.id {
             return Err(Error::invalid("the step belongs to another graph"));
         }
-        self.builder.add_explicit_edge(earlier.last, later.first);
+        self.calls.add_explicit_edge(earlier.last, later.first);
         Ok(())
     }
 
@@ -125,13 +102,8 @@ impl Recorder {
     /// # Errors
     /// If the edges make a cycle. The error names its tasks.
     pub fn finish(self) -> Result<Graph> {
-        let Self { runtime, id, builder, mut owners, .. } = self;
-        let next = builder.finish(runtime.cpu.slots(), &mut |layout| {
-            let storage = Storage::unallocated(runtime.home(), layout, None);
-            owners.push(Owner::new(&runtime, storage.clone()));
-            storage
-        })?;
-        Ok(Graph { id, next, _owners: owners, replacements: BTreeMap::new() })
+        let (next, owners) = self.runtime.build_recording(self.calls)?;
+        Ok(Graph { id: self.id, next, _owners: owners, replacements: BTreeMap::new() })
     }
 }
 
@@ -286,7 +258,7 @@ impl Graph {
 
 impl fmt::Debug for Recorder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Recorder({} tasks)", self.builder.len())
+        write!(f, "Recorder({} tasks)", self.calls.len())
     }
 }
 

@@ -67,8 +67,6 @@ pub enum Fault {
     OutOfMemory(String),
     /// This command failed, and the device is still usable.
     Failed(String),
-    /// A check in the kernel failed, where the task's body would have panicked on the CPU.
-    Panicked(String),
     /// A launch was not accepted, so nothing of its task has run or will. The task may run elsewhere.
     Refused(String),
     /// From [`prepare`](crate::device::Worker::prepare): the task's kernel is being built on another thread. The scheduler
@@ -83,7 +81,6 @@ impl fmt::Display for Fault {
         match self {
             Self::OutOfMemory(cause) => write!(f, "out of device memory: {cause}"),
             Self::Failed(cause) | Self::Refused(cause) => f.write_str(cause),
-            Self::Panicked(cause) => write!(f, "it panicked: {cause}"),
             Self::Building => f.write_str("its kernel is being built"),
             Self::Lost(cause) => write!(f, "the device was lost: {cause}"),
         }
@@ -101,6 +98,25 @@ pub enum Progress {
     /// Finished. A timed command gives its start and end, by the device's clock mapped to the host's. So may a
     /// transfer that the worker held back, to keep that time out of the estimates.
     Done(Option<Range<Instant>>),
+    /// Running, and the worker has just queued more of it, so it is to be tested again soon.
+    Advanced,
+    /// Finished, with more to tell than a time.
+    Reported(Box<Report>),
+}
+
+/// What became of a launch, or of a [sequence](crate::device::Sequence).
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Report {
+    /// The rounds that were run: 1, unless it is a loop.
+    pub rounds: usize,
+    /// Whether a loop ended by its flag or by a failure.
+    pub has_stopped: bool,
+    /// The checks that failed in the last round, where a body would have panicked on the CPU. Each has the number of its
+    /// call, the index of its [member](crate::device::Member) or else 0, and its message.
+    pub panics: Vec<(usize, usize, String)>,
+    /// If it was timed, when each call ran, round by round. Calls that shared a launch have the same time.
+    pub times: Vec<Range<Instant>>,
 }
 
 /// Moves data between the host and a worker: start a load or a store, get a tag, test or wait on the tag.
@@ -161,6 +177,7 @@ pub unsafe trait Dma: Send {
         loop {
             match self.test(tag)? {
                 Progress::Pending => backoff.pause(),
+                Progress::Advanced => backoff.reset(),
                 done => return Ok(done),
             }
         }

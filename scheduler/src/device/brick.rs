@@ -55,11 +55,34 @@ fn brick_at<'a>(shapes: &Shapes<'a>, index: usize) -> Option<(&'a OwnedBrick, us
     is_brick.then(|| (&shapes.packed.indirect(index).bricks()[0], parameter.element.size))
 }
 
-/// The bytes of each block that a task's bricks need.
-pub(super) fn slab_sizes(shapes: Shapes<'_>) -> impl Iterator<Item = usize> {
-    let bricks = (0..shapes.parameters().len()).filter_map(move |index| brick_at(&shapes, index));
-    bricks.flat_map(|(OwnedBrick { layout, .. }, size)| {
-        layout.runs(2).map(move |planes| layout.hull_in(&planes).bytes() * size)
+/// One run of a brick's planes.
+pub(super) struct SlabOfCall<'a> {
+    /// The index of its area.
+    pub slot: usize,
+    /// The region around it.
+    pub hull: Access<'a>,
+    brick: &'a OwnedBrick,
+    planes: std::ops::Range<usize>,
+    element_size: usize,
+}
+
+/// The slabs of all a call's bricks.
+pub(super) fn slabs(shapes: Shapes<'_>) -> impl Iterator<Item = SlabOfCall<'_>> {
+    let count = if shapes.task.0.has_bricks { shapes.parameters().len() } else { 0 };
+    let bricks = (0..count).filter_map(move |index| {
+        Some((index, brick_at(&shapes, index)?, shapes.parameters()[index].mode()?))
+    });
+    bricks.flat_map(move |(index, (brick, element_size), mode)| {
+        brick.layout.runs(2).zip(slab_slots(&shapes, index)).map(move |(planes, slot)| {
+            let region = brick.in_bytes(brick.layout.hull_in(&planes), element_size);
+            SlabOfCall {
+                slot,
+                hull: Access { storage: &brick.storage, region, mode },
+                brick,
+                planes,
+                element_size,
+            }
+        })
     })
 }
 
@@ -70,18 +93,10 @@ impl Driver {
         generous: bool,
         reserved: &mut Reservation<'a>,
     ) -> Result<(), Obstacle> {
-        reserved.areas.resize(slab_slots(&shapes, shapes.parameters().len()).start, None);
-        for (index, parameter) in shapes.parameters().iter().enumerate() {
-            let (Some((brick, size)), Some(mode)) = (brick_at(&shapes, index), parameter.mode()) else {
-                continue;
-            };
-            let access =
-                |region| Access { storage: &brick.storage, region: brick.in_bytes(region, size), mode };
-            for (planes, slot) in brick.layout.runs(2).zip(slab_slots(&shapes, index)) {
-                let own = brick.layout.regions_in(&planes).into_iter().map(access);
-                reserved.areas[slot] =
-                    self.area_for(access(brick.layout.hull_in(&planes)), own, generous, reserved)?;
-            }
+        for SlabOfCall { slot, hull, brick, planes, element_size } in slabs(shapes) {
+            let own = brick.layout.regions_in(&planes).into_iter();
+            let own = own.map(|region| Access { region: brick.in_bytes(region, element_size), ..hull });
+            reserved.areas[slot] = self.area_for(hull, own, generous, reserved)?;
         }
         Ok(())
     }

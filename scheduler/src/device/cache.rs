@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::queues::Position;
 use super::types::Table;
 use crate::data::dma::{Area, Block};
 use crate::data::region::Region;
@@ -18,8 +19,9 @@ pub(super) enum Content {
     /// A region of a buffer, with its rows packed together. The buffer knows which parts are valid.
     Data(Arc<Storage>, Region),
     Table(Table),
-    /// Launches run in order, so they all share their nth temporary of each size.
+    /// The launches of one queue run in order, so they all share their nth temporary of each size.
     Temporary {
+        queue: usize,
         bytes: usize,
         nth: usize,
     },
@@ -29,7 +31,7 @@ pub(super) enum Content {
 pub(super) enum ContentKey {
     Data(StorageId, Region),
     Table(usize),
-    Temporary(usize, usize),
+    Temporary(usize, usize, usize),
 }
 
 impl Content {
@@ -37,7 +39,7 @@ impl Content {
         match self {
             Self::Data(storage, region) => ContentKey::Data(storage.id(), *region),
             Self::Table(table) => ContentKey::Table(Arc::as_ptr(&table.0).addr()),
-            Self::Temporary { bytes, nth } => ContentKey::Temporary(*bytes, *nth),
+            Self::Temporary { queue, bytes, nth } => ContentKey::Temporary(*queue, *bytes, *nth),
         }
     }
 
@@ -58,6 +60,8 @@ pub(super) struct CachedBlock {
     pub is_filled: bool,
     /// The number of the last load into it.
     pub last_load: u64,
+    /// The last copy or clear into it, which is behind the earlier ones.
+    pub last_fill: Option<Position>,
     /// How much unfinished work uses the block.
     pins: u32,
     /// The block's key in the order of eviction, while it has no pins.
@@ -108,7 +112,15 @@ impl BlockCache {
         }
         self.blocks.insert(
             id,
-            CachedBlock { block, content, is_filled: false, last_load: 0, pins: 1, idle_since: 0 },
+            CachedBlock {
+                block,
+                content,
+                is_filled: false,
+                last_load: 0,
+                last_fill: None,
+                pins: 1,
+                idle_since: 0,
+            },
         );
         id
     }

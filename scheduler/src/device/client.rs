@@ -3,14 +3,17 @@
 use std::sync::Arc;
 
 use crate::data::coherence::WriteBack;
+use crate::data::dma::Report;
 use crate::data::storage::Storage;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::failure::Failure;
+use crate::graph::access::BodyErrors;
 use crate::graph::node::NodeRef;
 use crate::graph::node::ready::Ready;
 use crate::placement::Placement;
 use crate::trace::counters::SharedCounters;
 use crate::trace::log::Log;
+use crate::worker_id::WorkerId;
 
 /// Why a device gives a task back.
 pub(crate) enum GiveBack {
@@ -20,10 +23,26 @@ pub(crate) enum GiveBack {
     Refused(Error),
     /// The task is to be dispatched as if it had just become ready.
     Unplaced,
+    /// The same, while its kernel is built in the background.
+    Unbuilt,
+    /// The graph's next round is to run node by node, since some of its tasks will be skipped.
+    Unfit,
+    /// The device has run rounds of a graph.
+    Ran(Box<RanGraph>),
     /// The task comes back to this device after these write-backs.
     NeedsWriteBacks { write_backs: Vec<WriteBack>, device: usize },
     /// The write-backs that the task waited for have ended. It is to run on this device, or else on the host.
     WrittenBack { device: Option<usize> },
+}
+
+/// Rounds that a device has run as a whole.
+pub(crate) struct RanGraph {
+    pub device: WorkerId,
+    pub report: Report,
+    /// For each call that the report counts, its index in the graph.
+    pub calls: Vec<usize>,
+    /// What has left all that the graph writes invalid.
+    pub fault: Option<Error>,
 }
 
 pub(crate) trait DriverClient: Send + Sync {
@@ -31,6 +50,9 @@ pub(crate) trait DriverClient: Send + Sync {
 
     /// Books a task for `device` if it belongs there. Its predecessors end there in `ahead` seconds.
     fn book_behind(&self, job: &mut Ready, device: usize, ahead: &dyn Fn() -> f64) -> bool;
+
+    /// The failure that a task which has run is to finish with, given those of its bodies.
+    fn failure_from(&self, job: &Ready, errors: BodyErrors) -> Option<Arc<Failure>>;
 
     /// Notes a failure, of this task if there is one, for whoever waits for everything.
     fn record_failure(&self, task: Option<NodeRef<'_>>, error: Error) -> Arc<Failure>;
@@ -45,4 +67,9 @@ pub(crate) trait DriverClient: Send + Sync {
     fn log(&self) -> Option<&Log>;
 
     fn counters(&self) -> &SharedCounters;
+}
+
+/// The error of a task whose kernel's check has failed.
+pub(crate) fn panicked_on(device: WorkerId, task: &str, message: &str) -> Error {
+    Error::new(ErrorKind::Panicked, format!("on {device}, it panicked: {message}")).for_task(task)
 }

@@ -1,11 +1,12 @@
 //! The traits that a kind of device implements.
 //!
-//! A device has three in-order queues: loads, compute (launches, copies and clears) and stores. One thread
-//! of the scheduler drives it, so no method is called concurrently. That thread decides what is allocated,
-//! moved and evicted, and never starts commands on different queues that conflict, except as `after` orders.
+//! A device has in-order queues: one for loads, one for stores, and one or more for computing (launches, copies and
+//! clears). One thread of the scheduler drives it, so no method is called concurrently. That thread decides what is
+//! allocated, moved and evicted, and never starts commands on different queues that conflict, except as `after` orders.
 
 use std::sync::Arc;
 
+use super::sequence::{Prepared, Sequence};
 use super::types::{DeviceInfo, ExtraMemory, Launch};
 use crate::data::dma::{Block, Dma, Fault, PinnedMemory, Tag};
 use crate::error::Result;
@@ -53,6 +54,41 @@ pub unsafe trait Worker: Dma {
         extra: &[Block],
         after: Option<Tag>,
     ) -> Result<Tag, Fault>;
+
+    /// How many compute queues it has, whose commands can run side by side. It is asked once.
+    fn compute_queues(&self) -> usize {
+        1
+    }
+
+    /// Whether the task that was prepared last is too narrow to fill the device, so that others should run beside it.
+    fn leaves_room(&self) -> bool {
+        true
+    }
+
+    /// Puts the next launch, copy or clear on this compute queue, behind these unfinished commands of the others.
+    /// It is called before each, unless there is only one queue.
+    fn select_queue(&mut self, _queue: usize, _after: &[Tag]) {}
+
+    /// As [`prepare`](Self::prepare), for many calls. A worker that gives `None` is given each by itself from then on.
+    fn prepare_sequence(&mut self, _sequence: &Sequence<'_>) -> Result<Option<Prepared>, Fault> {
+        Ok(None)
+    }
+
+    /// As [`launch`](Self::launch), for a sequence that this worker has prepared, however long ago. One with a flag runs
+    /// for at most `rounds` rounds, and nothing is queued behind it that depends on it. The tag ends with a
+    /// [`Report`](super::Report).
+    ///
+    /// # Safety
+    /// The sequence's areas and the extra blocks stay alive until the tag is done.
+    unsafe fn launch_sequence(
+        &mut self,
+        _prepared: &Prepared,
+        _rounds: usize,
+        _extra: &[Block],
+        _after: Option<Tag>,
+    ) -> Result<Tag, Fault> {
+        Err(Fault::Refused("the device takes no sequences".into()))
+    }
 }
 
 /// Allocates pinned host memory, from any thread.

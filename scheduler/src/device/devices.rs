@@ -22,6 +22,7 @@ use crate::data::storage::Storage;
 use crate::error::{Error, ErrorKind, Result, contain};
 use crate::events::Span;
 use crate::graph::node::NodeRef;
+use crate::graph::recording::run::Run;
 use crate::placement::DeviceFacts;
 use crate::worker_id::On;
 
@@ -119,6 +120,7 @@ impl Devices {
                 id: info.id,
                 description: format!("{} {} {}", info.id, info.name, info.driver),
                 memory: info.memory,
+                max_allocation: info.max_allocation,
                 shares_host_memory: device.shares_host_memory,
             };
             client
@@ -214,8 +216,12 @@ impl OpenDevices {
 
     /// Why the device at `index` cannot run a node.
     fn obstacle(&self, index: usize, node: NodeRef<'_>) -> Option<String> {
-        let (info, device, task) = (&self.infos[index], &self.devices[index], node.body().task());
-        match node.place() {
+        let (info, device) = (&self.infos[index], &self.devices[index]);
+        let (place, task) = match node.body().run().and_then(Run::whole) {
+            Some(whole) => (whole.place, Some(whole.stand_in().task())),
+            None => (node.place(), node.body().task()),
+        };
+        match place {
             On::Gpu if info.class == Class::Cpu => Some(format!("{} is not a GPU", info.id)),
             On::Worker(worker) if worker != info.id => Some(format!("{} is not {worker}", info.id)),
             _ if device.is_lost() => Some(format!("{} was lost", info.id)),

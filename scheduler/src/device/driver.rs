@@ -1,7 +1,6 @@
 //! The thread that drives one device. It never waits for a command while it could start another.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::task::Waker;
@@ -18,9 +17,11 @@ use super::devices::{BusyPolling, DeviceStatus};
 use super::in_flight::{Follower, InFlight};
 use super::launch::Obstacle;
 use super::message::{Message, WakeWhenBuilt};
-use super::queues::{Command, CommandQueue, Store};
+use super::order::{Turn, WaitingTasks};
+use super::queues::{Command, CommandQueue, ComputeQueues, Store, Tested};
+use super::replay::Replays;
 use super::types::{Class, DeviceInfo};
-use crate::data::dma::{Fault, HostArea};
+use crate::data::dma::{Fault, HostArea, Report};
 use crate::data::usage::Direction;
 use crate::error::{Error, ErrorKind, Result};
 use crate::events::report;
@@ -28,13 +29,10 @@ use crate::graph::node::ready::Ready;
 use crate::placement::timer::{DeviceTimer, Ended};
 use crate::raw::links::Dependency;
 
-/// The most tasks that are queued on the device: enough to hide the host, and few enough that priorities matter.
+/// The most launches that are queued on the device: enough to hide the host, and few enough that priorities matter.
 pub(super) const MOST_IN_FLIGHT: usize = 64;
 /// How long an idle device keeps memory that holds nothing of use: longer than the pauses of an interactive program.
 const TRIM_AFTER: Duration = Duration::from_secs(2);
-
-/// A task's priority and the number of its arrival, which give the order of starting.
-type Turn = (Reverse<i8>, u64);
 
 fn awaits_same_build(job: &Ready, other: &Ready) -> bool {
     job.booking().zip(other.booking()).is_some_and(|(job, other)| job.awaits_same_build_as(other))
@@ -51,14 +49,21 @@ pub(crate) struct Driver {
     pub(super) cache: BlockCache,
     pub(super) timer: DeviceTimer,
     pub(super) loads: CommandQueue<Command>,
-    pub(super) computes: CommandQueue<Command>,
+    pub(super) computes: ComputeQueues,
     pub(super) stores: CommandQueue<Store>,
-    /// The tasks that have been started, in order. The first has the number `published`.
+    /// The tasks that have been started and not given back, in the order of their numbers.
     pub(super) in_flight: VecDeque<InFlight>,
-    pub(super) published: u64,
+    pub(super) launches_in_flight: usize,
+    /// The number of the next.
+    pub(super) started: u64,
+    /// A command has ended since the tasks in flight were last looked at.
+    pub(super) may_publish: bool,
     pub(super) followers: FxHashMap<Dependency, Follower>,
-    waiting: BTreeMap<Turn, Ready>,
-    arrivals: u64,
+    pub(super) waiting: WaitingTasks,
+    pub(super) takes_sequences: bool,
+    /// So many tasks are to start by themselves, since they could not as a batch.
+    pub(super) singles_ahead: usize,
+    pub(super) replays: Replays,
     /// The tasks whose kernels are being built.
     building: Vec<(Turn, Ready)>,
     pub(super) when_built: Waker,
@@ -88,23 +93,28 @@ impl Driver {
         let nothing =
             HostArea { start: std::ptr::dangling_mut(), width: 0, rows: 1, stride: 0, pinned: false };
         let (mailbox, inbox) = crossbeam_channel::unbounded();
+        let shares_host_memory = worker.lend(nothing).is_some();
         let driver = Self {
             client,
             index,
-            shares_host_memory: worker.lend(nothing).is_some(),
+            shares_host_memory,
+            computes: ComputeQueues::new(worker.compute_queues().max(1)),
             worker,
             info,
             status: Arc::default(),
             cache: BlockCache::default(),
             timer: DeviceTimer::default(),
             loads: CommandQueue::new(),
-            computes: CommandQueue::new(),
             stores: CommandQueue::new(),
             in_flight: VecDeque::new(),
-            published: 0,
+            launches_in_flight: 0,
+            started: 0,
+            may_publish: false,
             followers: FxHashMap::default(),
-            waiting: BTreeMap::new(),
-            arrivals: 0,
+            waiting: WaitingTasks::default(),
+            takes_sequences: !shares_host_memory,
+            singles_ahead: 0,
+            replays: Replays::default(),
             building: Vec::new(),
             when_built: Arc::new(WakeWhenBuilt(mailbox.clone())).into(),
             is_full: false,
@@ -122,10 +132,7 @@ impl Driver {
     pub fn run(mut self) {
         loop {
             match self.next_message() {
-                Message::Run(job) => {
-                    self.arrivals += 1;
-                    self.waiting.insert((Reverse(job.route().priority()), self.arrivals), job);
-                }
+                Message::Run(job) => self.waiting.add(job),
                 Message::WriteBack(storage, region, waiter) => {
                     self.write_back(&storage, region, Some(&waiter))
                 }
@@ -134,7 +141,7 @@ impl Driver {
                         self.cache.remove(id);
                     }
                 }
-                Message::Built => self.waiting.extend(self.building.drain(..)),
+                Message::Built => self.waiting.by_turn.extend(self.building.drain(..)),
                 Message::Stop => break,
             }
             if self.lost.is_some() {
@@ -160,6 +167,9 @@ impl Driver {
                 continue;
             }
             let is_idle = self.is_idle();
+            if is_idle {
+                self.waiting.forget_chains();
+            }
             let sleep = if is_idle { while_idle.next_sleep() } else { while_busy.next_sleep() };
             let has_spare_cores = self.info.class != Class::Cpu && self.client.are_cpu_workers_idle();
             self.set_polling_busily(sleep.is_none() && !is_idle && has_spare_cores);
@@ -212,38 +222,78 @@ impl Driver {
     /// Takes the commands that have ended, and tells whether there were any.
     pub(super) fn poll(&mut self) -> bool {
         let mut progressed = false;
-        while let Some((command, outcome)) = self.pop_load().or_else(|| self.pop_compute()) {
-            self.notice_loss(&outcome);
-            self.in_flight[(command.task - self.published) as usize].commands.end_one(command, outcome);
+        while let Tested::Ended(command, ended, outcome) = self.loads.test(&mut *self.worker) {
+            self.note_transfer(Direction::Up, command.bytes, ended);
+            self.end_command(command, outcome);
             progressed = true;
         }
-        while let Some((store, ended, outcome)) = self.stores.pop(&mut *self.worker) {
+        for queue in 0..self.computes.queues.len() {
+            loop {
+                let tested = self.computes.queues[queue].test(&mut *self.worker);
+                progressed |= !matches!(tested, Tested::Pending);
+                let Tested::Ended(command, ended, outcome) = tested else { break };
+                if !command.fills {
+                    self.note_launch(command, &ended, outcome.as_ref().ok().and_then(Option::as_deref));
+                }
+                self.end_command(command, outcome);
+            }
+        }
+        while let Tested::Ended(store, ended, outcome) = self.stores.test(&mut *self.worker) {
             self.note_transfer(Direction::Down, store.piece.bytes(), ended);
-            self.end_store(store, outcome);
+            self.end_store(store, outcome.map(drop));
             self.is_full = false;
             progressed = true;
         }
         progressed
     }
 
-    fn pop_load(&mut self) -> Option<(Command, Result<(), Fault>)> {
-        let (command, ended, outcome) = self.loads.pop(&mut *self.worker)?;
-        self.note_transfer(Direction::Up, command.bytes, ended);
-        Some((command, outcome))
+    /// Tells the tasks that share a command how it has ended.
+    fn end_command(&mut self, command: Command, outcome: Result<Option<Box<Report>>, Fault>) {
+        self.notice_loss(&outcome);
+        self.may_publish = true;
+        let tasks = self.tasks_of(command);
+        for task in self.in_flight.range_mut(tasks.clone()) {
+            task.commands.end_one(command, outcome.as_ref().err());
+        }
+        match outcome {
+            Ok(Some(report)) if command.tasks == 1 => {
+                self.in_flight[tasks.start].commands.report = Some(report)
+            }
+            Ok(Some(report)) => {
+                for panic in report.panics.into_iter().filter(|panic| panic.0 < command.tasks) {
+                    self.in_flight[tasks.start + panic.0]
+                        .commands
+                        .report
+                        .get_or_insert_default()
+                        .panics
+                        .push(panic);
+                }
+            }
+            _ => {}
+        }
     }
 
-    fn pop_compute(&mut self) -> Option<(Command, Result<(), Fault>)> {
-        let (command, ended, outcome) = self.computes.pop(&mut *self.worker)?;
-        let job = &self.in_flight[(command.task - self.published) as usize].job;
-        if !command.fills {
-            if let Some(booking) = job.booking() {
-                self.timer.end_launch(self.client.placement(), booking, &ended);
-            }
-            if let Some(log) = self.client.log() {
-                log.ran_on_device(job.node(), self.info.id, ended.ran);
-            }
+    fn note_launch(&mut self, command: Command, ended: &Ended, report: Option<&Report>) {
+        let (tasks, placement) = (self.tasks_of(command), self.client.placement());
+        if let Some(booking) =
+            self.in_flight[tasks.start].job.booking_mut().filter(|booking| booking.rounds > 1)
+        {
+            booking.rounds = report.map_or(0, |report| report.rounds);
         }
-        Some((command, outcome))
+        let jobs = self.in_flight.range(tasks).map(|task| &task.job);
+        for booking in jobs.clone().filter_map(|job| job.booking()) {
+            self.timer.end_launch(placement, booking, ended, command.tasks);
+        }
+        if self.computes.queues.len() > 1 {
+            let bookings = jobs.clone().filter_map(|job| job.booking());
+            self.timer.note_concurrency(placement, bookings, ended, self.computes.busy());
+        }
+        if let Some(log) = self.client.log() {
+            let time_of =
+                |index: usize| report.and_then(|it| it.times.get(index)).unwrap_or(&ended.ran).clone();
+            let tasks = jobs.enumerate().filter(|(_, job)| job.task().is_some());
+            log.ran_on_device(self.info.id, tasks.map(|(index, job)| (job.node(), time_of(index))).collect());
+        }
     }
 
     fn note_transfer(&mut self, direction: Direction, bytes: usize, ended: Ended) {
@@ -259,14 +309,13 @@ impl Driver {
             report(|| tracing::warn!(device = %self.info.id, %fault));
             self.lost = Some(fault.clone());
             self.status.is_lost.store(true, Release);
-            self.waiting.extend(self.building.drain(..));
+            self.waiting.by_turn.extend(self.building.drain(..));
         }
     }
 
     pub(super) fn error(&self, fault: &Fault) -> Error {
         let kind = match fault {
             Fault::OutOfMemory(_) => ErrorKind::OutOfMemory,
-            Fault::Panicked(_) => ErrorKind::Panicked,
             _ => ErrorKind::Device,
         };
         Error::new(kind, format!("on {}, {fault}", self.info.id))
@@ -274,21 +323,26 @@ impl Driver {
 
     fn start_waiting(&mut self) -> bool {
         let mut progressed = false;
-        while self.in_flight.len() < MOST_IN_FLIGHT && !self.is_full {
-            let Some((turn, mut job)) = self.waiting.pop_first() else { break };
+        self.waiting.sort(self.has_room_in_flight());
+        while self.has_room_in_flight() && !self.is_full && !self.waiting.is_empty() {
+            if self.start_batch() {
+                progressed = true;
+                continue;
+            }
+            let Some((turn, mut job)) = self.waiting.by_turn.pop_first() else { break };
             // Trying it would take memory, and perhaps evict data, for nothing.
             if self.building.iter().rev().any(|(_, other)| awaits_same_build(&job, other)) {
                 self.building.push((turn, job));
                 continue;
             }
-            let why = match self.start(&job, false) {
+            let why = match self.start(&job, None) {
                 Ok(commands) => {
-                    self.in_flight.push_back(InFlight::new(job, false, commands));
+                    self.push_in_flight(InFlight::new(job, false, commands));
                     progressed = true;
                     continue;
                 }
                 Err(Obstacle::Full) => {
-                    self.waiting.insert(turn, job);
+                    self.waiting.by_turn.insert(turn, job);
                     self.is_full = true;
                     break;
                 }
@@ -303,7 +357,12 @@ impl Driver {
                     GiveBack::NeedsWriteBacks { write_backs, device: self.index }
                 }
                 Err(Obstacle::Skip(failure)) => GiveBack::Finished(Some(failure)),
-                Err(Obstacle::TooBig(_)) if job.task().is_none() => GiveBack::Finished(None),
+                Err(Obstacle::Unbuilt) => GiveBack::Unbuilt,
+                Err(Obstacle::Unfit) => GiveBack::Unfit,
+                Err(Obstacle::Fail(_)) if job.run().is_some() => GiveBack::Unfit,
+                Err(Obstacle::TooBig(_)) if job.task().is_none() && job.run().is_none() => {
+                    GiveBack::Finished(None)
+                }
                 Err(Obstacle::TooBig(error) | Obstacle::Refused(error)) => GiveBack::Refused(error),
                 Err(Obstacle::Fail(error)) => GiveBack::Finished(Some(
                     self.client.record_failure(Some(job.node()), error.for_task(job.name())),
@@ -359,6 +418,7 @@ impl Driver {
     }
 
     fn trim(&mut self) {
+        self.replays.remove_dropped();
         let is_temporary = |id: &_| matches!(self.cache[*id].content, Content::Temporary { .. });
         let temporaries = Vec::from_iter(self.cache.evictable().filter(is_temporary));
         for id in temporaries {

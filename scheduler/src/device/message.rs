@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::task::Wake;
 
 use crossbeam_channel::Sender;
+use parking_lot::Mutex;
 
 use super::client::{DriverClient, GiveBack};
 use crate::data::region::Region;
 use crate::data::storage::Storage;
 use crate::error::Error;
 use crate::graph::node::ready::Ready;
+use crate::placement::builds::BackgroundBuild;
 
 pub(crate) enum Message {
     Run(Ready),
@@ -53,5 +55,15 @@ pub(super) struct WakeWhenBuilt(pub Sender<Message>);
 impl Wake for WakeWhenBuilt {
     fn wake(self: Arc<Self>) {
         let _ = self.0.send(Message::Built);
+    }
+}
+
+/// The waker for a kernel that no task waits for.
+pub(super) struct EndInBackground(pub Mutex<Option<BackgroundBuild>>);
+
+impl Wake for EndInBackground {
+    fn wake(self: Arc<Self>) {
+        let build = self.0.lock().take();
+        build.into_iter().for_each(BackgroundBuild::end);
     }
 }

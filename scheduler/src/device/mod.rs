@@ -3,6 +3,7 @@
 //! The rest is what Cerium's own workers use, and any other may: [`Backoff`] to poll, and [`Span`] and [`report`] to
 //! call `tracing` without trusting the subscriber.
 
+mod batch;
 mod brick;
 mod cache;
 pub(crate) mod client;
@@ -14,19 +15,25 @@ pub(crate) mod driver;
 mod in_flight;
 mod launch;
 pub(crate) mod message;
+mod order;
 mod queues;
+mod replay;
+mod sequence;
 #[expect(unsafe_code, reason = "it makes the worker's unsafe calls")]
 mod transfer;
 mod types;
 
 pub use cerium_pool::Backoff;
 
-pub use crate::data::dma::{Area, Block, Dma, Fault, HostArea, PinnedMemory, Progress, Tag};
+pub use crate::data::dma::{Area, Block, Dma, Fault, HostArea, PinnedMemory, Progress, Report, Tag};
 pub use crate::data::host_dma::HostDma;
 #[cfg(feature = "disk-cache")]
 pub use crate::disk_cache::DiskCache;
 pub use crate::events::{Entered, Span, report};
+pub use crate::task::Derived;
+pub use crate::task::fusion::Member;
 pub use crate::trace::counters::Counters;
 pub use brick::{BrickArea, Slab};
 pub use contract::{PinnedAllocator, Platform, Worker};
+pub use sequence::{Prepared, Sequence};
 pub use types::{Class, DeviceInfo, ExtraMemory, Launch, Table};

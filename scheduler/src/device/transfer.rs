@@ -6,10 +6,12 @@ use std::time::Instant;
 use cerium_pool::Backoff;
 
 use super::cache::{BlockId, Content};
+use super::contract::Worker;
 use super::driver::Driver;
 use super::in_flight::Commands;
 use super::message::WriteBackWaiter;
-use super::queues::{Command, Store, guarded};
+use super::queues::{Command, Position, Store, guarded};
+use super::sequence::Prepared;
 use super::types::Launch;
 use crate::data::access::Access;
 use crate::data::coherence::{Copies, DeviceCopy, HostCopy};
@@ -49,13 +51,28 @@ impl Driver {
         DeviceCopy { device: self.index as u32, block }
     }
 
-    pub(super) fn next_number(&self) -> u64 {
-        self.published + self.in_flight.len() as u64
-    }
-
-    /// The unfinished load that a task's next command must come after.
-    pub(super) fn latest_load(&self, commands: &Commands) -> Option<Tag> {
-        self.loads.unfinished(commands.pinned.iter().map(|&id| self.cache[id].last_load).max()?)
+    /// Queues a command on a task's compute queue, behind all that the task waits for. `start` is given the load to follow.
+    fn compute(
+        &mut self,
+        commands: &mut Commands,
+        command: Command,
+        span: Span,
+        start: impl FnOnce(&mut dyn Worker, Option<Tag>) -> Result<Tag, Fault>,
+    ) -> Result<Position, Fault> {
+        let (blocks, queue, at) =
+            (commands.pinned.iter().map(|&id| &self.cache[id]), commands.queue, Instant::now());
+        let load =
+            blocks.clone().map(|block| block.last_load).max().and_then(|last| self.loads.unfinished(last));
+        let earlier = commands.frontier.iter().copied().chain(blocks.filter_map(|block| block.last_fill));
+        let others = (self.computes.queues.len() > 1).then(|| self.computes.unfinished(queue, earlier));
+        let tag = guarded(|| {
+            others.inspect(|others| self.worker.select_queue(queue, others));
+            start(&mut *self.worker, load)
+        })?;
+        let position = (queue, self.computes.queues[queue].push(tag, command, at, span));
+        commands.frontier = smallvec::smallvec![position];
+        commands.add(command);
+        Ok(position)
     }
 
     pub(super) fn host_area(&self, storage: &Storage, piece: Region) -> HostArea {
@@ -119,7 +136,7 @@ impl Driver {
         source: Source,
         id: BlockId,
     ) -> Result<(), Fault> {
-        let command = Command { task: self.next_number(), fills: true, bytes: 0 };
+        let command = Command::fill(commands.number, 0);
         match source {
             Source::Host => {
                 self.client
@@ -133,20 +150,18 @@ impl Driver {
                 for (piece, [to]) in self.areas(piece, [id]) {
                     let to = Area { width: piece.bytes(), rows: 1, stride: piece.bytes(), ..to };
                     // SAFETY: it lies within a block that the task pins.
-                    let tag = guarded(|| unsafe { self.worker.clear(to) })?;
-                    self.computes.push(tag, command, Span::NONE);
-                    commands.unfinished += 1;
+                    let position =
+                        self.compute(commands, command, Span::NONE, |worker, _| unsafe { worker.clear(to) })?;
+                    self.cache[id].last_fill = Some(position);
                 }
             }
             Source::Block(from) => {
                 self.cache.pin(from);
                 commands.pinned.push(from);
                 for (_, [from, to]) in self.areas(piece, [from, id]) {
-                    let after = self.latest_load(commands);
                     // SAFETY: they lie within blocks that the task pins.
-                    let tag = guarded(|| unsafe { self.worker.copy(from, to, after) })?;
-                    self.computes.push(tag, command, Span::NONE);
-                    commands.unfinished += 1;
+                    let copy = |worker: &mut dyn Worker, after| unsafe { worker.copy(from, to, after) };
+                    self.cache[id].last_fill = Some(self.compute(commands, command, Span::NONE, copy)?);
                 }
             }
         }
@@ -181,9 +196,9 @@ impl Driver {
         // SAFETY: the task pins the block, and no writer's turn comes before the task is published.
         let tag = guarded(|| unsafe { self.worker.load(from, to) })?;
         self.timer.start_transfer(Direction::Up, started, bytes, from.pinned);
-        self.cache[id].last_load =
-            self.loads.push(tag, Command { task: self.next_number(), fills: true, bytes }, span);
-        commands.unfinished += 1;
+        let command = Command::fill(commands.number, bytes);
+        self.cache[id].last_load = self.loads.push(tag, command, Instant::now(), span);
+        commands.add(command);
         self.client.counters().change(|counters| {
             counters.uploads += 1;
             counters.uploaded_bytes += bytes as u64;
@@ -245,7 +260,7 @@ impl Driver {
                 match allocated.and_then(|()| guarded(|| unsafe { self.worker.store(from, to) })) {
                     Ok(tag) => {
                         self.timer.start_transfer(Direction::Down, started, piece.bytes(), to.pinned);
-                        self.stores.push(tag, store, span);
+                        self.stores.push(tag, store, Instant::now(), span);
                     }
                     Err(fault) => self.end_store(store, Err(fault)),
                 }
@@ -337,21 +352,52 @@ impl Driver {
         true
     }
 
+    /// Queues a launch that `start` makes, timed if `is_timed` or for a trace.
+    fn timed_launch(
+        &mut self,
+        commands: &mut Commands,
+        command: Command,
+        is_timed: bool,
+        span: Span,
+        start: impl FnOnce(&mut dyn Worker, Option<Tag>) -> Result<Tag, Fault>,
+    ) -> Result<(), Fault> {
+        let is_traced = self.client.log().is_some();
+        let start = |worker: &mut dyn Worker, after| {
+            worker.set_timed(is_timed || is_traced);
+            let launched = start(worker, after);
+            worker.set_timed(is_traced);
+            launched
+        };
+        self.compute(commands, command, span, start).map(drop)
+    }
+
     /// Queues the kernel of the task that was prepared last, whose blocks `commands` pins.
     pub(super) fn launch(
         &mut self,
-        commands: &Commands,
+        commands: &mut Commands,
         launch: &Launch<'_>,
         extra: &[Block],
         is_timed: bool,
-    ) -> Result<Tag, Fault> {
-        let (after, is_traced) = (self.latest_load(commands), self.client.log().is_some());
-        guarded(|| {
-            self.worker.set_timed(is_timed || is_traced);
-            // SAFETY: every block stays pinned until the task's commands have ended.
-            let launched = unsafe { self.worker.launch(launch, extra, after) };
-            self.worker.set_timed(is_traced);
-            launched
-        })
+        span: Span,
+    ) -> Result<(), Fault> {
+        // SAFETY: every block stays pinned until the task's commands have ended.
+        let start = |worker: &mut dyn Worker, after| unsafe { worker.launch(launch, extra, after) };
+        self.timed_launch(commands, Command::launch(commands.number), is_timed, span, start)
+    }
+
+    /// Queues rounds of a sequence, whose blocks the tasks of `command` pin, and `commands` lists.
+    pub(super) fn launch_sequence(
+        &mut self,
+        commands: &mut Commands,
+        command: Command,
+        (prepared, rounds): (&Prepared, usize),
+        extra: &[Block],
+        is_timed: bool,
+    ) -> Result<(), Fault> {
+        // SAFETY: as in `launch`.
+        let start = |worker: &mut dyn Worker, after| unsafe {
+            worker.launch_sequence(prepared, rounds, extra, after)
+        };
+        self.timed_launch(commands, command, is_timed, Span::NONE, start)
     }
 }

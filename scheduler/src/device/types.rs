@@ -7,6 +7,8 @@ use super::brick::slab_slots;
 use crate::data::access::{Data, Mode};
 use crate::data::dma::{Area, Block};
 use crate::task::shapes::Shapes;
+use crate::task::split::Chunk;
+use crate::task::window::Window;
 use crate::worker_id::WorkerId;
 
 /// The type of a device.
@@ -68,17 +70,27 @@ impl DeviceInfo {
 }
 
 /// A task with its arguments in a device's memory.
-#[derive(Debug)]
 pub struct Launch<'a> {
     pub(crate) shapes: Shapes<'a>,
     pub(crate) range: [usize; 3],
     pub(crate) areas: &'a [Option<Area>],
+    pub(crate) window: Option<&'a Window>,
     pub(crate) is_short: bool,
     /// `None` once the task has been prepared.
     pub(crate) waker: Option<&'a Waker>,
 }
 
 impl<'a> Launch<'a> {
+    pub(super) fn new(shapes: Shapes<'a>, range: [usize; 3], areas: &'a [Option<Area>]) -> Self {
+        Self { shapes, range, areas, window: None, is_short: false, waker: None }
+    }
+
+    /// How many areas a call has: one for each parameter, and then those of its bricks.
+    pub(super) fn slots(shapes: &Shapes<'_>) -> usize {
+        let parameters = shapes.parameters().len();
+        if shapes.task.0.has_bricks { slab_slots(shapes, parameters).start } else { parameters }
+    }
+
     /// The task, its scalars and host values, and the shapes of its buffers.
     pub fn shapes(&self) -> &Shapes<'a> {
         &self.shapes
@@ -87,6 +99,18 @@ impl<'a> Launch<'a> {
     /// The range to launch over: ones if the task has none. A task with an empty range is never launched.
     pub fn range(&self) -> [usize; 3] {
         self.range
+    }
+
+    /// The indices to run, if they are not the whole range. Only a [derived](super::Derived) implementation gets such a
+    /// launch. Each area then holds just the part of its argument that those use, from its [`origin`](Self::origin).
+    pub fn window(&self) -> Option<Chunk> {
+        self.window.map(|window| window.indices)
+    }
+
+    /// The column and the row of the argument at `index` at which its area begins.
+    pub fn origin(&self, index: usize) -> [usize; 2] {
+        let at = self.shapes.packed.buffers().iter().position(|buffer| buffer.index == index);
+        self.window.zip(at).map_or([0; 2], |(window, at)| window.arguments[at].origin)
     }
 
     /// Where the argument at `index` lies; `None` for a scalar, a host value, a [brick](Self::brick) or an empty view.
@@ -113,6 +137,14 @@ impl<'a> Launch<'a> {
     /// What to wake when a build ends, well or badly, for which [`prepare`](super::Worker::prepare) gave [`Fault::Building`](super::Fault::Building).
     pub fn waker(&self) -> &'a Waker {
         self.waker.unwrap_or(Waker::noop())
+    }
+}
+
+impl std::fmt::Debug for Launch<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut launch = f.debug_struct("Launch");
+        launch.field("shapes", &self.shapes).field("range", &self.range).field("areas", &self.areas);
+        launch.finish_non_exhaustive()
     }
 }
 

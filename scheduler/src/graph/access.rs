@@ -2,13 +2,43 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::node::body::Body;
+use super::node::ready::Ready;
+use super::route::Route;
 use crate::data::access::{Access, Accesses, OwnedAccess};
 use crate::data::coherence::WriteBack;
-use crate::data::storage::MemoryInUse;
+use crate::data::storage::{MemoryInUse, flags};
 use crate::data::usage::note_host_use;
 use crate::error::{Error, ErrorKind, Result};
 use crate::failure::Failure;
+use crate::task::shapes::Shapes;
+
+/// The errors of the bodies that a node ran, each with its index among a fused task's members, or else with 0.
+pub(crate) type BodyErrors = Vec<(usize, Error)>;
+
+/// The failure of each body that a node stands for.
+pub(crate) type BodyFailures = SmallVec<[Option<Arc<Failure>>; 4]>;
+
+/// Marks what a call that ran together with others has left invalid, as if each of its bodies had run by itself.
+/// `own` gives a body's own failure, and is asked only if the body would not have been skipped.
+pub(crate) fn settle(call: Shapes<'_>, mut own: impl FnMut(usize) -> Option<Arc<Failure>>) -> BodyFailures {
+    let mut settle_body = |index: usize, body: Shapes<'_>| {
+        let mut inputs = body.packed.accesses().filter(|access| access.mode.reads());
+        let cause = inputs.find_map(|access| access.storage.poison_in(access.region));
+        let failure =
+            cause.map(|cause| Failure::skipped(Some(body.task.name()), &cause)).or_else(|| own(index));
+        for access in body.packed.accesses().filter(|access| access.mode.writes()) {
+            access.storage.set_poison(access.region, failure.as_ref());
+        }
+        failure
+    };
+    match call.task.members() {
+        [] => smallvec::smallvec![settle_body(0, call)],
+        _ => call.members().enumerate().map(|(index, member)| settle_body(index, member.shapes())).collect(),
+    }
+}
 
 impl Body {
     /// Those of the arguments, in order, and then any others.
@@ -21,6 +51,20 @@ impl Body {
     #[inline]
     pub fn other_accesses(&self) -> &[OwnedAccess] {
         self.extra.as_ref().and_then(|extra| extra.accesses.as_deref()).unwrap_or_default()
+    }
+
+    /// The data that must be where the node runs. For a part, or a graph that a device runs, that is less than its accesses.
+    pub fn used(&self) -> Accesses<'_> {
+        match (self.part(), self.run()) {
+            (Some(part), _) => part.window.arguments.iter().map(|argument| argument.access.get()).collect(),
+            (_, Some(run)) => run.used_as_whole(),
+            _ => self.accesses().collect(),
+        }
+    }
+
+    /// Whether a failure has left anything invalid in a buffer of the node.
+    pub fn may_meet_poison(&self) -> bool {
+        self.accesses().any(|access| access.storage.has(flags::POISONED))
     }
 
     /// The accesses in the order in which their storages are locked, and then by where they start.
@@ -51,9 +95,12 @@ impl Body {
         self.task().is_some_and(|task| !task.0.has_indirect) && self.other_accesses().is_empty()
     }
 
-    /// The node's failure, if something that it reads is invalid.
+    /// The node's failure, if something that it reads is invalid. A fused task is [settled](settle) afterwards instead.
     pub fn skipped_for_invalid_input(&self) -> Option<Arc<Failure>> {
-        let mut inputs = self.accesses().filter(|access| access.mode.reads());
+        if !self.may_meet_poison() || self.is_fused() {
+            return None;
+        }
+        let mut inputs = self.used().into_iter().filter(|access| access.mode.reads());
         inputs.find_map(|access| access.storage.poison_in(access.region)).map(|cause| self.skipped(&cause))
     }
 
@@ -65,7 +112,10 @@ impl Body {
 
     /// Makes what the node overwrites valid again.
     pub fn clear_poison_of_overwrites(&self) {
-        for access in self.accesses().filter(|access| !access.mode.reads()) {
+        if !self.may_meet_poison() || self.is_fused() {
+            return;
+        }
+        for access in self.used().into_iter().filter(|access| !access.mode.reads()) {
             access.storage.set_poison(access.region, None);
         }
     }
@@ -77,14 +127,17 @@ impl Body {
         };
         MemoryInUse::begin(self.accesses().map(|access| access.storage)).ok_or_else(too_late)
     }
+}
 
+impl Ready {
     /// The write-backs that must finish before the node can run on `device`, or else on the host. Where there are
     /// none, the copies that its writes will outdate are forgotten.
     pub fn prepare_copies(&self, device: Option<u32>) -> Vec<WriteBack> {
+        let was_placed = self.booking().is_some() || self.route().has(Route::KEPT_ON_HOST);
         let mut write_backs = Vec::new();
-        for access @ Access { storage, region, mode } in self.accesses() {
+        for access @ Access { storage, region, mode } in self.used() {
             let mut coherence = storage.coherence();
-            if device.is_none() && self.booking().is_none() {
+            if device.is_none() && !was_placed {
                 note_host_use(&mut coherence, &access);
             }
             let devices = coherence.write_backs_before(region, mode, device);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::node::ready::Ready;
+use super::parts::Parted;
 use super::recording::run::Run;
 use super::split::SplitRun;
 use super::wait::Signal;
@@ -32,6 +33,8 @@ pub(crate) enum Action {
     End,
     /// Lets another worker take chunks of a split task.
     Help(Arc<SplitRun>),
+    /// The end of one place's share of a task, with the share's index.
+    EndShare(Arc<Parted>, usize),
 }
 
 impl Action {
@@ -43,7 +46,7 @@ impl Action {
             Self::Prefetch => "prefetch",
             Self::Release => "release",
             Self::Run(_) | Self::End => "graph",
-            Self::Help(_) => "chunks",
+            Self::Help(_) | Self::EndShare(..) => "chunks",
         }
     }
 }

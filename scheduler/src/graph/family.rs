@@ -118,20 +118,19 @@ impl Goal for Family {
 mod tests {
     use super::*;
     use crate::graph::action::Action;
+    use crate::graph::call_builder::CallBuilder;
     use crate::graph::node::draft::Draft;
     use crate::graph::route::Route;
     use crate::graph::split::{SplitRun, plan_chunks};
     use crate::task::Task;
-    use crate::task::packed::Packed;
-    use crate::task::shapes::Shapes;
 
     /// The parent may finish, and its node be reused, while the helper is still queued.
     #[test]
     fn a_helper_of_a_split_child_does_not_lead_to_the_parent() {
         let task = Task::builder("split").range(|_| [4, 1, 1]).cpu(|_| Ok(())).build().unwrap();
-        let (division, grid) =
-            plan_chunks(&Shapes { task: &task, packed: &Packed::default() }, 2).unwrap().unwrap();
-        let split = SplitRun::new(Draft::join().follow(&[], |_| ()).1.unwrap(), division, grid, None);
+        let job = CallBuilder::new(&task).finish().unwrap().follow(&[], |_| ()).1.unwrap();
+        let (division, grid) = plan_chunks(&job, 2).unwrap().unwrap();
+        let split = SplitRun::new(job, division, grid, 2, None);
         let (parent, mut child) = (Draft::join(), Draft::new(Route::default()));
         child.extra_mut().family = Some(Family::of(parent.node()));
         assert_eq!(child.node().ancestors().count(), 1);

@@ -15,6 +15,8 @@ pub(crate) mod group;
 pub(crate) mod limit;
 #[expect(unsafe_code, reason = "the tokens that give access to a node")]
 pub(crate) mod node;
+#[expect(unsafe_code, reason = "nodes that run in another's turn")]
+pub(crate) mod parts;
 #[expect(unsafe_code, reason = "nodes that are rewound instead of recycled")]
 pub(crate) mod recording;
 pub(crate) mod route;

@@ -33,6 +33,12 @@ impl Route {
     pub const COMBINES: u32 = 1 << 9;
     /// The node has [controls](super::controls::Controls).
     pub const CONTROLLED: u32 = 1 << 10;
+    /// The node runs a [part](super::parts) of its parent's range.
+    pub const PART: u32 = 1 << 11;
+    /// The node is one run of a graph that a device can take as a whole, and so can be queued behind other tasks there.
+    pub const WHOLE: u32 = 1 << 12;
+    /// The task would be placed, but its graph has been placed on the CPU as a whole.
+    pub const KEPT_ON_HOST: u32 = 1 << 13;
 
     #[inline]
     pub fn has(self, flags: u32) -> bool {
@@ -42,6 +48,10 @@ impl Route {
     #[inline]
     pub fn with(self, flags: u32) -> Self {
         Self(self.0 | flags)
+    }
+
+    pub(super) fn without(self, flags: u32) -> Self {
+        Self(self.0 & !flags)
     }
 
     /// Whether any CPU worker may run the task, in any order, with nothing to decide.

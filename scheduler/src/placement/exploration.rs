@@ -8,7 +8,7 @@ use super::curve::KEPT_SAMPLES;
 /// The share of a task's time that may be lost on trials: too little to show in a program's time.
 const SHARE: f64 = 0.01;
 /// The runs in a trial. They are a majority of the samples that are kept, so one trial can overturn an estimate.
-const TRIAL_RUNS: u32 = KEPT_SAMPLES / 2 + 1;
+pub(super) const TRIAL_RUNS: u32 = KEPT_SAMPLES / 2 + 1;
 /// A run is taken to lose at least this share of the task's cost, for the timing and the moves that it brings.
 const LEAST_LOSS: f64 = 0.25;
 

@@ -5,6 +5,7 @@
 //! it in that place's queue until it ends, and now and then has it timed. Nothing here knows a node or a thread.
 
 pub(crate) mod booking;
+pub(crate) mod builds;
 mod curve;
 pub(crate) mod decision;
 mod exploration;
@@ -15,6 +16,7 @@ mod residence;
 mod retry;
 #[cfg(feature = "disk-cache")]
 mod saved;
+pub(crate) mod sharing;
 mod shortcut;
 #[cfg(all(test, not(loom)))]
 mod tests;
@@ -51,6 +53,7 @@ pub(crate) struct DeviceFacts {
     /// What its measurements are kept under.
     pub description: String,
     pub memory: usize,
+    pub max_allocation: usize,
     /// The device addresses host memory.
     pub shares_host_memory: bool,
 }
@@ -70,6 +73,9 @@ pub(crate) struct Place {
     backlog: AtomicU64,
     /// The workers that the tasks that have started want.
     running: AtomicU32,
+    /// The bits of an `f32`: how many tasks the place has lately been running at once, if it is a device.
+    concurrency: AtomicU32,
+    background_builds: Arc<AtomicU32>,
 }
 
 impl Place {
@@ -83,13 +89,16 @@ impl Place {
             wanted: AtomicU32::new(0),
             backlog: AtomicU64::new(0),
             running: AtomicU32::new(0),
+            concurrency: AtomicU32::new((workers as f32).to_bits()),
+            background_builds: Arc::default(),
         }
     }
 
     /// The seconds until a task that wants `width` workers gets them.
     fn wait(&self, width: u32) -> f64 {
-        let is_free = self.wanted.load(Relaxed) as usize + width as usize <= self.workers;
-        if is_free { 0.0 } else { self.backlog.load(Relaxed) as f64 * 1e-9 / self.workers as f64 }
+        let workers = f64::from(f32::from_bits(self.concurrency.load(Relaxed)));
+        let is_free = f64::from(self.wanted.load(Relaxed) + width) <= workers;
+        if is_free { 0.0 } else { self.backlog.load(Relaxed) as f64 * 1e-9 / workers }
     }
 }
 
@@ -155,6 +164,11 @@ impl Placement {
         device.map_or(&self.cpu, |device| {
             &self.devices.get().expect("devices are added before they are used")[device]
         })
+    }
+
+    /// Whether the policy lets the scheduler place a graph as one, and share a task among places.
+    pub fn may_regroup(&self) -> bool {
+        self.skips_small_work
     }
 
     /// Whether a call that may run on the CPU can go there with no estimate and no booking.

@@ -9,12 +9,11 @@ use parking_lot::{Mutex, RwLock};
 use smallvec::SmallVec;
 
 use super::curve::{Curve, Samples, class_of};
-use super::exploration::Exploration;
+use super::exploration::{Exploration, TRIAL_RUNS};
 use super::policy::Estimate;
 use super::retry::RetryDelay;
+use super::sharing::Sharing;
 use crate::data::usage::{ChainGains, Direction};
-use crate::error::contain;
-use crate::task::shapes::Shapes;
 
 /// Numbers the CPU workers and every device that has been seen, in this process or an earlier one.
 pub(super) type Label = usize;
@@ -47,15 +46,18 @@ impl LinkModel {
         let guess =
             GUESSED_LATENCY + size / if is_pinned { GUESSED_PINNED_RATE } else { GUESSED_PAGEABLE_RATE };
         match curve.predict(size) {
-            Some(prediction) if prediction.samples > 0 => prediction.seconds,
-            // Hoping too much is soon corrected by a measurement. Fearing too much never would be.
+            Some(prediction) if prediction.samples >= TRIAL_RUNS => prediction.seconds,
+            // Hoping too much is soon corrected by a measurement. Fearing too much never would be, and a link's first
+            // uses take ten times as long as the later ones.
+            Some(prediction) if prediction.samples > 0 => prediction.seconds.min(guess),
             Some(prediction) => prediction.seconds.clamp(GUESSED_LATENCY, guess),
             None => guess,
         }
     }
 
     pub fn round_trip(&self) -> f64 {
-        self.round_trip.median().unwrap_or(GUESSED_ROUND_TRIP)
+        let most = if self.round_trip.len() < TRIAL_RUNS { GUESSED_ROUND_TRIP } else { f64::INFINITY };
+        self.round_trip.median().unwrap_or(most).min(most)
     }
 
     pub fn build(&self) -> f64 {
@@ -72,6 +74,8 @@ pub(super) struct SizeClass {
     pub untimed: f64,
     pub exploration: Exploration,
     pub is_built: bool,
+    /// Its kernel has been asked for by a task that did not wait for it.
+    pub is_asked: bool,
     /// From a refusal until the next task that succeeds there.
     pub retry: Option<RetryDelay>,
 }
@@ -103,9 +107,14 @@ pub(super) struct PlaceModels {
     pub by_label: Vec<PlaceModel>,
     /// Seconds that the task has cost in this process, which is what justifies a build.
     pub spent: f64,
+    sharing: BTreeMap<i16, Sharing>,
 }
 
 impl PlaceModels {
+    pub fn sharing(&mut self, size: f64) -> &mut Sharing {
+        self.sharing.entry(class_of(size)).or_default()
+    }
+
     pub fn at(&mut self, label: Label) -> &mut PlaceModel {
         if label >= self.by_label.len() {
             self.by_label.resize_with(label + 1, PlaceModel::default);
@@ -118,12 +127,6 @@ impl PlaceModels {
 pub(super) struct TaskModel {
     pub places: Mutex<PlaceModels>,
     pub gains: Arc<ChainGains>,
-}
-
-/// The hash of the call's [`variant`](crate::TaskBuilder::variant), or 0 if it has none.
-#[inline]
-pub(super) fn variant_of(shapes: &Shapes<'_>) -> u64 {
-    shapes.task.0.variant.as_ref().and_then(|variant| contain(|| variant(shapes)).ok()).unwrap_or(0)
 }
 
 /// Stands between a name and its variant in the key of a model.

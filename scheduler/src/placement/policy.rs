@@ -16,7 +16,9 @@ pub trait Policy: Send + Sync + 'static {
     fn place(&self, task: &Shapes<'_>, places: &[Estimate]) -> usize;
 
     /// Whether the scheduler may leave small work on the CPU without asking: tasks that take less than their launch,
-    /// and all tasks until they have cost as much as opening the devices. It is asked once, at the start.
+    /// and all tasks until they have cost as much as opening the devices or while their kernels are built. It may then also
+    /// ask about a whole recorded graph as one task, called `graph`, and share a split task among idle places.
+    /// It is asked once, at the start.
     fn skips_small_work(&self) -> bool {
         false
     }

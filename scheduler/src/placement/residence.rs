@@ -101,6 +101,16 @@ impl<'a> Residence<'a> {
         self.0.iter().all(|argument| argument.stale == 0)
     }
 
+    /// Whether other tasks on any of the data would gain on a device.
+    pub fn has_credit(&self) -> bool {
+        self.0.iter().any(|argument| argument.credit_up > 0.0)
+    }
+
+    /// Whether what the task writes is expected to be used by a chain of others, before the host wants it.
+    pub fn writes_for_chain(&self) -> bool {
+        self.0.iter().any(|argument| argument.access.mode.writes() && argument.credit_up > 0.0)
+    }
+
     /// To one of the devices that were asked about, or else to the CPU workers.
     pub fn cost_of_moving(&self, device: Option<usize>, placement: &Placement) -> TransferCost {
         let has_own_memory =

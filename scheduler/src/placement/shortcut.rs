@@ -6,9 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::LAUNCH;
 use super::SHORT;
-use super::model::variant_of;
 use crate::data::storage::flags;
-use crate::error::contain;
 use crate::task::shapes::Shapes;
 
 /// Beside this many CPU workers, a device that is slower than one of them adds under 5%.
@@ -35,14 +33,7 @@ fn is_due_for_timing() -> bool {
 /// Tells tasks, and the variants of one, apart.
 #[inline]
 fn key_of(shapes: &Shapes<'_>) -> u32 {
-    (shapes.task.0.id ^ variant_of(shapes)) as u32
-}
-
-/// What a task's time is taken to depend on: its `work`, or else its bytes. It is finite and at least 1.
-#[inline]
-pub(super) fn work_of(shapes: &Shapes<'_>) -> f64 {
-    let work = shapes.task.0.work.as_ref().and_then(|work| contain(|| work(shapes)).ok());
-    work.filter(|work| work.is_finite()).unwrap_or_else(|| shapes.bytes() as f64).clamp(1.0, 1e30)
+    (shapes.task.0.id ^ shapes.variant()) as u32
 }
 
 /// The time on the CPU under which a task takes the shortcut, if the devices together finish one such every
@@ -70,11 +61,16 @@ impl CpuShortcut {
     pub fn covers(&self, shapes: &Shapes<'_>) -> bool {
         let limit = self.limit(key_of(shapes));
         limit > 0.0
-            && work_of(shapes) <= limit
+            && shapes.work() <= limit
             && shapes.packed.storages().all(|storage| !storage.has(flags::ON_DEVICE))
             && (!shapes.task.0.has_bricks
                 || shapes.packed.accesses().all(|it| !it.storage.has(flags::ON_DEVICE)))
             && !is_due_for_timing()
+    }
+
+    /// Has every task go the long way until it is timed again.
+    pub fn clear(&self) {
+        self.0.iter().for_each(|slot| slot.store(0, Relaxed));
     }
 
     /// Takes into account that calls of this size take up to `slowest` seconds.

@@ -15,7 +15,9 @@ fn run(placement: &Placement, calls: usize, cpu_seconds: f64, device_seconds: f6
     let (task, no_arguments) = (Task::builder("task").cpu(|_| Ok(())).build().unwrap(), Packed::default());
     let shapes = Shapes { task: &task, packed: &no_arguments };
     let call = |_| {
-        let request = decision::Request { shapes, may_use_cpu: true, devices: smallvec::smallvec![0] };
+        let (subject, accesses, devices) =
+            (decision::Subject::Task, Default::default(), smallvec::smallvec![0]);
+        let request = decision::Request { shapes, subject, accesses, may_use_cpu: true, devices };
         let booking = placement.book(placement.decide(request, || 0.0), false, 0);
         let is_on_device = booking.device.is_some();
         placement.note_prepared(&booking, std::time::Instant::now());
@@ -30,7 +32,13 @@ fn run(placement: &Placement, calls: usize, cpu_seconds: f64, device_seconds: f6
 
 fn with_one_device() -> Placement {
     let (placement, id) = (Placement::new(Box::new(EarliestFinish), 1), WorkerId::new("test", 0));
-    let device = DeviceFacts { id, description: "test".into(), memory: 1 << 20, shares_host_memory: false };
+    let device = DeviceFacts {
+        id,
+        description: "test".into(),
+        memory: 1 << 20,
+        max_allocation: 1 << 20,
+        shares_host_memory: false,
+    };
     placement.add_devices(vec![device], Duration::ZERO);
     placement
 }

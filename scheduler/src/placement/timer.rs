@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::booking::Booking;
@@ -18,6 +19,8 @@ const STAGED: usize = 256 << 10;
 const STAGING_WARM_UP: usize = 160 << 20;
 /// Short launches are seen to end in batches. One that takes this many seconds held a launch that was not short.
 const LONGEST_SHORT_BATCH: f64 = 64.0 * SHORT;
+/// A device's concurrency is averaged over about this many launches: twice as many as it has queues.
+const CONCURRENCY_WINDOW: f64 = 32.0;
 
 struct TimedTransfer {
     started: Instant,
@@ -44,6 +47,10 @@ pub(crate) struct DeviceTimer {
     loading_since: Option<Instant>,
     /// Until then, no launch counts as short.
     doubts_short_until: Option<Instant>,
+    /// Over the latest launches, the seconds that they take one by one and those for which the device was busy.
+    work: f64,
+    busy: f64,
+    last_launch_end: Option<Instant>,
 }
 
 impl DeviceTimer {
@@ -84,10 +91,42 @@ impl DeviceTimer {
         booking.is_short && self.doubts_short_until.is_none()
     }
 
-    pub fn end_launch(&mut self, placement: &Placement, booking: &Booking, ended: &Ended) {
+    /// Learns how many tasks the device runs at once, from the tasks of a launch that has ended while so many
+    /// other queues were `running`.
+    pub fn note_concurrency<'a>(
+        &mut self,
+        placement: &Placement,
+        launches: impl Iterator<Item = &'a Booking>,
+        ended: &Ended,
+        running: usize,
+    ) {
+        let Range { start, end } = ended.ran;
+        let since = self.last_launch_end.map_or(start, |last| last.max(start));
+        self.last_launch_end = self.last_launch_end.max(Some(end));
+        let (mut work, mut device) = (0.0, None);
+        for booking in launches.filter(|booking| booking.is_measured) {
+            (work, device) = (work + booking.run * booking.rounds as f64, booking.device);
+        }
+        if device.is_none() {
+            return;
+        }
+        // A launch that ran alone says nothing of how long it should have taken.
+        let busy = if running == 0 && since == start {
+            work
+        } else {
+            end.saturating_duration_since(since).as_secs_f64()
+        };
+        self.work += (work - self.work) / CONCURRENCY_WINDOW;
+        self.busy += (busy - self.busy) / CONCURRENCY_WINDOW;
+        let concurrency = (self.work / self.busy).max(1.0).min(CONCURRENCY_WINDOW);
+        placement.place(device).concurrency.store((concurrency as f32).to_bits(), Relaxed);
+    }
+
+    /// Learns from a launch, of which the task was one of `tasks`.
+    pub fn end_launch(&mut self, placement: &Placement, booking: &Booking, ended: &Ended, tasks: usize) {
         let (loaded, Range { start, end }) = (self.last_end[Direction::Up as usize], ended.ran.clone());
         let start = loaded.filter(|_| !ended.is_by_device).map_or(start, |loaded| loaded.max(start));
-        let kernel = end.saturating_duration_since(start);
+        let kernel = end.saturating_duration_since(start) / tasks as u32;
         if booking.is_short && kernel.as_secs_f64() > LONGEST_SHORT_BATCH {
             self.doubts_short_until = Some(end + kernel);
         } else {
@@ -105,37 +144,6 @@ impl DeviceTimer {
             let busy = kernel + loads.map_or(Duration::ZERO, |(since, end)| end - since);
             let rest = (now - booked_at).saturating_sub(busy);
             placement.place(booking.device).link.lock().round_trip.add(rest.as_secs_f64());
-        }
-    }
-}
-
-impl Booking {
-    /// Notes that the task's kernel has been building since `since`, unless that was known.
-    pub fn note_building(&mut self, since: Instant) {
-        self.building_since.get_or_insert(since);
-    }
-}
-
-impl Placement {
-    /// Notes that a device has prepared a task, in a call that `began` then, and so has built its kernel.
-    pub fn note_prepared(&self, booking: &Booking, began: Instant) {
-        if booking.is_built {
-            return;
-        }
-        let seconds = booking.building_since.unwrap_or(began).elapsed().as_secs_f64();
-        let is_first_of_task = booking.with_model(|model| {
-            let was_built = std::mem::replace(&mut model.class(booking.size).is_built, true);
-            let is_first = model.next_build.is_none();
-            if is_first {
-                model.first_build = Some(seconds);
-                model.next_build = Some(0.0);
-            } else if !was_built {
-                model.next_build = Some(seconds);
-            }
-            is_first
-        });
-        if is_first_of_task {
-            self.place(booking.device).link.lock().builds.add(seconds);
         }
     }
 }

@@ -7,6 +7,7 @@ use cerium_pool::Urgency;
 use super::Runtime;
 use super::controls::release_limits;
 use super::dispatch::Destination;
+use super::divide::end_share;
 use super::grant::grant;
 use super::rounds::{begin_round, end_round};
 use super::worker::{as_scheduler, scheduler_depth};
@@ -67,6 +68,10 @@ pub(super) fn act(runtime: &Runtime, mut job: Ready) {
         }
         Action::Run(_) => begin_round(runtime, job),
         Action::End => end_round(runtime, job),
+        Action::EndShare(parted, index) => {
+            end_share(runtime, parted, *index);
+            job.discard();
+        }
     });
 }
 

@@ -47,7 +47,7 @@ fn acquire_limits(runtime: &Runtime, mut job: Ready) -> Option<Ready> {
 }
 
 /// A graph's run goes ahead with invalid data, since that skips only some of its tasks.
-fn will_be_skipped(job: &Ready) -> bool {
+pub(super) fn will_be_skipped(job: &Ready) -> bool {
     let has_invalid_input = || job.task().is_some() && job.skipped_for_invalid_input().is_some();
     job.node().has_failure() || job.node().is_cancelled() || has_invalid_input()
 }

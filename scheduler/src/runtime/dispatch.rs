@@ -7,22 +7,20 @@ use cerium_pool::Pool;
 use super::Runtime;
 use super::action::act_soon;
 use super::controls::{pass_controls, release_limits, retry};
+use super::divide::divide;
+use super::stints::{decline, end_on_device};
 use super::worker::WorkerContext;
-use crate::data::access::{Access, Mode};
-use crate::data::coherence::{DeviceSet, WriteBack};
+use crate::data::coherence::WriteBack;
 use crate::data::storage::Storage;
 use crate::device::client::{DriverClient, GiveBack};
 use crate::device::message::{Message, WriteBackWaiter};
 use crate::error::{Error, Result, contain};
-use crate::events::report;
 use crate::failure::Failure;
+use crate::graph::access::{BodyErrors, settle};
 use crate::graph::node::NodeRef;
 use crate::graph::node::ready::{Arrivals, Ready};
 use crate::graph::route::Route;
 use crate::placement::Placement;
-use crate::placement::booking::Booking;
-use crate::placement::decision::Request;
-use crate::placement::opening::OpeningAdvice;
 use crate::trace::counters::SharedCounters;
 use crate::trace::log::Log;
 use crate::worker_id::{On, WorkerId};
@@ -36,11 +34,18 @@ pub(super) enum Destination {
     AnyIoWorker,
     Worker(WorkerId),
     Device(usize),
+    /// The places that the task's booking gives shares to.
+    Parts,
     /// Nothing yet: the node waits for the devices to be opened, and is then dispatched again.
     Opening,
 }
 
 impl Destination {
+    /// The device at this index, or else the CPU workers.
+    pub fn of(device: Option<usize>) -> Self {
+        device.map_or(Self::AnyCpuWorker, Self::Device)
+    }
+
     /// Where a node goes when no device runs it.
     pub fn on_host(job: &Ready) -> Self {
         match job.node().place() {
@@ -97,6 +102,7 @@ impl Runtime {
             Destination::Worker(worker) if worker.is_io() => self.io.push_to(worker.index(), job),
             Destination::Worker(worker) => self.cpu.push_to(worker.index(), job),
             Destination::Device(index) => self.devices.send(index, Message::Run(job)),
+            Destination::Parts => divide(self, job),
             Destination::Opening => self.opener.hold(self, job),
         }
     }
@@ -123,101 +129,42 @@ impl Runtime {
         }
     }
 
-    fn place(&self, job: &mut Ready, is_queued: bool) -> Destination {
-        let refused_by = self.cancel_booking(job);
-        let is_before_opening = self.devices.opened().is_none();
-        if job.route().has(Route::PLACEABLE) && !self.devices.may_exist() {
-            return Destination::AnyCpuWorker;
-        }
-        // An I/O worker, which may block, opens the devices for a node that needs one, or fails it if there is none.
-        let without_device =
-            if job.route().has(Route::DEVICE) { Destination::AnyIoWorker } else { Destination::AnyCpuWorker };
-        if job.task().is_none() {
-            return self.device_for_prefetch(job).map_or(without_device, Destination::Device);
-        }
-        let Some(request) = self.request(job, refused_by) else { return without_device };
-        let decision = self.placement.decide(request, || 0.0);
-        if is_before_opening && decision.device().is_none() {
-            match self.placement.advise_on_opening(&decision) {
-                OpeningAdvice::NotYet => {}
-                OpeningAdvice::InBackground => _ = self.opener.start(self),
-                OpeningAdvice::BeforeThisCall if self.opener.start(self) => return Destination::Opening,
-                OpeningAdvice::BeforeThisCall => {}
-            }
-        }
-        let destination = decision.device().map_or(Destination::AnyCpuWorker, Destination::Device);
-        let booking = self.placement.book(decision, is_queued, refused_by);
-        job.set_booking(booking);
-        destination
-    }
-
-    /// What placement is to choose among for a task, if there is anything.
-    fn request<'a>(&self, job: &'a Ready, refused_by: DeviceSet) -> Option<Request<'a>> {
-        let devices = self.devices.opened().map(|opened| opened.candidates(job.node(), refused_by));
-        let mut request = Request {
-            shapes: job.shapes()?,
-            may_use_cpu: !job.route().has(Route::DEVICE),
-            devices: devices.unwrap_or_default(),
-        };
-        // Private copies are combined where the later one is, since moving it would cost more than combining it.
-        if job.route().has(Route::COMBINES) {
-            let Access { storage, region, .. } = job.args.access(1);
-            let sources = storage.coherence().write_backs_before(region, Mode::Read, None);
-            request.devices.retain(|device| sources >> *device & 1 == 1);
-            request.may_use_cpu = false;
-        }
-        (request.may_use_cpu || !request.devices.is_empty()).then_some(request)
-    }
-
-    /// A device that has the data, or else the least busy.
-    fn device_for_prefetch(&self, job: &Ready) -> Option<usize> {
-        let opened = self.devices.opened()?;
-        let rank = |&device: &usize| {
-            (self.placement.must_move(job.accesses(), device), opened.devices[device].load())
-        };
-        opened.candidates(job.node(), 0).into_iter().min_by_key(rank)
-    }
-
-    /// Takes a task out of its place's queue, if it is in one. Returns the devices that have refused it.
-    fn cancel_booking(&self, job: &mut Ready) -> DeviceSet {
-        let Some(booking) = job.take_booking() else { return 0 };
-        self.placement.end_booking(&booking, None);
-        booking.refused_by
-    }
-
-    /// Sends a task that a device did not launch to the CPU if it may run there, or else to a device that has not
-    /// refused it. It fails if there is nowhere else.
-    fn redirect_refused(&self, mut job: Ready, error: &Error) {
-        let refused_by = job.booking_mut().map(|booking| {
-            booking.note_refusal();
-            booking.refused_by
-        });
-        let needs_device = job.route().has(Route::DEVICE);
-        let has_alternative = |refused_by| !needs_device || self.request(&job, refused_by).is_some();
-        if !refused_by.is_some_and(has_alternative) {
-            job.set_worker(None);
-            let failure = self.record_failure(Some(job.node()), error.for_task(job.name()));
-            return self.finish(job, Some(failure));
-        }
-        if job.booking().is_some_and(Booking::is_first_warning) {
-            report(
-                || tracing::warn!(task = job.name(), %error, "a device refused a task, which runs elsewhere"),
-            );
-        } else {
-            report(|| tracing::debug!(task = job.name(), %error, "a device refused a task again"));
-        }
-        if needs_device {
-            self.dispatch(job);
-        } else {
-            self.cancel_booking(&mut job);
-            self.send_to_host(job);
-        }
-    }
-
     /// Has devices write data back, after which the job is sent to `device`, or else to the host.
     pub(super) fn write_back(&self, write_backs: Vec<WriteBack>, job: Ready, device: Option<usize>) {
         self.devices
             .write_back(write_backs, WriteBackWaiter { client: self.share(), job: Some(job), device });
+    }
+
+    /// The failure that a task which has run is to finish with, given the errors of its bodies, of which each one's first
+    /// counts. A part leaves them to its parent, and a fused task has settled them when this returns.
+    pub(super) fn failure_from(&self, job: &Ready, mut errors: BodyErrors) -> Option<Arc<Failure>> {
+        if let Some(part) = job.part() {
+            part.report(errors);
+            return None;
+        }
+        if errors.is_empty() && !(job.is_fused() && job.may_meet_poison()) {
+            return None;
+        }
+        let mut record = |body: usize| {
+            let (_, error) = errors.remove(errors.iter().position(|error| error.0 == body)?);
+            Some(self.record_failure(Some(job.node()), error))
+        };
+        let failure = match job.shapes().filter(|_| job.is_fused()) {
+            None => record(0),
+            Some(shapes) => {
+                let failures = settle(shapes, record);
+                if let Some(log) = &self.log {
+                    log.members_ended(job.node(), failures.iter().map(|it| it.as_ref().map(|it| it.kind())));
+                }
+                // Only a recorded graph has fused tasks, and its run fails with the first of its tasks.
+                if let (Some(first), Some(end)) = (failures.iter().flatten().next(), job.node().parent()) {
+                    end.set_failure(first);
+                }
+                None
+            }
+        };
+        let _ = contain(|| drop(errors));
+        failure
     }
 
     /// Ends a node, and dispatches those that this makes ready.
@@ -287,11 +234,18 @@ fn push(pool: &Pool<Ready>, job: Ready) {
 }
 
 impl DriverClient for Runtime {
-    fn take_back(&self, job: Ready, why: GiveBack) {
+    fn take_back(&self, mut job: Ready, why: GiveBack) {
         match why {
             GiveBack::Finished(failure) => self.finish(job, failure),
+            GiveBack::Ran(ran) => end_on_device(self, job, *ran),
+            GiveBack::Unfit => decline(self, job, None),
+            GiveBack::Refused(error) if job.run().is_some() => decline(self, job, Some(&error)),
             GiveBack::Refused(error) => self.redirect_refused(job, &error),
-            GiveBack::Unplaced => self.dispatch(job),
+            GiveBack::Unbuilt if job.part().is_some() => {
+                self.cancel_booking(&mut job);
+                self.send_to_host(job);
+            }
+            GiveBack::Unplaced | GiveBack::Unbuilt => self.dispatch(job),
             GiveBack::NeedsWriteBacks { write_backs, device } => {
                 self.write_back(write_backs, job, Some(device))
             }
@@ -302,9 +256,14 @@ impl DriverClient for Runtime {
 
     fn book_behind(&self, job: &mut Ready, device: usize, ahead: &dyn Fn() -> f64) -> bool {
         let decision = self.request(job, 0).map(|request| self.placement.decide(request, ahead));
-        let decision = decision.filter(|decision| decision.device() == Some(device));
+        let decision =
+            decision.filter(|decision| decision.device() == Some(device) && !decision.is_divided());
         let booking = decision.map(|decision| self.placement.book(decision, false, 0));
         booking.map(|booking| job.set_booking(booking)).is_some()
+    }
+
+    fn failure_from(&self, job: &Ready, errors: BodyErrors) -> Option<Arc<Failure>> {
+        self.failure_from(job, errors)
     }
 
     fn record_failure(&self, task: Option<NodeRef<'_>>, error: Error) -> Arc<Failure> {

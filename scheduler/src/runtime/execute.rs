@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::action::{NotOnHost, act, hold_for_memory, use_on_host};
 use super::dispatch::Destination;
 use super::worker::WorkerContext;
@@ -10,14 +12,18 @@ use crate::data::view::BufferTile;
 use crate::error::{BoxError, Error, Result, contain, contain_in_task};
 use crate::events::{Entered, Span};
 use crate::failure::Failure;
+use crate::graph::access::BodyErrors;
 use crate::graph::action::Action;
 use crate::graph::node::NodeRef;
 use crate::graph::node::draft::Draft;
 use crate::graph::node::ready::Ready;
 use crate::graph::route::Route;
-use crate::graph::split::{ChunkCopies, ChunkResults, SplitRun, identities, plan_chunks};
+use crate::graph::split::{ChunkCopies, SplitRun, identities, plan_chunks};
 use crate::task::args::{Args, ChunkArgs};
-use crate::task::split::Chunk;
+use crate::task::fusion::MemberSet;
+use crate::task::packed::MemberCall;
+use crate::task::shapes::Shapes;
+use crate::task::split::Division;
 use crate::task::{Output, Task};
 
 /// Returns a successor to run next, if `keeps_next`.
@@ -66,7 +72,8 @@ pub(super) fn execute(worker: &WorkerContext<'_>, mut job: Ready, keeps_next: bo
         return unsafe { execute_split(worker, job, in_use, keeps_next) };
     }
     // SAFETY: its turn has come, and its data is on the host.
-    let outcome = unsafe { call_body(worker, job.node(), None) };
+    let outcome =
+        job.shapes().map_or(Ok(None), |shapes| unsafe { call_body(worker, job.node(), shapes, None) });
     conclude(worker, job, outcome, in_use, keeps_next)
 }
 
@@ -94,7 +101,7 @@ fn execute_other(worker: &WorkerContext<'_>, job: Ready, keeps_next: bool) -> Op
     None
 }
 
-/// Runs the body on all its arguments, or on one chunk's, and then waits for its children.
+/// Runs a node's body, or one of its members', on all the arguments or on one chunk's, and then waits for its children.
 ///
 /// # Safety
 /// As [`Args::new`].
@@ -102,9 +109,9 @@ fn execute_other(worker: &WorkerContext<'_>, job: Ready, keeps_next: bool) -> Op
 unsafe fn call_body(
     worker: &WorkerContext<'_>,
     node: NodeRef<'_>,
+    shapes: Shapes<'_>,
     chunk: Option<&ChunkArgs<'_>>,
 ) -> Result<Output> {
-    let Some(shapes) = node.body().shapes() else { return Ok(None) };
     let Some(body) = &shapes.task.0.cpu else { return Ok(None) };
     let locals = worker.locals();
     // SAFETY: by the caller's promise.
@@ -193,26 +200,28 @@ unsafe fn execute_split(
     keeps_next: bool,
 ) -> Option<Ready> {
     let workers = if job.route().has(Route::PINNED) { 1 } else { worker.thread.pool().slots() };
-    let (division, grid) = match job.shapes().map_or(Ok(None), |shapes| plan_chunks(&shapes, workers)) {
+    let (division, grid) = match plan_chunks(&job, workers) {
         Ok(Some(plan)) => plan,
         nothing_to_run => {
             return conclude(worker, job, nothing_to_run.map(|_| None), in_use, keeps_next);
         }
     };
-    if grid.count() == 1 {
-        let whole = ChunkArgs { division: &division, chunk: Chunk::whole(division.range), copies: &[] };
+    if let Some(shapes) = job.shapes().filter(|_| grid.count() == 1 && !job.is_fused()) {
+        let whole = ChunkArgs { division: &division, chunk: grid.chunk(0), copies: &[] };
         // SAFETY: its turn has come, its data is on the host, and this is the only chunk.
-        let outcome = unsafe { call_body(worker, job.node(), Some(&whole)) };
-        return conclude(worker, job, outcome, in_use, keeps_next);
+        return match unsafe { call_body(worker, job.node(), shapes, Some(&whole)) } {
+            Err(error) => conclude_bodies(worker, job, vec![(0, error)], in_use, keeps_next),
+            returned => conclude(worker, job, returned, in_use, keeps_next),
+        };
     }
-    let helpers = workers.min(grid.count()) - 1;
+    let workers = workers.min(grid.count());
     if let Some(booking) = job.booking() {
-        booking.note_workers_used(helpers + 1);
+        booking.note_workers_used(workers);
     }
     let (route, family) =
         (Route::default().with_priority(job.route().priority()), job.node().family().cloned());
-    let split = Arc::new(SplitRun::new(job, division, grid, in_use));
-    worker.thread.push_many((0..helpers).map(|_| {
+    let split = Arc::new(SplitRun::new(job, division, grid, workers, in_use));
+    worker.thread.push_many((1..workers).map(|_| {
         let mut helper = Draft::new(route);
         helper.extra_mut().action = Action::Help(split.clone());
         helper.extra_mut().family.clone_from(&family);
@@ -221,54 +230,95 @@ unsafe fn execute_split(
     take_chunks(worker, &split, keeps_next)
 }
 
+fn conclude_bodies(
+    worker: &WorkerContext<'_>,
+    job: Ready,
+    errors: BodyErrors,
+    in_use: Option<MemoryInUse>,
+    keeps_next: bool,
+) -> Option<Ready> {
+    drop(in_use);
+    let failure = worker.runtime.failure_from(&job, errors);
+    worker.finish(job, failure, keeps_next)
+}
+
 /// Runs chunks until none is left, and finishes the task if its last was among them.
 fn take_chunks(worker: &WorkerContext<'_>, split: &SplitRun, keeps_next: bool) -> Option<Ready> {
-    let mut done = 0;
-    while let Some(number) = split.take_chunk() {
+    let (mut done, mut members) = (0, Vec::new());
+    for number in split.chunks_for(worker.thread.index(), worker.thread.pool().slots()) {
+        // SAFETY: the task does not finish before this chunk is counted, and its members are dropped before that.
+        let node = unsafe { NodeRef::new(split.node) };
+        if done == 0 {
+            members.extend(node.body().shapes().into_iter().flat_map(Shapes::members));
+        }
         done += 1;
-        if split.has_failed() {
-            continue;
-        }
         // SAFETY: only `execute_split` makes a run, each number is taken once, and this one is counted below.
-        if let Err(error) = unsafe { run_chunk(worker, split, number) } {
-            split.fail(number, error);
-        }
+        unsafe { run_chunk(worker, node, &members, split, number) };
     }
+    drop(members);
     // Where every worker has a chain of split tasks of its own, nobody would ever steal these.
     let is_needless = |job: &Ready| matches!(job.action(), Some(Action::Help(split)) if split.is_all_taken());
     while let Some(helper) = worker.thread.pop_if(is_needless) {
         helper.discard();
     }
     // SAFETY: this thread took that many, and has ended them.
-    let ChunkResults { job, in_use, errors, copies } = unsafe { split.count_done(done) }?;
-    let job = job?;
-    let outcome = match contain(|| errors.into_iter().min_by_key(|error| error.0)) {
-        Ok(Some((_, first))) => Err(first),
-        _ => contain_in_task(job.name(), || {
-            for totals in copies.values() {
-                // SAFETY: its data is on the host, and every chunk has ended.
-                unsafe { add_to_own_copy(&job, totals) };
-            }
-        }),
-    };
-    conclude(worker, job, outcome.map(|()| None), in_use, keeps_next)
+    let mut results = unsafe { split.count_done(done) }?;
+    let (job, mut errors) = (results.job.take()?, results.take_errors());
+    // SAFETY: its data is on the host, and every chunk has ended.
+    let added = contain_in_task(job.name(), || unsafe { add_to_own_copy(&job, &results.totals) });
+    errors.extend(added.err().map(|error| (0, error)));
+    conclude_bodies(worker, job, errors, results.in_use, keeps_next)
 }
 
+/// Runs a task's body on one chunk, or each of its `members` in turn.
+///
 /// # Safety
 /// The task's data is on the host, nobody else runs this chunk, and the task does not finish meanwhile.
-unsafe fn run_chunk(worker: &WorkerContext<'_>, split: &SplitRun, number: usize) -> Result<()> {
-    // SAFETY: by the caller's promise.
-    let node = unsafe { NodeRef::new(split.node) };
-    let Some(shapes) = node.body().shapes() else { return Ok(()) };
-    let mut copies = identities(&shapes)?;
-    let addresses: Vec<_> = copies.iter_mut().map(|(index, copy)| (*index, copy.address())).collect();
-    let chunk = ChunkArgs { division: &split.division, chunk: split.grid.chunk(number), copies: &addresses };
-    // SAFETY: by the caller's promise.
-    unsafe { call_body(worker, node, Some(&chunk)) }?;
-    if copies.is_empty() {
-        return Ok(());
+unsafe fn run_chunk(
+    worker: &WorkerContext<'_>,
+    node: NodeRef<'_>,
+    members: &[MemberCall<'_>],
+    split: &SplitRun,
+    number: usize,
+) {
+    let Some(shapes) = node.body().shapes().filter(|_| !members.is_empty() || split.should_run(0, 0, number))
+    else {
+        return;
+    };
+    let fail_all =
+        |error: Error| (0..members.len().max(1)).for_each(|body| split.fail(body, number, error.clone()));
+    // The only chunk of a task reduces into the task's own copy.
+    let copies = if split.grid.count() > 1 { identities(&shapes) } else { Ok(ChunkCopies::new()) };
+    let Ok(mut copies) = copies.map_err(fail_all) else { return };
+    let addresses: SmallVec<[_; 2]> =
+        copies.iter_mut().map(|(index, copy)| (*index, copy.address())).collect();
+    let chunk = split.grid.chunk(number);
+    let run = |body: usize,
+               sources: MemberSet,
+               shapes: Shapes<'_>,
+               division: &Division,
+               copies: &[(usize, *mut u8)]| {
+        // SAFETY: by the caller's promise. Members take turns with the chunk's part of what they share.
+        let call =
+            || unsafe { call_body(worker, node, shapes, Some(&ChunkArgs { division, chunk, copies })) };
+        if let Some(Err(error)) = split.should_run(body, sources, number).then(call) {
+            split.fail(body, number, error);
+        }
+    };
+    if members.is_empty() {
+        run(0, 0, shapes, &split.division, &addresses);
     }
-    contain_in_task(shapes.task.name(), || split.combine_upwards(shapes.task, number, copies))
+    for (body, (call, member)) in members.iter().zip(shapes.task.members()).enumerate() {
+        let own = |&(index, address): &(usize, _)| {
+            Some((member.arguments.iter().position(|&it| it == index)?, address))
+        };
+        let copies: SmallVec<[_; 2]> = addresses.iter().filter_map(own).collect();
+        run(body, member.sources, call.shapes(), &split.member_divisions[body], &copies);
+    }
+    if !copies.is_empty() {
+        let _ = contain_in_task(shapes.task.name(), || split.combine_upwards(shapes.task, number, copies))
+            .map_err(fail_all);
+    }
 }
 
 /// Combines the total of the chunks' copies into the task's own.

@@ -7,6 +7,8 @@ pub(crate) mod action;
 mod controls;
 mod delayed;
 mod dispatch;
+#[expect(unsafe_code, reason = "it gives parts their windows")]
+mod divide;
 #[expect(unsafe_code, reason = "it lends a task its data")]
 mod execute;
 #[expect(unsafe_code, reason = "it lends the program a buffer's data")]
@@ -15,11 +17,14 @@ mod monitor;
 mod opener;
 pub(crate) mod owner;
 mod pending;
+mod place;
+mod record;
 pub(crate) mod reduction;
 #[expect(unsafe_code, reason = "it reads a loop's flag")]
 mod rounds;
 pub(crate) mod settings;
 pub(crate) mod shutdown;
+mod stints;
 #[expect(unsafe_code, reason = "it hands a call's buffers over to the order of accesses")]
 pub(crate) mod submit;
 #[expect(unsafe_code, reason = "it lets other threads read a waiter's nodes")]
@@ -49,6 +54,7 @@ use crate::graph::throttle::Throttle;
 use crate::graph::wait_graph::{most_needed, unlike_the_waiters};
 use crate::placement::Placement;
 use crate::raw::fork::{is_inherited, new_domain, watch_for_forks};
+use crate::task::fusion::FusedTasks;
 use crate::task::registry::Registry;
 use crate::task::scratch::ScratchCache;
 use crate::trace::counters::SharedCounters;
@@ -85,6 +91,7 @@ pub(crate) struct Runtime {
     pub log: Option<Box<Log>>,
     pub failures: FailureLog,
     pub registry: Registry,
+    fused_tasks: FusedTasks,
     pending: PendingBuffers,
     delayed: Delayed,
     monitor: Monitor,
@@ -122,6 +129,7 @@ impl Runtime {
             log: settings.trace.then(|| Box::new(Log::new())),
             failures: FailureLog::default(),
             registry: Registry::default(),
+            fused_tasks: FusedTasks::default(),
             pending: PendingBuffers::default(),
             delayed: Delayed::default(),
             monitor: Monitor::default(),

@@ -1,21 +1,25 @@
 //! Runs a recorded graph: once, or round after round while its flag is not zero.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Runtime;
 use super::action::NotOnHost;
+use super::stints::{end_stint, place_stint};
 use crate::data::access::{Access, Mode};
 use crate::data::coherence::WriteBack;
 use crate::data::storage::MemoryInUse;
 use crate::error::{Error, ErrorKind, Result};
 use crate::failure::Failure;
-use crate::graph::action::Action;
-use crate::graph::node::NodeRef;
 use crate::graph::node::ready::Ready;
-use crate::graph::recording::run::{Condition, cut_short, end_run, start_run, take_rounds};
+use crate::graph::recording::round::{end_of_round, idle_nodes, start_round};
+use crate::graph::recording::run::{Condition, Run};
 
-/// Carries out an [`Action::Run`], each time that it is dispatched.
-pub(super) fn begin_round(runtime: &Runtime, job: Ready) {
+/// Carries out an [`Action::Run`](crate::graph::action::Action::Run), each time that it is dispatched.
+pub(super) fn begin_round(runtime: &Runtime, mut job: Ready) {
+    if let Some(destination) = place_stint(runtime, &mut job) {
+        return runtime.send(job, destination);
+    }
     match wants_another_round(runtime, &job) {
         Ok(true) => {}
         Ok(false) => return finish_run(runtime, job, None),
@@ -23,24 +27,25 @@ pub(super) fn begin_round(runtime: &Runtime, job: Ready) {
         // The round's tasks are then skipped, which is how what they were to write becomes invalid.
         Err(NotOnHost::Failed(cause)) => job.node().set_failure(&cause),
     }
-    let began = |run: NodeRef<'_>, tasks: &mut dyn Iterator<Item = NodeRef<'_>>| {
+    let began = |job: &Ready| {
         if let Some(log) = &runtime.log {
-            log.began_run(run.id(), tasks);
+            log.began_run(job.node().id(), idle_nodes(job).into_iter().map(|(node, _)| node));
         }
     };
-    if let Some(empty) = start_run(job, began, |root| runtime.dispatch(root)) {
+    if let Some(empty) = start_round(job, began, |root| runtime.dispatch(root)) {
         let failure = empty.reason_to_skip();
         finish_run(runtime, empty, failure);
     }
 }
 
-/// Carries out an [`Action::End`].
+/// Carries out an [`Action::End`](crate::graph::action::Action::End).
 pub(super) fn end_round(runtime: &Runtime, end: Ready) {
-    let (mut job, failure) = end_run(end);
+    let (mut job, failure) = end_of_round(end);
     let goes_on = match &failure {
-        None => matches!(job.action(), Some(Action::Run(run)) if run.condition.is_some()),
+        None => job.run().is_some_and(|run| run.condition.is_some()),
         Some(failure) => {
-            failure.kind() == ErrorKind::Cancelled && job.node().is_cancelled() && cut_short(&mut job)
+            let is_cancelled = failure.kind() == ErrorKind::Cancelled && job.node().is_cancelled();
+            is_cancelled && job.run_mut().is_some_and(Run::cut_short)
         }
     };
     if goes_on {
@@ -50,16 +55,18 @@ pub(super) fn end_round(runtime: &Runtime, end: Ready) {
     }
 }
 
-fn finish_run(runtime: &Runtime, mut job: Ready, failure: Option<Arc<Failure>>) {
-    let rounds = take_rounds(&mut job);
-    if matches!(job.action(), Some(Action::Run(run)) if run.condition.is_some()) {
+pub(super) fn finish_run(runtime: &Runtime, mut job: Ready, failure: Option<Arc<Failure>>) {
+    end_stint(runtime, &mut job, failure.is_none());
+    let rounds = job.run_mut().map_or(0, Run::take_rounds);
+    if let Some(run) = job.run().filter(|run| run.condition.is_some()) {
+        run.whole().inspect(|whole| whole.last_rounds.store(rounds, Relaxed));
         job.set_output(Box::new(rounds));
     }
     runtime.finish(job, failure);
 }
 
 fn wants_another_round(runtime: &Runtime, job: &Ready) -> Result<bool, NotOnHost> {
-    let Some(Action::Run(run)) = job.action() else { return Ok(true) };
+    let Some(run) = job.run() else { return Ok(true) };
     let Some(Condition { flag, most_rounds }) = &run.condition else { return Ok(true) };
     // Such a round is skipped, whatever the flag says.
     if job.node().has_failure() || run.is_cut_short || run.rounds == 0 && job.node().is_cancelled() {

@@ -216,10 +216,17 @@ impl TaskBuilder {
         Ok(())
     }
 
-    /// Lays the arguments out. The description must be one that `verify` accepts.
+    /// The description must be one that `verify` accepts.
     pub(crate) fn assemble(self, is_static: bool) -> Task {
+        self.0.assemble(is_static)
+    }
+}
+
+impl Definition {
+    /// Lays the arguments out.
+    pub(super) fn assemble(self, is_static: bool) -> Task {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let (mut task, mut loan) = (self.0, 1u64);
+        let (mut task, mut loan) = (self, 1u64);
         for (index, parameter) in task.parameters.iter_mut().enumerate() {
             parameter.offset = task.words;
             task.words += packed_words(parameter);

@@ -5,6 +5,7 @@ pub(crate) mod args;
 #[expect(unsafe_code, reason = "planes at a stride are no slice")]
 pub(crate) mod brick;
 pub(crate) mod builder;
+pub(crate) mod fusion;
 #[expect(unsafe_code, reason = "a tracked value is a cell")]
 pub(crate) mod indirect;
 #[expect(unsafe_code, reason = "arguments of any type share a node's words")]
@@ -20,23 +21,47 @@ pub(crate) mod split;
 pub(crate) mod tile;
 #[expect(unsafe_code, reason = "chunks fill one copy together")]
 pub(crate) mod unwrapped;
+pub(crate) mod window;
 
 use std::any::Any;
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::data::access::Mode;
 use crate::error::{BoxError, Result};
 use args::Args;
 use builder::TaskBuilder;
+use fusion::{Fusion, Member};
 use parameter::Parameter;
 use shapes::Shapes;
-use split::Split;
+use split::{Chunk, Split};
 
 /// How a task runs on one kind of device.
 pub trait Implementation: Any + Send + Sync {
     /// The [`Platform::kind`](crate::device::Platform::kind) of the devices that run it.
     fn kind(&self) -> &'static str;
+
+    /// What is known of its code, if it was derived from the task's CPU body.
+    fn derived(&self) -> Option<&dyn Derived> {
+        None
+    }
+}
+
+/// An [`Implementation`] whose code is known, so that the scheduler can join its calls and divide them.
+///
+/// # Safety
+/// The task's body does nothing but compute its mutable arguments, and updates a reduction only by its operator.
+/// The implementation runs only the indices of a launch's [`window`](crate::device::Launch::window), and those read
+/// nothing outside what [`reach`](Self::reach) gives.
+#[expect(unsafe_code, reason = "a device gets only the data that it says it reads")]
+pub unsafe trait Derived {
+    /// The implementation of a task with these parameters that runs the members in turn on each index, if there can be
+    /// one. This is the first member's.
+    fn fuse(&self, parameters: &[Parameter], members: &[Member]) -> Option<Box<dyn Implementation>>;
+
+    /// For each argument, a range of its elements, counted row by row, outside which these indices read nothing.
+    fn reach(&self, shapes: &Shapes<'_>, indices: &Chunk) -> Vec<Range<usize>>;
 }
 
 /// What a body returned, unless that is `()`.
@@ -90,6 +115,8 @@ pub(crate) struct Definition {
     pub cpu_hint: Option<OfShapes<f64>>,
     pub device_hint: Option<OfShapes<f64>>,
     pub needs: Vec<&'static str>,
+    /// What it runs in place of a CPU body, if it stands for several tasks.
+    pub fusion: Option<Fusion>,
     pub id: u64,
     pub name: String,
     pub qualified_name: String,
@@ -130,7 +157,7 @@ impl Task {
 
     /// Whether CPU and I/O workers can run it.
     pub fn has_cpu_body(&self) -> bool {
-        self.0.cpu.is_some()
+        self.0.cpu.is_some() || self.0.fusion.is_some()
     }
 
     /// The kinds of device that it has an implementation for.
@@ -144,6 +171,21 @@ impl Task {
             .implementations
             .iter()
             .find_map(|implementation| (&**implementation as &dyn Any).downcast_ref())
+    }
+
+    pub(crate) fn derived(&self) -> Option<&dyn Derived> {
+        if let [only] = &self.0.implementations[..] { only.derived() } else { None }
+    }
+
+    /// Whether any run of its indices can be given to any place, with only the data that those use.
+    pub(crate) fn is_divisible(&self) -> bool {
+        !self.0.splits.is_empty() && !self.0.has_indirect && self.derived().is_some()
+    }
+
+    /// The tasks that it stands for, if it is fused.
+    #[inline]
+    pub(crate) fn members(&self) -> &[Member] {
+        self.0.fusion.as_ref().map_or(&[], |fusion| &fusion.members)
     }
 }
 

@@ -1,9 +1,11 @@
 //! A task and its arguments, packed into the words of a node.
 
+use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit};
 
 use super::indirect::{Indirect, ValueSource};
 use super::parameter::{Parameter, ParameterKind};
+use super::shapes::Shapes;
 use super::{BufferParameter, Task};
 use crate::data::access::{Access, Data};
 use crate::data::region::Region;
@@ -327,6 +329,46 @@ impl Packed {
             }
         }
         copy
+    }
+
+    /// A call of `task` with copies of other calls' arguments. `source` gives the call and the index of each.
+    ///
+    /// # Safety
+    /// Each source has its parameter's form and elements, no two conflict, and the buffers outlive every use of the call.
+    pub unsafe fn gather<'a>(task: &Task, source: impl Fn(usize) -> (&'a Self, usize)) -> Self {
+        assert!(!task.0.has_indirect);
+        let mut call = Self::default();
+        // SAFETY: every argument is copied below.
+        unsafe { call.begin(task) };
+        for (index, parameter) in task.parameters().iter().enumerate() {
+            let (other, index) = source(index);
+            let offset = other.task().expect("only tasks have arguments").parameters()[index].offset;
+            // SAFETY: by the caller's promise, both are packed alike.
+            unsafe {
+                call.at_mut(parameter.offset)
+                    .copy_from_nonoverlapping(other.at(offset), packed_words(parameter))
+            };
+        }
+        call
+    }
+
+    /// The call of one member of a fused task.
+    pub fn member(&self, index: usize) -> MemberCall<'_> {
+        let member = &self.task().expect("only tasks have members").members()[index];
+        // SAFETY: the fused task's parameters were made from its members', and the result borrows this call.
+        MemberCall(
+            unsafe { Self::gather(&member.task, |index| (self, member.arguments[index])) },
+            PhantomData,
+        )
+    }
+}
+
+/// A copy of the arguments that one member of a fused call gets.
+pub(crate) struct MemberCall<'a>(Packed, PhantomData<&'a Packed>);
+
+impl MemberCall<'_> {
+    pub fn shapes(&self) -> Shapes<'_> {
+        Shapes::of(&self.0).expect("a member is a task")
     }
 }
 

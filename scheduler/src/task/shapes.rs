@@ -142,6 +142,19 @@ impl<'a> Shapes<'a> {
         self.packed.accesses().fold(0, |sum, access| sum.saturating_add(access.region.bytes()))
     }
 
+    /// What the call's time is taken to depend on: its `work`, or else its bytes. It is finite and at least 1.
+    #[inline]
+    pub(crate) fn work(&self) -> f64 {
+        let work = self.task.0.work.as_ref().and_then(|work| contain(|| work(self)).ok());
+        work.filter(|work| work.is_finite()).unwrap_or_else(|| self.bytes() as f64).clamp(1.0, 1e30)
+    }
+
+    /// The hash of the call's [`variant`](crate::TaskBuilder::variant), or 0 if it has none.
+    #[inline]
+    pub(crate) fn variant(&self) -> u64 {
+        self.task.0.variant.as_ref().and_then(|variant| contain(|| variant(self)).ok()).unwrap_or(0)
+    }
+
     #[inline]
     pub(super) fn parameter<T: 'static>(
         &self,

@@ -12,12 +12,14 @@ use crate::error::Result;
 /// Bytes of split data that are worth a chunk, unless the task says otherwise: about a microsecond of memory
 /// traffic, against some 100 ns for taking a chunk.
 const GRAIN_BYTES: usize = 16 << 10;
+/// With a reduction, the chunks must not depend on the number of workers. This many keep 16 cores evenly busy.
+pub(crate) const CHUNKS_WITH_REDUCTION: usize = 64;
 
 /// How an argument is divided among the indices of a task's range.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Split(Form);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Form {
     Tiles(usize, usize),
     Rows,
@@ -82,7 +84,7 @@ impl Split {
             Form::Rows => [0..width, chunk.x()],
             Form::Columns(across) => [scaled(chunk.x(), across, width), 0..height],
             Form::Planes(rows) => {
-                [chunk.x(), chunk.start[2] * rows + chunk.start[1]..chunk.start[2] * rows + chunk.end[1]]
+                [chunk.x(), chunk.start[2] * rows + chunk.start[1]..(chunk.end[2] - 1) * rows + chunk.end[1]]
             }
         }
     }
@@ -116,6 +118,15 @@ impl Chunk {
         Self { start: [0; 3], end: range, range }
     }
 
+    pub(crate) fn narrowed(mut self, axis: usize, indices: Range<usize>) -> Self {
+        (self.start[axis], self.end[axis]) = (indices.start, indices.end);
+        self
+    }
+
+    pub(crate) fn sides(&self) -> [usize; 3] {
+        [0, 1, 2].map(|axis| self.end[axis] - self.start[axis])
+    }
+
     /// Its indices in the first dimension.
     pub fn x(&self) -> Range<usize> {
         self.start[0]..self.end[0]
@@ -144,9 +155,9 @@ pub(crate) struct Division {
     pub unwrapped: UnwrappedBricks,
 }
 
-/// A range cut into chunks.
+/// A range, or a part of it, cut into chunks.
 pub(crate) struct Grid {
-    range: [usize; 3],
+    whole: Chunk,
     step: [usize; 3],
     counts: [usize; 3],
 }
@@ -192,32 +203,57 @@ impl Division {
         self.splits.iter().find(|split| split.0 == index).map(|split| split.1)
     }
 
-    /// Cuts a range that is not empty into about `most` chunks. The task's grain is user code.
-    pub fn grid(&self, shapes: &Shapes<'_>, most: usize) -> Grid {
-        let (range, indices) = (self.range, self.range.iter().product::<usize>());
+    /// The last axis that has several indices, along which the call is divided among places.
+    pub fn slowest_axis(&self) -> usize {
+        (0..3).rfind(|&axis| self.range[axis] > 1).unwrap_or(0)
+    }
+
+    pub fn whole(&self) -> Chunk {
+        Chunk::whole(self.range)
+    }
+
+    /// The division of one member of a fused task, given the indices of the parameters that stand for its own.
+    pub fn of_member(&self, arguments: &[usize]) -> Self {
+        let splits =
+            arguments.iter().enumerate().filter_map(|(own, &index)| Some((own, self.split_of(index)?)));
+        Self { range: self.range, splits: splits.collect(), unwrapped: UnwrappedBricks::default() }
+    }
+
+    /// The bytes in the arguments that are split, in units of `unit`, each rounded down.
+    pub fn split_bytes(&self, shapes: &Shapes<'_>, unit: usize) -> usize {
         let bytes = |index: usize| shapes.shape(index).len() * shapes.parameters()[index].element.size;
-        let asked = shapes.task.0.grain.as_ref().map(|grain| grain(shapes).clamp(1, indices));
-        let mut wanted = match asked {
+        self.splits.iter().map(|split| bytes(split.0) / unit).sum()
+    }
+
+    /// Cuts indices, of which there are some, into about `most` chunks. The task's grain is user code.
+    pub fn grid(&self, shapes: &Shapes<'_>, whole: Chunk, most: usize) -> Grid {
+        let indices = whole.sides().iter().product::<usize>();
+        let grain = shapes.task.0.grain.as_ref().map(|grain| grain(shapes).clamp(1, indices));
+        let worthwhile = match grain {
             Some(grain) => indices.div_ceil(grain),
             None if self.splits.is_empty() => indices,
-            None => self.splits.iter().map(|split| bytes(split.0) / GRAIN_BYTES).sum(),
+            None => self.split_bytes(shapes, GRAIN_BYTES),
         };
         // Each chunk gets its own copy of a reduction.
         let is_unshareable = |it: &Parameter| it.is_exclusive() && it.kind != ParameterKind::Reduce;
         let indivisible = self.splits.is_empty() && shapes.parameters().iter().any(is_unshareable);
-        wanted = if indivisible { 1 } else { wanted.clamp(1, most) };
+        self.cut(whole, if indivisible { 1 } else { worthwhile.clamp(1, most) }, grain)
+    }
 
+    /// Cuts indices into about `wanted` chunks. Along one axis, each holds a multiple of `grain`.
+    pub fn cut(&self, whole: Chunk, mut wanted: usize, grain: Option<usize>) -> Grid {
+        let (sides, indices) = (whole.sides(), whole.sides().iter().product::<usize>());
         let by_plane = self.splits.iter().any(|split| matches!(split.1.0, Form::Planes(_)));
-        let (mut step, mut counts) = (range, [1; 3]);
+        let (mut step, mut counts) = (sides, [1; 3]);
         for axis in [2, 1, 0] {
-            step[axis] = if axis == 2 && by_plane { 1 } else { range[axis].div_ceil(wanted) };
-            if let (Some(grain), true) = (asked, range[axis] == indices && !by_plane) {
+            step[axis] = if axis == 2 && by_plane { 1 } else { sides[axis].div_ceil(wanted) };
+            if let (Some(grain), true) = (grain, sides[axis] == indices && !by_plane) {
                 step[axis] = step[axis].checked_next_multiple_of(grain).unwrap_or(indices);
             }
-            counts[axis] = range[axis].div_ceil(step[axis]);
+            counts[axis] = sides[axis].div_ceil(step[axis]);
             wanted = wanted.div_ceil(counts[axis]);
         }
-        Grid { range, step, counts }
+        Grid { whole, step, counts }
     }
 }
 
@@ -229,8 +265,8 @@ impl Grid {
     pub fn chunk(&self, number: usize) -> Chunk {
         let [across, down, _] = self.counts;
         let place = [number % across, number / across % down, number / (across * down)];
-        let start = [0, 1, 2].map(|axis| place[axis] * self.step[axis]);
-        let end = [0, 1, 2].map(|axis| start[axis].saturating_add(self.step[axis]).min(self.range[axis]));
-        Chunk { start, end, range: self.range }
+        let start = [0, 1, 2].map(|axis| self.whole.start[axis] + place[axis] * self.step[axis]);
+        let end = [0, 1, 2].map(|axis| start[axis].saturating_add(self.step[axis]).min(self.whole.end[axis]));
+        Chunk { start, end, range: self.whole.range }
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::Trace;
-use super::log::Interval;
+use super::log::{Interval, Joint};
 use crate::worker_id::WorkerId;
 
 /// The most arrows into one task: those from the predecessors that ended last.
@@ -43,7 +43,7 @@ impl Trace {
                 rows += 1;
                 let name = match depth {
                     0 => format!("{worker}{queue}"),
-                    _ if queue.is_empty() => format!("{worker} (while a task waits)"),
+                    _ if worker.is_cpu() || worker.is_io() => format!("{worker} (while a task waits)"),
                     _ => format!("{worker}{queue} (overlapping)"),
                 };
                 emit(
@@ -79,6 +79,14 @@ impl Trace {
 
     fn lanes(&self) -> BTreeMap<Lane, Vec<TimelineSlice>> {
         let mut lanes = BTreeMap::from_iter(self.workers.iter().map(|&worker| ((worker, ""), Vec::new())));
+        for Joint { name, worker, time } in &self.history.joints {
+            let event = json!({ "name": name, "cat": "joined", "args": { "worker": worker.to_string() } });
+            lanes.entry((*worker, "")).or_default().push(TimelineSlice {
+                time: time.clone(),
+                event,
+                number: None,
+            });
+        }
         for (number, entry) in self.history.in_order_of_finishing() {
             for (index, (worker, time)) in entry.spans.iter().cloned().enumerate() {
                 let (name, category) = if index == 0 {

@@ -112,6 +112,11 @@ impl Context {
     }
 }
 
+/// A fault before a launch, which leaves its task intact.
+pub(super) fn into_refusal(fault: Fault) -> Fault {
+    if let Fault::Lost(_) = fault { fault } else { Fault::Refused(fault.to_string()) }
+}
+
 fn queue(context: &ContextHandle, device: &FoundDevice, timed: bool) -> Result<QueueHandle, ErrorCode> {
     let properties = if timed { CL_QUEUE_PROFILING_ENABLE } else { 0 };
     // SAFETY: the context is this device's, and the new queue has no other owner.

@@ -151,7 +151,11 @@ unsafe fn set_argument(kernel: &KernelHandle, index: usize, argument: &Argument)
             buffer = block.map_or(ptr::null_mut(), buffer_of);
             (size_of::<cl_mem>(), ptr::from_ref(&buffer).cast())
         }
-        Argument::Temporary(_) | Argument::Table(_) | Argument::FailureWords | Argument::FailureIndex => {
+        Argument::Temporary(_)
+        | Argument::Table(_)
+        | Argument::Words
+        | Argument::FirstWord
+        | Argument::Calls => {
             unreachable!("a call is resolved before it is queued")
         }
     };

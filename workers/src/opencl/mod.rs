@@ -18,8 +18,6 @@ mod context;
 #[allow(unsafe_code)]
 mod driver;
 #[allow(unsafe_code)]
-mod failures;
-#[allow(unsafe_code)]
 mod kernel;
 #[allow(unsafe_code)]
 mod operation;
@@ -28,6 +26,8 @@ mod pinned;
 #[allow(unsafe_code)]
 #[cfg_attr(not(unix), path = "no_signals.rs")]
 mod signals;
+#[allow(unsafe_code)]
+mod words;
 
 // These pass on the scheduler's promise that a command's memory lives until the command is reported.
 #[allow(unsafe_code)]
@@ -37,7 +37,11 @@ mod queue;
 #[allow(unsafe_code)]
 mod queues;
 #[allow(unsafe_code)]
+mod sequence;
+#[allow(unsafe_code)]
 mod staging;
+#[allow(unsafe_code)]
+mod underway;
 #[allow(unsafe_code)]
 mod worker;
 

@@ -9,12 +9,16 @@ use opencl3::command_queue::{self as cl, CL_NON_BLOCKING};
 use opencl3::types::{cl_event, cl_mem};
 
 use super::context::Context;
-use super::driver::{ErrorCode, Event, QueueHandle, wait_list};
+use super::driver::{BufferHandle, ErrorCode, Event, QueueHandle, wait_list};
 use super::kernel;
 
 /// A block's number is its buffer's handle.
 pub(super) fn buffer_of(block: Block) -> cl_mem {
     ptr::with_exposed_provenance_mut(block.0)
+}
+
+pub(super) fn block_of(buffer: &BufferHandle) -> Block {
+    Block(buffer.raw().expose_provenance())
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -105,6 +109,16 @@ impl Transfer {
     }
 }
 
+/// How a launch is given to the driver.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Pace {
+    Long,
+    /// Its end may be learnt from a later command's.
+    Short,
+    /// It is short, and if many like it follow each other the feeder takes them.
+    InRun,
+}
+
 /// What one tag stands for.
 #[expect(clippy::large_enum_variant, reason = "a launch is the common case, and must not allocate")]
 pub(super) enum Operation {
@@ -116,7 +130,7 @@ pub(super) enum Operation {
     Clear(Area),
     /// A task's kernels, and how many blocks had been released when their arguments were resolved.
     Launch {
-        is_short: bool,
+        pace: Pace,
         calls: KernelCalls,
         releases: u64,
     },
@@ -152,9 +166,8 @@ impl Operation {
         matches!(self, Self::Launch { calls, .. } if calls.first().is_some_and(kernel::is_untried))
     }
 
-    /// Whether it is a launch that the scheduler expects to be short.
-    pub(super) fn is_short(&self) -> bool {
-        matches!(self, Self::Launch { is_short: true, .. })
+    pub(super) fn pace(&self) -> Pace {
+        if let Self::Launch { pace, .. } = self { *pace } else { Pace::Long }
     }
 
     /// Queues the operation behind the events. After an error, nothing of it is running.

@@ -17,7 +17,7 @@ use super::command::{Command, Started};
 use super::context::Context;
 use super::driver::{ErrorCode, QueueHandle};
 use super::feeder::{Feeder, Status, Update};
-use super::operation::{Operation, WantedEvents};
+use super::operation::{Operation, Pace, WantedEvents};
 use super::staging::Staging;
 
 /// The most launches in a row without an event. It is half of what the scheduler queues, so that the device has
@@ -48,11 +48,13 @@ pub(super) struct Queue {
     was_found_unfinished: bool,
     /// How many short launches have been queued since anything else was, or the caller last had to wait.
     short_in_a_row: usize,
+    /// Only one queue has runs long enough for a thread.
+    may_feed: bool,
     feeder: Option<Feeder>,
 }
 
 impl Queue {
-    pub(super) fn new(context: &Arc<Context>) -> Result<Self, Fault> {
+    pub(super) fn new(context: &Arc<Context>, may_feed: bool) -> Result<Self, Fault> {
         Ok(Self {
             context: Arc::clone(context),
             plain: Arc::new(context.queue(false)?),
@@ -65,6 +67,7 @@ impl Queue {
             without_event: 0,
             was_found_unfinished: false,
             short_in_a_row: 0,
+            may_feed,
             feeder: None,
         })
     }
@@ -96,27 +99,28 @@ impl Queue {
         self.profiling.get().filter(|_| timed).unwrap_or(&self.plain)
     }
 
-    /// Gives an operation to the driver, to run after an event. The caller then pushes it.
+    /// Gives an operation to the driver, to run after some events. The caller then pushes it.
     ///
     /// # Safety
-    /// All its memory is in bounds, and lives until it is reported. The event is live.
+    /// All its memory is in bounds, and lives until it is reported. The events are live.
     pub(super) unsafe fn start(
         &mut self,
         operation: Operation,
-        after: Option<cl_event>,
+        mut after: SmallVec<[cl_event; 2]>,
         timed: bool,
     ) -> Result<Started, Fault> {
         let switching = timed != self.was_timed;
-        let is_short = operation.is_short() && after.is_none() && !switching && !operation.is_untried();
-        let mut after: SmallVec<[cl_event; 2]> = after.into_iter().collect();
+        let is_short =
+            operation.pace() > Pace::Long && after.is_empty() && !switching && !operation.is_untried();
+        let is_in_run = is_short && self.may_feed && operation.pace() == Pace::InRun;
         // Timing one launch of a run does not end it.
         if !switching {
-            self.short_in_a_row = if is_short && !timed { self.short_in_a_row + 1 } else { 0 };
+            self.short_in_a_row = if is_in_run && !timed { self.short_in_a_row + 1 } else { 0 };
         }
         if self.short_in_a_row == FEED_AFTER && self.feeder.is_none() {
             self.feeder = Feeder::spawn(Arc::clone(&self.context), Arc::clone(&self.plain));
         }
-        let is_fed = is_short && self.short_in_a_row >= FEED_AFTER;
+        let is_fed = is_in_run && self.short_in_a_row >= FEED_AFTER;
         if !is_fed {
             self.await_feeder();
         }
@@ -220,6 +224,24 @@ impl Queue {
     /// The last event among the unreported commands up to this number.
     pub(super) fn last_event(&self, number: u64) -> Option<cl_event> {
         self.up_to(number).rev().find_map(|command| Some(command.started()?.end.as_ref()?.raw()))
+    }
+
+    /// An event for another queue to wait for, which ends no sooner than the command with this number, unless that has
+    /// been seen to end.
+    pub(super) fn event_after(&mut self, number: u64) -> Result<Option<cl_event>, ErrorCode> {
+        self.await_feeder();
+        if number < self.finished.max(self.first) {
+            return Ok(None);
+        }
+        let next_event = |this: &Self| {
+            let mut later = this.commands.range((number - this.first) as usize..);
+            later.find_map(|command| Some(command.started()?.end.as_ref()?.raw()))
+        };
+        if next_event(self).is_none() {
+            self.give_latest_an_event()?;
+        }
+        self.flush()?;
+        Ok(next_event(self).or_else(|| self.last_event(number)))
     }
 
     /// Whether the staging threads still have a command up to this number. No event stands for those.

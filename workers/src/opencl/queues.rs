@@ -1,27 +1,53 @@
-//! A device's three queues, for loads, computing and stores, and the order between their commands.
+//! A device's queues, for loads, computing and stores, and the order between their commands.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
 use cerium_scheduler::device::{Area, Backoff, Block, Fault, HostArea, Progress, Tag};
+use smallvec::SmallVec;
 
 use super::clock::Clock;
 use super::command::Command;
-use super::context::Context;
+use super::context::{Context, into_refusal};
 use super::driver::QueueHandle;
 use super::hazards::{COMPUTE, Hazards, LOADS, Predecessors, STORES};
 use super::operation::{Direction, Operation, Transfer};
 use super::queue::Queue;
 use super::staging::{BounceBuffer, Staging};
 
-/// A tag holds a command's queue in its two lowest bits, and above them its number on that queue.
+/// On an H200, independent kernels of 4,096 work-items take 228, 29, 16 and 11 µs each on 1, 8, 16 and 32 queues.
+const COMPUTE_QUEUES: usize = 16;
+const QUEUE_BITS: u32 = (STORES + COMPUTE_QUEUES).ilog2() + 1;
+
+/// A tag holds a command's queue in its lowest bits, and above them its number on that queue.
 fn tag(queue: usize, number: u64) -> Tag {
-    Tag(number << 2 | queue as u64)
+    Tag(number << QUEUE_BITS | queue as u64)
 }
 
 fn untag(tag: Tag) -> (usize, u64) {
-    ((tag.0 & 3) as usize, tag.0 >> 2)
+    ((tag.0 % (1 << QUEUE_BITS)) as usize, tag.0 >> QUEUE_BITS)
+}
+
+fn is_for_computing(index: usize) -> bool {
+    index != LOADS && index != STORES
+}
+
+/// Where work within the device goes.
+#[derive(Default)]
+pub(super) struct Place {
+    /// Its number among the compute queues.
+    pub(super) queue: usize,
+    /// The commands of other queues that it comes after.
+    pub(super) after: SmallVec<[Tag; 2]>,
+    pub(super) timed: bool,
+}
+
+impl Place {
+    /// The place of one command. Those after it on the queue need not wait for the others again.
+    pub(super) fn take(&mut self) -> Self {
+        Self { after: std::mem::take(&mut self.after), ..*self }
+    }
 }
 
 /// A command that has not been given to its queue.
@@ -29,20 +55,21 @@ struct PendingCommand {
     operation: Operation,
     /// Whether the operation is a transfer of pinned memory.
     is_pinned: bool,
-    after: Predecessors,
+    /// The commands that it comes after, each by its queue and its number.
+    after: SmallVec<[(usize, u64); 3]>,
     timed: bool,
 }
 
 // The fields are dropped in this order: the staging threads end before the queues drain.
 pub(super) struct Queues {
     staging: Staging,
-    queues: [Queue; 3],
+    context: Arc<Context>,
+    /// Those for loads, computing and stores, and then as many more for computing as have been used.
+    queues: Vec<Queue>,
     /// The end of each queue, held back because the first of these must come after what no event stands for.
-    held: [VecDeque<PendingCommand>; 3],
+    held: Vec<VecDeque<PendingCommand>>,
     /// `None` if the driver lets queues share a buffer.
     hazards: Option<Hazards>,
-    /// Whether the commands that are submitted from now on are timed.
-    pub(super) timed: bool,
     clock: Clock,
 }
 
@@ -50,12 +77,19 @@ impl Queues {
     pub(super) fn new(context: &Arc<Context>) -> Result<Self, Fault> {
         Ok(Self {
             staging: Staging::new(Arc::clone(context))?,
-            queues: [Queue::new(context)?, Queue::new(context)?, Queue::new(context)?],
-            held: Default::default(),
+            context: Arc::clone(context),
+            queues: (LOADS..=STORES)
+                .map(|index| Queue::new(context, index == COMPUTE))
+                .collect::<Result<_, _>>()?,
+            held: (LOADS..=STORES).map(|_| VecDeque::new()).collect(),
             hazards: (!context.device.quirks.shares_buffers).then(Hazards::default),
-            timed: false,
             clock: Clock::default(),
         })
+    }
+
+    /// Kernels of several queues share buffers, which only some drivers allow.
+    pub(super) fn compute_queues(&self) -> usize {
+        if self.hazards.is_none() { COMPUTE_QUEUES } else { 1 }
     }
 
     /// Tells how far a command has come, and forgets it once it has ended.
@@ -95,38 +129,33 @@ impl Queues {
         direction: Direction,
         host: HostArea,
         area: Area,
+        timed: bool,
     ) -> Result<Tag, Fault> {
         let index = if direction == Direction::Load { LOADS } else { STORES };
         let operation = Operation::Transfer(Transfer::new(direction, host, area));
-        let pending = PendingCommand {
-            operation,
-            is_pinned: host.pinned,
-            after: Predecessors::default(),
-            timed: self.timed,
-        };
+        let pending = PendingCommand { operation, is_pinned: host.pinned, after: SmallVec::new(), timed };
         // SAFETY: the caller vouches for both areas.
         unsafe { self.submit(index, pending, [(area.block, index == LOADS)]) }
     }
 
-    /// Submits work within the device, to run after a load.
+    /// Submits work within the device, in its place.
     ///
     /// # Safety
     /// As for [`submit`](Self::submit).
     pub(super) unsafe fn compute(
         &mut self,
         operation: Operation,
-        load: Option<Tag>,
+        Place { queue, after, timed }: Place,
         uses: impl IntoIterator<Item = (Block, bool)>,
     ) -> Result<Tag, Fault> {
-        let after = [load.map(|load| untag(load).1), None, None];
-        // SAFETY: the caller vouches for the memory.
-        unsafe {
-            self.submit(
-                COMPUTE,
-                PendingCommand { operation, is_pinned: false, after, timed: self.timed },
-                uses,
-            )
+        let index = if queue == 0 { COMPUTE } else { STORES + queue };
+        while self.queues.len() <= index {
+            self.queues.push(Queue::new(&self.context, false).map_err(into_refusal)?);
+            self.held.push(VecDeque::new());
         }
+        let after = after.into_iter().map(untag).filter(|&(other, _)| other != index).collect();
+        // SAFETY: the caller vouches for the memory.
+        unsafe { self.submit(index, PendingCommand { operation, is_pinned: false, after, timed }, uses) }
     }
 
     /// Starts a command, or holds it back. `uses` are its blocks, each with whether it is written.
@@ -141,9 +170,13 @@ impl Queues {
     ) -> Result<Tag, Fault> {
         let number = self.queues[index].next() + self.held[index].len() as u64;
         if let Some(hazards) = &mut self.hazards {
+            let mut after = Predecessors::default();
             for (block, writes) in uses {
-                hazards.add((index, number), block, writes, &mut pending.after);
+                hazards.add((index, number), block, writes, &mut after);
             }
+            pending
+                .after
+                .extend(after.into_iter().enumerate().filter_map(|(other, last)| Some((other, last?))));
         }
         let mut backoff = Backoff::new();
         loop {
@@ -177,13 +210,14 @@ impl Queues {
             }
             _ => true,
         };
-        for (other, (queue, number)) in self.queues.iter_mut().zip(pending.after).enumerate() {
-            let Some(number) = number else { continue };
-            let is_ordered = if other == LOADS && follows_events {
-                number < queue.next() && !queue.is_staging(number)
-            } else {
-                queue.has_ended(number)
-            };
+        for &(other, number) in &pending.after {
+            let queue = &mut self.queues[other];
+            let is_ordered =
+                if other == LOADS && follows_events || is_for_computing(other) && is_for_computing(index) {
+                    number < queue.next() && !queue.is_staging(number)
+                } else {
+                    queue.has_ended(number)
+                };
             if !is_ordered {
                 return false;
             }
@@ -203,9 +237,15 @@ impl Queues {
     ) -> Result<Command, Fault> {
         let PendingCommand { operation, is_pinned, after, timed } = pending;
         let Operation::Transfer(transfer) = operation else {
-            let after = after[LOADS].and_then(|load| self.queues[LOADS].last_event(load));
+            let mut events = SmallVec::new();
+            for (other, number) in after.into_iter().filter(|&(other, _)| other != STORES) {
+                let queue = &mut self.queues[other];
+                let event =
+                    if other == LOADS { Ok(queue.last_event(number)) } else { queue.event_after(number) };
+                events.extend(event.map_err(|code| self.context.fault("submitting commands", code))?);
+            }
             // SAFETY: the caller vouches for the memory.
-            return unsafe { self.queues[index].start(operation, after, timed) }
+            return unsafe { self.queues[index].start(operation, events, timed) }
                 .map(|it| Command::Started(it, None));
         };
         // SAFETY: the caller vouches for both areas until the command is reported, and a slot is kept as long.
@@ -219,7 +259,7 @@ impl Queues {
             }
             let queue = &mut self.queues[index];
             let direct = bounce.as_ref().map_or(transfer, BounceBuffer::packed);
-            match queue.start(Operation::Transfer(direct), None, timed) {
+            match queue.start(Operation::Transfer(direct), SmallVec::new(), timed) {
                 Ok(mut started) => {
                     started.released = released;
                     // Another queue may wait for this one. If the flush fails, a test repeats it and reports that.
@@ -238,7 +278,7 @@ impl Queues {
     }
 
     fn start_held(&mut self) {
-        for index in [LOADS, COMPUTE, STORES] {
+        for index in 0..self.held.len() {
             while let Some(pending) = self.held[index].pop_front() {
                 if !self.can_start(index, &pending) {
                     self.held[index].push_front(pending);

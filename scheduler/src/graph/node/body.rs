@@ -13,6 +13,8 @@ use crate::graph::controls::Controls;
 use crate::graph::family::Family;
 use crate::graph::free_list::Reusable;
 use crate::graph::group::Group;
+use crate::graph::parts::Part;
+use crate::graph::recording::run::Run;
 use crate::graph::scope_failures::ScopeFailures;
 use crate::placement::booking::Booking;
 use crate::task::packed::Packed;
@@ -51,6 +53,7 @@ pub(crate) struct Extra {
     /// Where the scope of a closure that borrows learns of its failure.
     pub scope: Option<Arc<ScopeFailures>>,
     pub booking: Option<Box<Booking>>,
+    pub part: Option<Box<Part>>,
     pub output: Output,
 }
 
@@ -62,6 +65,22 @@ impl Body {
     #[inline]
     pub fn booking(&self) -> Option<&Booking> {
         self.extra.as_ref()?.booking.as_deref()
+    }
+
+    #[inline]
+    pub fn part(&self) -> Option<&Part> {
+        self.extra.as_ref()?.part.as_deref()
+    }
+
+    /// The state of an [`Action::Run`].
+    pub fn run(&self) -> Option<&Run> {
+        if let Action::Run(run) = self.action()? { Some(run) } else { None }
+    }
+
+    /// Whether the task stands for several, each of which fails or is skipped by itself.
+    #[inline]
+    pub fn is_fused(&self) -> bool {
+        self.task().is_some_and(|task| task.0.fusion.is_some())
     }
 
     #[inline]

@@ -213,6 +213,25 @@ impl<'a> Draft<'a> {
         }
     }
 
+    /// Starts a node that does some of the work of `parent`, in that one's turn, once the tasks have finished. Returns its
+    /// id, and the node if they have.
+    ///
+    /// # Safety
+    /// The parent does not finish before it. Its accesses lie within the parent's, and conflict with no other node's
+    /// that it is not ordered with.
+    pub(in crate::graph) unsafe fn start_within(
+        self,
+        parent: &'static Node,
+        tasks: &[Dependency],
+    ) -> (Dependency, Option<Ready>) {
+        // SAFETY: by the caller's promise, the parent's turn is this node's too.
+        unsafe {
+            self.0.0.set_parent(Some(parent));
+            let (id, _) = self.publish(false);
+            (id.dependency(), self.link(tasks))
+        }
+    }
+
     /// Gives up the token of a node that a recording owns from now on.
     pub(in crate::graph) fn into_recorded(self) -> NodeId {
         let node = ManuallyDrop::new(self).0.0;

@@ -175,7 +175,7 @@ impl Ready {
     }
 
     /// The state of an [`Action::Run`].
-    pub(in crate::graph) fn run_mut(&mut self) -> Option<&mut Run> {
+    pub fn run_mut(&mut self) -> Option<&mut Run> {
         if let Action::Run(run) = &mut self.body_mut().extra.as_mut()?.action { Some(run) } else { None }
     }
 
@@ -309,8 +309,9 @@ impl Ready {
     /// Leaves a failure with the node's data, its scope, its parent and its handle.
     #[cold]
     fn leave_failure(&self, failure: &Arc<Failure>) {
-        // A graph's own tasks have marked exactly what they wrote, and a prefetch writes nothing.
-        if !matches!(self.action(), Some(Action::Run(_) | Action::Prefetch)) {
+        // A graph's own tasks have marked exactly what they wrote, a prefetch writes nothing, and a part leaves it to
+        // its parent.
+        if !matches!(self.action(), Some(Action::Run(_) | Action::Prefetch)) && self.part().is_none() {
             self.poison_writes(failure);
         }
         if let Some(scope) = self.extra.as_ref().and_then(|extra| extra.scope.as_ref()) {

@@ -1,13 +1,16 @@
-//! Adds calls to a recording.
+//! Makes the nodes of a recording, and the edges between them.
 
 use std::alloc::Layout;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use rustc_hash::FxHashMap;
 
+use super::calls::{Calls, Template};
 use super::run::Run;
 use super::shared_copies::share_copies;
-use super::{RecordedBuffer, RecordedNodes, Recording, Template, add_edge};
+use super::whole::Whole;
+use super::{RecordedBuffer, RecordedNodes, Recording, add_edge};
 use crate::data::access::OwnedAccess;
 use crate::data::region::Region;
 use crate::data::storage::{Storage, StorageId, flags};
@@ -30,33 +33,27 @@ pub(super) const FAN_OUT: usize = 64;
 /// The most tasks that an error names.
 const NAMED: usize = 12;
 
-/// A graph that is being recorded. Its nodes are numbered from 0.
+/// A graph whose nodes are being made. They are numbered from 0.
 #[derive(Default)]
 pub(crate) struct RecordingBuilder {
     nodes: RecordedNodes,
-    templates: Vec<Template>,
-    explicit_edges: Vec<(usize, usize)>,
+    node_of_call: Vec<usize>,
     buffers: Vec<RecordedBuffer>,
     /// One for each buffer.
     trackers: Vec<(Tracker, CommuteGroups)>,
     buffer_index: FxHashMap<StorageId, usize>,
 }
 
-fn push_join(nodes: &mut RecordedNodes, templates: &mut Vec<Template>) -> NodeId {
-    let join = Draft::join();
-    // SAFETY: a join has no buffers.
-    templates.push(unsafe { Template::of(&join) });
-    nodes.push(join)
-}
-
 impl RecordingBuilder {
-    pub fn len(&self) -> usize {
-        self.templates.len()
+    /// Adds the node of the next call. See [`push`](Self::push).
+    pub fn push_call(&mut self, draft: Draft<'_>, new_buffer: &mut dyn FnMut(&Storage)) {
+        let node = self.push(draft, new_buffer);
+        self.node_of_call.push(node);
     }
 
-    /// Records a verified call, which waits for those before it that it conflicts with. Returns its number.
+    /// Adds a verified node, which waits for those before it that it conflicts with. Returns its number.
     /// `new_buffer` is called for each buffer that the recording has not used before.
-    pub fn push(&mut self, draft: Draft<'_>, new_buffer: &mut dyn FnMut(&Storage)) -> usize {
+    pub fn push(&mut self, mut draft: Draft<'_>, new_buffer: &mut dyn FnMut(&Storage)) -> usize {
         assert!(!has_conflict(&draft.sorted_accesses()));
         assert!(draft.accesses().all(|access| !access.storage.has(flags::BORROWED)));
         let accesses: Vec<_> =
@@ -65,15 +62,12 @@ impl RecordingBuilder {
             let index = self.index_of(&access.storage, new_buffer);
             self.buffers[index].is_written |= access.mode.writes();
         }
-        // SAFETY: the recording keeps each buffer from above on.
-        let (template, mut draft) = (unsafe { Template::of(&draft) }, draft);
         let turns = self.take_turns(&accesses);
         if !turns.is_empty() {
             draft.controls_mut().add_limits(turns);
         }
-        let number = self.len();
-        self.note_uses(number, &template);
-        self.templates.push(template);
+        let number = self.nodes.0.len();
+        self.note_uses(number, &draft);
         let id = self.nodes.push(draft);
         let tracked = accesses.iter().map(|(access, commutes)| {
             (self.buffer_index[&access.storage.id()], access.region, access.mode.writes() && !commutes)
@@ -89,6 +83,7 @@ impl RecordingBuilder {
                 storage: storage.clone(),
                 is_written: false,
                 uses: Vec::new(),
+                lists: Vec::new(),
                 inner_runs: Vec::new(),
             });
             self.trackers.push((Tracker::new(storage.bytes), CommuteGroups::default()));
@@ -96,17 +91,19 @@ impl RecordingBuilder {
         })
     }
 
-    /// Notes where a node names each of its buffers, so that a run can replace them.
-    fn note_uses(&mut self, number: usize, template: &Template) {
-        for (argument, access) in template.args.accesses_by_parameter() {
-            let uses = &mut self.buffers[self.buffer_index[&access.storage.id()]].uses;
-            if uses.last() != Some(&(number, argument)) {
-                uses.push((number, argument));
+    /// Notes where a node names each of its buffers, so that a run can replace them. Only a call has lists or a run.
+    fn note_uses(&mut self, node: usize, draft: &Draft<'_>) {
+        let call = self.node_of_call.len();
+        for (argument, access) in draft.args.accesses_by_parameter() {
+            let buffer = &mut self.buffers[self.buffer_index[&access.storage.id()]];
+            if draft.args.tile(argument).is_some() {
+                buffer.uses.push((node, argument));
+            } else if buffer.lists.last() != Some(&(call, argument)) {
+                buffer.lists.push((call, argument));
             }
         }
-        let Some(run) = &template.run else { return };
-        for access in run.accesses().iter() {
-            self.buffers[self.buffer_index[&access.storage.id()]].inner_runs.push(number);
+        for access in draft.other_accesses() {
+            self.buffers[self.buffer_index[&access.storage.id()]].inner_runs.push(call);
         }
     }
 
@@ -127,7 +124,7 @@ impl RecordingBuilder {
             }
         }
         for (index, region) in barriers {
-            let barrier = push_join(&mut self.nodes, &mut self.templates);
+            let barrier = self.nodes.push(Draft::join());
             self.track(barrier, &[(index, region, true)]);
         }
         limits
@@ -138,7 +135,7 @@ impl RecordingBuilder {
         let mut found = Predecessors::default();
         for &(index, region, writes) in accesses {
             self.trackers[index].0.access(id.dependency(), region, writes, &mut found, &mut |tasks| {
-                let join = push_join(&mut self.nodes, &mut self.templates);
+                let join = self.nodes.push(Draft::join());
                 for &task in tasks {
                     add_edge(task, join.node, false);
                 }
@@ -150,54 +147,44 @@ impl RecordingBuilder {
         }
     }
 
-    /// Makes `later` wait for `earlier`, and be skipped if that does not succeed.
-    pub fn add_explicit_edge(&mut self, earlier: usize, later: usize) {
-        self.explicit_edges.push((earlier, later));
-        add_edge(self.nodes.0[earlier].dependency(), self.nodes.0[later].node, true);
-    }
-
-    /// Copies another graph, as it is bound now, between two joins. Returns their numbers.
-    pub fn include(&mut self, run: &Run, new_buffer: &mut dyn FnMut(&Storage)) -> (usize, usize) {
-        let first = self.push(Draft::join(), new_buffer);
-        // The trackers' joins may come between them.
-        let numbers: Vec<usize> =
-            run.drafts().into_iter().map(|draft| self.push(draft, new_buffer)).collect();
-        for &number in &numbers {
-            self.add_explicit_edge(first, number);
+    /// Ends the recording of `calls`, for a pool of this many `workers`. `allocate` makes the buffers that it needs for
+    /// itself.
+    pub fn finish(
+        mut self,
+        calls: Calls,
+        workers: usize,
+        allocate: &mut dyn FnMut(Layout) -> Arc<Storage>,
+    ) -> Result<Run> {
+        let between_nodes =
+            |&(earlier, later): &(usize, usize)| (self.node_of_call[earlier], self.node_of_call[later]);
+        let explicit_edges = Vec::from_iter(calls.explicit_edges.iter().map(between_nodes));
+        for &(earlier, later) in &explicit_edges {
+            add_edge(self.nodes.0[earlier].dependency(), self.nodes.0[later].node, true);
         }
-        for &(earlier, later) in &run.recording.explicit_edges {
-            self.add_explicit_edge(numbers[earlier], numbers[later]);
+        if explicit_edges.iter().any(|(earlier, later)| earlier >= later) {
+            self.refuse_cycle(&calls)?;
         }
-        let last = self.push(Draft::join(), new_buffer);
-        for number in first..last {
-            self.add_explicit_edge(number, last);
-        }
-        (first, last)
-    }
-
-    /// Ends the recording, for a pool of this many `workers`. `allocate` makes the buffers that it needs for itself.
-    pub fn finish(mut self, workers: usize, allocate: &mut dyn FnMut(Layout) -> Arc<Storage>) -> Result<Run> {
-        if self.explicit_edges.iter().any(|(earlier, later)| earlier >= later) {
-            self.refuse_cycle()?;
-        }
-        let mut own_buffers =
-            share_copies(&self.nodes, &self.buffers, &self.explicit_edges, workers, allocate);
+        let mut own_buffers = share_copies(&self.nodes, &self.buffers, &explicit_edges, workers, allocate);
         own_buffers.push(allocate(Layout::new::<u8>()));
+        let working_nodes = self.nodes.0.len();
         let (end, roots) = self.add_end();
         let roots = self.fan_out(roots);
         let mut limits = Vec::new();
-        for Template { controls, run, .. } in &self.templates {
+        for Template { controls, run, .. } in &calls.templates {
             limits.extend(
                 controls.iter().flat_map(Controls::limits).chain(run.iter().flat_map(Run::limits)).cloned(),
             );
         }
         limits.sort_unstable_by_key(Limit::rank);
         limits.dedup_by_key(|limit| limit.rank());
-        let Self { nodes, templates, explicit_edges, buffers, buffer_index, .. } = self;
+        let Self { nodes, node_of_call, buffers, buffer_index, .. } = self;
         Ok(Run::new(Recording {
+            whole: Whole::of(&calls, |storage| buffer_index[&storage.id()]),
+            is_kept_on_host: AtomicBool::new(false),
             nodes,
-            templates,
-            explicit_edges,
+            working_nodes,
+            calls,
+            node_of_call,
             buffers,
             buffer_index,
             roots,
@@ -213,7 +200,7 @@ impl RecordingBuilder {
         end.extra_mut().action = Action::End;
         let end = self.nodes.push(end).node;
         let (mut roots, mut sinks, mut successors) = (Vec::new(), 0, Vec::new());
-        for id in &self.nodes.0[..self.len()] {
+        for id in &self.nodes.0[..self.nodes.0.len() - 1] {
             // SAFETY: the end waits for the sinks, and every other node leads to one.
             unsafe { id.node.set_parent(Some(end)) };
             id.successors(0, 1, &mut successors);
@@ -249,7 +236,7 @@ impl RecordingBuilder {
         roots
     }
 
-    fn refuse_cycle(&self) -> Result<()> {
+    fn refuse_cycle(&self, calls: &Calls) -> Result<()> {
         let number_of: FxHashMap<*const Node, usize> =
             self.nodes.0.iter().map(|id| std::ptr::from_ref(id.node)).zip(0..).collect();
         let numbers_after = |id: &NodeId| {
@@ -259,8 +246,9 @@ impl RecordingBuilder {
         };
         let successors: Vec<Vec<usize>> = self.nodes.0.iter().map(numbers_after).collect();
         let Some(cycle) = find_cycle(&successors) else { return Ok(()) };
-        let name = |number: usize| {
-            Some(format!("`{}` (step {})", self.templates[number].args.task()?.name(), number + 1))
+        let name = |node: usize| {
+            let call = self.node_of_call.binary_search(&node).ok()?;
+            Some(format!("`{}` (step {})", calls.templates[call].args.task()?.name(), call + 1))
         };
         let mut names: Vec<String> = cycle.into_iter().filter_map(name).collect();
         let more =

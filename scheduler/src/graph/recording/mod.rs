@@ -1,25 +1,26 @@
 //! A recorded graph: nodes whose dependencies are inferred once, and that are rewound after each run.
 
 pub(crate) mod builder;
+pub(crate) mod calls;
+mod depth;
+pub(crate) mod round;
 pub(crate) mod run;
 mod shared_copies;
+pub(crate) mod whole;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use rustc_hash::FxHashMap;
 
-use super::action::Action;
-use super::controls::Controls;
 use super::limit::Limit;
 use super::node::draft::Draft;
 use super::node::ready::Ready;
 use super::node::{Node, NodeId};
-use super::route::Route;
 use crate::data::storage::{Storage, StorageId};
 use crate::raw::links::{Dependency, Edge};
-use crate::task::packed::Packed;
-use crate::worker_id::On;
-use run::Run;
+use calls::Calls;
+use whole::Whole;
 
 /// Nodes that are rewound instead of closed, until this is dropped.
 #[derive(Default)]
@@ -54,47 +55,22 @@ fn add_edge(earlier: Dependency, later: &'static Node, is_explicit: bool) {
 struct RecordedBuffer {
     storage: Arc<Storage>,
     is_written: bool,
-    /// The nodes whose arguments lie in it, each with the index of the argument.
+    /// The nodes that have a slice or a tile of it, each with the index of the argument.
     uses: Vec<(usize, usize)>,
-    /// The nodes that run another graph on it.
+    /// The calls that have a list or a brick in it, likewise.
+    lists: Vec<(usize, usize)>,
+    /// The calls that run another graph on it.
     inner_runs: Vec<usize>,
 }
-
-/// A node as it was recorded, which can be read while the node runs.
-struct Template {
-    args: Packed,
-    route: Route,
-    place: On,
-    /// Those that the call was given.
-    controls: Option<Controls>,
-    /// The loop or branch that the node is.
-    run: Option<Run>,
-}
-
-impl Template {
-    /// # Safety
-    /// The draft's buffers outlive the template.
-    unsafe fn of(draft: &Draft<'_>) -> Self {
-        Self {
-            // SAFETY: by the caller's promise.
-            args: unsafe { draft.args.duplicate() },
-            route: draft.node().route(),
-            place: draft.node().place(),
-            controls: draft.controls().cloned(),
-            run: if let Some(Action::Run(run)) = draft.action() { Some(Run::clone(run)) } else { None },
-        }
-    }
-}
-
-// SAFETY: a template is only read, and holds nothing that is not `Send` and `Sync`.
-unsafe impl Sync for Template {}
 
 /// What the runs of one graph share.
 struct Recording {
     nodes: RecordedNodes,
-    /// One for each of the first nodes. Those after them only start and end a run.
-    templates: Vec<Template>,
-    explicit_edges: Vec<(usize, usize)>,
+    /// How many of those do the graph's work. The others only start and end a run.
+    working_nodes: usize,
+    calls: Calls,
+    /// The index of each call's node.
+    node_of_call: Vec<usize>,
     buffers: Vec<RecordedBuffer>,
     buffer_index: FxHashMap<StorageId, usize>,
     roots: Vec<&'static Node>,
@@ -103,4 +79,7 @@ struct Recording {
     own_buffers: Vec<Arc<Storage>>,
     /// The limits that the calls were given, each once.
     limits: Vec<Limit>,
+    whole: Option<Whole>,
+    /// Whether the nodes are marked so that none is placed.
+    is_kept_on_host: AtomicBool,
 }

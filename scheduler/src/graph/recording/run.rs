@@ -4,22 +4,21 @@
 //! point the recorded nodes at its own buffers and scalars when it starts.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
-use smallvec::SmallVec;
 
 use super::Recording;
-use super::builder::FAN_OUT;
-use crate::data::access::{Access, Data, Mode, OwnedAccess};
+use super::calls::{StepPlace, Template};
+use super::whole::Whole;
+use crate::data::access::{Access, Accesses, Data, Mode, OwnedAccess};
 use crate::data::storage::Storage;
 use crate::error::{Error, Result};
-use crate::failure::Failure;
 use crate::graph::action::Action;
 use crate::graph::limit::Limit;
-use crate::graph::node::NodeRef;
 use crate::graph::node::draft::Draft;
 use crate::graph::node::ready::Ready;
+use crate::graph::route::Route;
 use crate::task::packed::Packed;
 use crate::task::parameter::{Parameter, ParameterKind};
 use crate::task::shapes::Shapes;
@@ -29,7 +28,7 @@ use crate::task::shapes::Shapes;
 struct Bindings {
     /// By index among the recording's buffers.
     buffers: BTreeMap<usize, Arc<Storage>>,
-    /// By node and argument.
+    /// By call and argument.
     scalars: BTreeMap<(usize, usize), Box<[u8]>>,
 }
 
@@ -39,6 +38,45 @@ pub(crate) struct Condition {
     /// One `u32`, which is read.
     pub flag: OwnedAccess,
     pub most_rounds: usize,
+}
+
+/// The rounds that were last placed together, for a graph that is placed as a whole.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Stint {
+    /// The rounds that the run had begun before them.
+    pub first_round: usize,
+    /// Those that are yet to begin node by node.
+    pub rounds_left: usize,
+    /// In those, no task is placed by itself.
+    pub is_on_host: bool,
+}
+
+/// Tells one graph with its bindings from all others, and keeps neither.
+pub(crate) struct RunIdentity(Weak<Recording>, Weak<Bindings>);
+
+impl RunIdentity {
+    pub fn is_of(&self, run: &Run) -> bool {
+        self.0.as_ptr() == Arc::as_ptr(&run.recording) && self.1.as_ptr() == Arc::as_ptr(&run.bindings)
+    }
+
+    /// Whether such a run can still be made.
+    pub fn is_alive(&self) -> bool {
+        self.0.strong_count() > 0 && self.1.strong_count() > 0
+    }
+}
+
+/// A graph's calls with the buffers and scalars of one run.
+pub(crate) struct BoundCalls<'a>(Vec<Template>, std::marker::PhantomData<&'a Run>);
+
+impl BoundCalls<'_> {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The call at `index`, if it is one of a task.
+    pub fn get(&self, index: usize) -> Option<Shapes<'_>> {
+        self.0[index].shapes()
+    }
 }
 
 /// A recording, with the buffers and scalars of one run.
@@ -55,6 +93,7 @@ pub(crate) struct Run {
     pub rounds: usize,
     /// The loop was cancelled, and its present round is only there to be skipped.
     pub is_cut_short: bool,
+    pub stint: Stint,
 }
 
 impl Run {
@@ -67,12 +106,44 @@ impl Run {
             condition: None,
             rounds: 0,
             is_cut_short: false,
+            stint: Stint::default(),
         }
     }
 
-    /// The number of recorded nodes.
+    /// The number of recorded steps.
     pub fn len(&self) -> usize {
-        self.recording.templates.len()
+        self.recording.calls.steps.len()
+    }
+
+    /// What a device needs to take the graph whole, if one can.
+    pub fn whole(&self) -> Option<&Whole> {
+        self.recording.whole.as_ref()
+    }
+
+    /// A number that no other living graph has.
+    pub fn graph_id(&self) -> usize {
+        Arc::as_ptr(&self.recording).addr()
+    }
+
+    pub fn identity(&self) -> RunIdentity {
+        RunIdentity(Arc::downgrade(&self.recording), Arc::downgrade(&self.bindings))
+    }
+
+    /// The rounds that the run may still begin.
+    pub fn most_rounds_left(&self) -> usize {
+        self.condition.as_ref().map_or(1, |condition| condition.most_rounds).saturating_sub(self.rounds)
+    }
+
+    /// What a device needs to run the graph whole: all of each buffer that the calls use, and of the flag's.
+    pub fn used_as_whole(&self) -> Accesses<'_> {
+        let buffers = self.whole().into_iter().flat_map(|whole| &whole.buffers);
+        let mut used: Accesses<'_> = buffers.map(|&(index, mode)| self.buffer(index).whole(mode)).collect();
+        if let Some(Condition { flag, .. }) = &self.condition
+            && used.iter().all(|access| access.storage.id() != flag.storage.id())
+        {
+            used.push(flag.get());
+        }
+        used
     }
 
     fn buffer(&self, index: usize) -> &Arc<Storage> {
@@ -91,8 +162,11 @@ impl Run {
 
     /// The node that runs the graph as it is bound now.
     pub fn into_draft(self) -> Draft<'static> {
-        let accesses = self.accesses();
-        Draft::action(Action::Run(Box::new(self)), accesses)
+        // A loop has to see a failure before its next round, and so is never queued behind a task that may fail.
+        let (accesses, can_follow) = (self.accesses(), self.whole().is_some() && self.condition.is_none());
+        let draft = Draft::action(Action::Run(Box::new(self)), accesses);
+        draft.mark(if can_follow { Route::WHOLE } else { 0 });
+        draft
     }
 
     /// What the run uses: its graph's buffers, and its flag.
@@ -121,17 +195,6 @@ impl Run {
         run
     }
 
-    /// The inner runs that use a buffer that this run, or the `old` bindings, replace. Each is as it must be now.
-    fn rebound_inner_runs(&self, old: &Bindings) -> Vec<(usize, Self)> {
-        let replaced = self.bindings.buffers.keys().chain(old.buffers.keys());
-        let nodes: BTreeSet<usize> =
-            replaced.flat_map(|&index| &self.recording.buffers[index].inner_runs).copied().collect();
-        nodes
-            .into_iter()
-            .filter_map(|node| Some((node, self.recording.templates[node].run.as_ref()?.within(self))))
-            .collect()
-    }
-
     /// What the graph's tasks use, sorted by storage.
     pub fn accesses_of_graph(&self) -> &Arc<[OwnedAccess]> {
         self.accesses.get_or_init(|| {
@@ -156,149 +219,130 @@ impl Run {
         self.accesses = OnceLock::new();
     }
 
-    /// Gives the scalar called `parameter` of a node this value, if the task's checks accept that.
-    pub fn set_scalar<T: Data>(&mut self, node: usize, parameter: &str, value: T) -> Result<()> {
-        let template = self.recording.templates.get(node).map(|template| &template.args);
-        let shapes = template
-            .and_then(Shapes::of)
-            .ok_or_else(|| Error::invalid("the step is not a task of this graph"))?;
+    /// Gives the scalar called `parameter` of a step this value, if the task's checks accept that.
+    pub fn set_scalar<T: Data>(&mut self, step: usize, parameter: &str, value: T) -> Result<()> {
+        let not_a_task = || Error::invalid("the step is not a task of this graph");
+        let &StepPlace { call, member } = self.recording.calls.steps.get(step).ok_or_else(not_a_task)?;
+        // SAFETY: the copy goes before the recording does.
+        let mut changed = unsafe { self.bound_arguments(call) };
+        let whole = changed.task().ok_or_else(not_a_task)?;
+        let task = member.map_or(whole, |member| whole.members()[member].task());
         let is_it =
             |it: &Parameter| it.name() == parameter && it.kind() == ParameterKind::Scalar && it.holds::<T>();
-        let Some(index) = shapes.parameters().iter().position(is_it) else {
+        let Some(index) = task.parameters().iter().position(is_it) else {
             let why = format!("it has no scalar `{parameter}: {}`", std::any::type_name::<T>());
-            return Err(Error::refused(shapes.task.name(), why));
+            return Err(Error::refused(task.name(), why));
         };
-        // SAFETY: the copy goes before the recording does.
-        let mut changed = unsafe { shapes.packed.duplicate() };
-        for (&(_, index), earlier) in self.bindings.scalars.range((node, 0)..(node + 1, 0)) {
-            changed.scalar_bytes_mut(index).copy_from_slice(earlier);
-        }
+        let index = member.map_or(index, |member| whole.members()[member].arguments()[index]);
         changed.scalar_bytes_mut(index).copy_from_slice(bytemuck::bytes_of(&value));
-        Shapes { packed: &changed, ..shapes }.check()?;
-        Arc::make_mut(&mut self.bindings).scalars.insert((node, index), bytemuck::bytes_of(&value).into());
+        match member {
+            Some(member) => changed.member(member).shapes().check()?,
+            None => Shapes::of(&changed).ok_or_else(not_a_task)?.check()?,
+        }
+        Arc::make_mut(&mut self.bindings).scalars.insert((call, index), bytemuck::bytes_of(&value).into());
         Ok(())
     }
 
-    /// Calls `with_arguments` for each node that has to change, to go from `old` to this run's bindings.
+    /// The arguments of one call in this run.
     ///
     /// # Safety
-    /// This run's buffers outlive the uses of the arguments that are changed.
-    unsafe fn rebind(&self, old: &Bindings, mut with_arguments: impl FnMut(usize, &dyn Fn(&mut Packed))) {
-        let mut lists = BTreeSet::new();
-        for &index in self.bindings.buffers.keys().chain(old.buffers.keys()) {
-            let (new, before) = (self.buffer(index), old.buffers.get(&index));
-            if before.is_some_and(|before| Arc::ptr_eq(before, new)) {
-                continue;
+    /// This run's buffers outlive every use of them.
+    unsafe fn bound_arguments(&self, call: usize) -> Packed {
+        let recorded = &self.recording.calls.templates[call].args;
+        // SAFETY: by the caller's promise. A run in which two buffers then conflict is refused.
+        unsafe {
+            let mut bound = recorded.duplicate();
+            for (&(_, index), value) in self.bindings.scalars.range((call, 0)..(call + 1, 0)) {
+                bound.scalar_bytes_mut(index).copy_from_slice(value);
             }
-            for &(node, argument) in &self.recording.buffers[index].uses {
-                if self.recording.templates[node].args.tile(argument).is_none() {
-                    lists.insert((node, argument));
+            if self.bindings.buffers.is_empty() {
+                return bound;
+            }
+            for (buffer, storage) in recorded.buffers().iter().zip(recorded.storages()) {
+                bound.redirect(
+                    buffer.index,
+                    self.index_of(storage).map_or(storage, |at| self.buffer(at)),
+                    false,
+                );
+            }
+            for (index, _, list) in recorded.indirect_arguments() {
+                bound.replace_indirect(index, list.replaced(&|storage| self.replacement(storage)));
+            }
+            bound
+        }
+    }
+
+    /// The graph's calls as they are bound now.
+    ///
+    /// # Safety
+    /// As [`bound_arguments`](Self::bound_arguments).
+    pub(super) unsafe fn bound_calls(&self) -> Vec<Template> {
+        let bind = |(call, template): (usize, &Template)| Template {
+            run: template.run.as_ref().map(|run| run.within(self)),
+            // SAFETY: by the caller's promise.
+            ..template.with_args(unsafe { self.bound_arguments(call) })
+        };
+        self.recording.calls.templates.iter().enumerate().map(bind).collect()
+    }
+
+    pub fn calls(&self) -> BoundCalls<'_> {
+        // SAFETY: they borrow this run, which keeps its buffers.
+        BoundCalls(unsafe { self.bound_calls() }, std::marker::PhantomData)
+    }
+
+    /// Gives the recording's nodes this run's bindings, where they have others.
+    ///
+    /// # Safety
+    /// It is this run's turn, and none of its nodes has been released.
+    pub(super) unsafe fn bind_nodes(&self) {
+        let old = std::mem::replace(&mut *self.applied.lock(), self.bindings.clone());
+        if Arc::ptr_eq(&old, &self.bindings) {
+            return;
+        }
+        let Recording { nodes, calls, node_of_call, buffers, .. } = &*self.recording;
+        let (mut lists, mut inner_runs) = (BTreeSet::new(), BTreeSet::new());
+        // SAFETY: the nodes are this run's to change, by the caller's promise, and `applied` keeps the buffers. A run in
+        // which two buffers then conflict is refused.
+        unsafe {
+            let node = |number: usize| Ready::assume(nodes.0[number].node);
+            for &index in self.bindings.buffers.keys().chain(old.buffers.keys()) {
+                let new = self.buffer(index);
+                if old.buffers.get(&index).is_some_and(|before| Arc::ptr_eq(before, new)) {
                     continue;
                 }
-                // SAFETY: by the caller's promise. A run in which two buffers then conflict is refused.
-                with_arguments(node, &|args| unsafe { args.redirect(argument, new, false) });
+                for &(number, argument) in &buffers[index].uses {
+                    node(number).args_mut().redirect(argument, new, false);
+                }
+                lists.extend(buffers[index].lists.iter().copied());
+                inner_runs.extend(buffers[index].inner_runs.iter().copied());
+            }
+            // A list may lie in several buffers, so it is made afresh from the one that was recorded.
+            for (call, argument) in lists {
+                let list = calls.templates[call].args.indirect(argument).replaced(&|it| self.replacement(it));
+                node(node_of_call[call]).args_mut().replace_indirect(argument, list);
+            }
+            for call in inner_runs {
+                if let Some(inner) = &calls.templates[call].run {
+                    node(node_of_call[call]).set_run(inner.within(self));
+                }
+            }
+            for &(call, index) in self.bindings.scalars.keys().chain(old.scalars.keys()) {
+                let recorded = calls.templates[call].args.scalar_bytes(index);
+                let value = self.bindings.scalars.get(&(call, index)).map_or(recorded, |value| value);
+                node(node_of_call[call]).args_mut().scalar_bytes_mut(index).copy_from_slice(value);
             }
         }
-        // A list may lie in several buffers, so it is made afresh from the one that was recorded.
-        for (node, argument) in lists {
-            let recorded = self.recording.templates[node].args.indirect(argument);
-            let list = recorded.replaced(&|storage| self.replacement(storage));
-            // SAFETY: as above.
-            with_arguments(node, &|args| unsafe { args.replace_indirect(argument, list.clone()) });
-        }
-        for &(node, index) in self.bindings.scalars.keys().chain(old.scalars.keys()) {
-            let recorded = self.recording.templates[node].args.scalar_bytes(index);
-            let value = self.bindings.scalars.get(&(node, index)).map_or(recorded, |value| value);
-            with_arguments(node, &|args| args.scalar_bytes_mut(index).copy_from_slice(value));
-        }
     }
 
-    /// The graph's nodes as they are bound now, for another recording.
-    pub(super) fn drafts(&self) -> Vec<Draft<'_>> {
-        let mut drafts = Vec::new();
-        for template in &self.recording.templates {
-            let inner = template.run.as_ref().map(|run| run.within(self).into_draft());
-            let mut draft = inner.unwrap_or_else(|| Draft::new(template.route));
-            draft.set_place(template.place);
-            if let Some(controls) = &template.controls {
-                *draft.controls_mut() = controls.clone();
-            }
-            // SAFETY: the drafts borrow this run, which keeps the buffers.
-            unsafe { *draft.args_mut() = template.args.duplicate() };
-            drafts.push(draft);
-        }
-        // SAFETY: as above.
-        unsafe { self.rebind(&Bindings::default(), |node, change| change(drafts[node].args_mut())) };
-        drafts
+    /// Has a loop that was cancelled run one more round, if it had any left and has not done so yet. All of that round's
+    /// tasks are skipped, so nothing that the loop was working on passes for its result.
+    pub fn cut_short(&mut self) -> bool {
+        self.most_rounds_left() > 0 && !std::mem::replace(&mut self.is_cut_short, true)
     }
-}
 
-/// Starts a round of the run that `job` is, and releases its first nodes. `began` sees the run and its tasks before that.
-/// Returns the job if there is nothing to run.
-pub(crate) fn start_run(
-    mut job: Ready,
-    began: impl FnOnce(NodeRef<'_>, &mut dyn Iterator<Item = NodeRef<'_>>),
-    mut release: impl FnMut(Ready),
-) -> Option<Ready> {
-    let Some(run) = job.run_mut() else { return Some(job) };
-    run.rounds += 1;
-    let recording = run.recording.clone();
-    if recording.roots.is_empty() {
-        return Some(job);
+    /// Takes the number of rounds that have been begun, so that a run that is recorded starts from none again.
+    pub fn take_rounds(&mut self) -> usize {
+        (self.is_cut_short, self.stint) = (false, Stint::default());
+        std::mem::take(&mut self.rounds)
     }
-    let tasks = &recording.nodes.0[..recording.templates.len()];
-    let old = std::mem::replace(&mut *run.applied.lock(), run.bindings.clone());
-    if !Arc::ptr_eq(&old, &run.bindings) {
-        // SAFETY: it is this run's turn, none of its nodes has been released, and `applied` keeps the buffers.
-        unsafe { run.rebind(&old, |node, change| change(&mut *Ready::assume(tasks[node].node).args_mut())) };
-        for (node, inner) in run.rebound_inner_runs(&old) {
-            // SAFETY: as above.
-            unsafe { Ready::assume(tasks[node].node).set_run(inner) };
-        }
-    }
-    // Each task is skipped in its turn, which is how what it was to write becomes invalid.
-    if let Some(cause) = job.take_failure() {
-        for task in tasks {
-            task.node.set_failure(&cause);
-        }
-    }
-    // SAFETY: none of them has been released.
-    began(job.node(), &mut tasks.iter().map(|task| unsafe { NodeRef::new(task.node) }));
-    // SAFETY: the token passes to `end_run` through this, so the run finishes after the end.
-    unsafe { recording.end.set_parent(Some(job.node().id().node)) };
-    // The run may end, and its graph be expected to be gone, as soon as the last root is released.
-    let roots = SmallVec::<[_; FAN_OUT]>::from_slice(&recording.roots);
-    drop(recording);
-    for root in roots {
-        // SAFETY: each root waits for the start of the run.
-        if let Some(root) = unsafe { Ready::arrive(root, 1) } {
-            release(root);
-        }
-    }
-    None
-}
-
-/// Rewinds a graph's end. Returns the run, with the first failure of its tasks.
-pub(crate) fn end_run(end: Ready) -> (Ready, Option<Arc<Failure>>) {
-    assert!(matches!(end.action(), Some(Action::End)));
-    let run = end.node().parent().expect("`start_run` gave the end its parent").id().node;
-    let failure = end.take_failure();
-    end.discard();
-    // SAFETY: `start_run` gave the run's token up, and this is reached once for each.
-    (unsafe { Ready::assume(run) }, failure)
-}
-
-/// Has a loop that was cancelled run one more round, if it had any left and has not done so yet. All of that round's
-/// tasks are skipped, so nothing that the loop was working on passes for its result.
-pub(crate) fn cut_short(job: &mut Ready) -> bool {
-    let Some(run) = job.run_mut() else { return false };
-    let has_rounds_left = run.condition.as_ref().is_some_and(|condition| run.rounds < condition.most_rounds);
-    has_rounds_left && !std::mem::replace(&mut run.is_cut_short, true)
-}
-
-/// Takes the number of rounds that a run has begun, so that one that is recorded starts from none again.
-pub(crate) fn take_rounds(job: &mut Ready) -> usize {
-    let Some(run) = job.run_mut() else { return 0 };
-    run.is_cut_short = false;
-    std::mem::take(&mut run.rounds)
 }
