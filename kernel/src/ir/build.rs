@@ -232,9 +232,9 @@ impl Builder {
     }
 
     /// Begins another body, which makes its own checks whatever the earlier ones have found.
-    pub fn begin_body(&mut self, number: usize) {
+    pub fn begin_body(&mut self, number: usize, sources: u32) {
         self.scopes.iter_mut().for_each(|scope| scope.checked.clear());
-        self.push(Statement::Body(number));
+        self.push(Statement::Body { number, sources });
     }
 
     pub fn check(&mut self, holds: Operand, failure: usize) {

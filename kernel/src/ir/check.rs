@@ -55,9 +55,10 @@ impl Checker<'_> {
                 self.defined.insert(count.counter) && statement.operands().iter().all(|it| it.ty() == ty)
             }
             Statement::Break(label) => self.enclosing.contains(label),
-            Statement::Loop { .. } | Statement::Labelled(..) | Statement::Body(_) | Statement::Barrier => {
-                true
-            }
+            Statement::Loop { .. }
+            | Statement::Labelled(..)
+            | Statement::Body { .. }
+            | Statement::Barrier => true,
             Statement::Later(_) => false,
         };
         require(is_well_typed, "has an operation on the wrong types")?;

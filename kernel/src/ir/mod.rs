@@ -253,8 +253,12 @@ pub(crate) enum Statement {
     Labelled(Label, Block),
     /// Goes on after the loop or the block with this label.
     Break(Label),
-    /// Says which body the following checks and loops are of, if there are several.
-    Body(usize),
+    /// Says which body the following checks and loops are of, if there are several. It fails if one of its `sources`,
+    /// a set of earlier bodies, has: what those left could keep its loops from ending.
+    Body {
+        number: usize,
+        sources: u32,
+    },
     /// Waits for the rest of the work-group.
     Barrier,
     /// Statements that the builder is given later.

@@ -197,7 +197,7 @@ impl Live {
             Statement::If(..) | Statement::Loop { count: Some(_), .. } => {
                 statement.blocks().into_iter().flatten().any(|inner| self.keeps(inner, kernel))
             }
-            Statement::Rank(_) | Statement::Body(_) => self.can_fail,
+            Statement::Rank(_) | Statement::Body { .. } => self.can_fail,
             _ => true,
         }
     }

@@ -39,7 +39,7 @@ impl Declaration {
     pub fn new(name: &'static str, body: Describe, dimensions: usize, fast_math: bool) -> Self {
         Self(Signature {
             name: name.into(),
-            bodies: vec![Body { describe: body, arguments: Vec::new(), chunks: Vec::new() }],
+            bodies: vec![Body { describe: body, arguments: Vec::new(), chunks: Vec::new(), sources: 0 }],
             arguments: Vec::new(),
             dimensions: dimensions.min(3),
             fast_math,

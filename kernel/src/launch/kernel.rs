@@ -140,6 +140,14 @@ unsafe impl Derived for Generated {
     fn reach(&self, shapes: &Shapes<'_>, indices: &Chunk) -> Vec<Range<usize>> {
         self.reach(shapes, indices)
     }
+
+    fn can_fail(&self) -> bool {
+        self.can_fail
+    }
+
+    fn needs_valid_input(&self) -> bool {
+        self.needs_valid_input
+    }
 }
 
 impl std::fmt::Debug for Kernel {

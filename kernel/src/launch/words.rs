@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use cerium_scheduler::device::Report;
+use cerium_scheduler::device::{Panic, Report};
 
 use crate::print::{HEADER_WORDS, ROUNDS_WORD, STOP_WORD, failure_of};
 
@@ -47,7 +47,7 @@ impl Words {
         for (&word, (call, body, messages)) in words[HEADER_WORDS..].iter().zip(&self.checks) {
             if word != 0 {
                 let message = messages.get(failure_of(word)).map_or("a check failed", String::as_str);
-                report.panics.push((*call, *body, message.into()));
+                report.panics.push(Panic { call: *call, member: *body, message: message.into() });
             }
         }
         report

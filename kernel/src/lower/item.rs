@@ -249,7 +249,7 @@ impl Lowering<'_> {
         );
         for (number, body) in bodies.iter().enumerate() {
             if bodies.len() > 1 {
-                self.ir.begin_body(number);
+                self.ir.begin_body(number, body.sources);
             }
             self.body(body, job, index, staged)?;
         }

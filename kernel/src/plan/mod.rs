@@ -30,6 +30,8 @@ pub(crate) struct Body {
     pub arguments: Vec<(usize, ParameterKind)>,
     /// The positions of its `Chunk` parameters, among all its parameters.
     pub chunks: Vec<usize>,
+    /// As [`Member::sources`].
+    pub sources: u32,
 }
 
 #[derive(Clone)]
@@ -141,6 +143,7 @@ impl Signature {
             bodies.extend(own.bodies.iter().map(|body| Body {
                 arguments:
                     body.arguments.iter().map(|&(own, kind)| (member.arguments()[own], kind)).collect(),
+                sources: member.sources(),
                 ..body.clone()
             }));
         }

@@ -236,6 +236,14 @@ impl Printer<'_> {
         }
     }
 
+    pub(super) fn begin_body(&mut self, number: usize, sources: u32) {
+        self.body = number;
+        if sources != 0 {
+            let sources = (0..number).filter(|source| sources >> source & 1 == 1).map(|it| self.failed(it));
+            self.line(&format!("{} |= {};", self.failed(number), Vec::from_iter(sources).join(" | ")));
+        }
+    }
+
     /// The variable that says whether a body has failed in this work-item.
     pub(super) fn failed(&self, body: usize) -> String {
         if self.bodies == 1 { "failed".into() } else { format!("failed{body}") }

@@ -234,7 +234,7 @@ impl Printer<'_> {
                 let jump = self.jump(*label);
                 self.line(&jump);
             }
-            Statement::Body(number) => self.body = *number,
+            &Statement::Body { number, sources } => self.begin_body(number, sources),
             Statement::Barrier => self.line("barrier(CLK_LOCAL_MEM_FENCE);"),
             Statement::Later(_) => unreachable!("the checker refuses it"),
         }

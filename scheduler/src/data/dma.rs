@@ -108,15 +108,25 @@ pub enum Progress {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Report {
-    /// The rounds that were run: 1, unless it is a loop.
+    /// The rounds that were run, if it is a loop.
     pub rounds: usize,
     /// Whether a loop ended by its flag or by a failure.
     pub has_stopped: bool,
-    /// The checks that failed in the last round, where a body would have panicked on the CPU. Each has the number of its
-    /// call, the index of its [member](crate::device::Member) or else 0, and its message.
-    pub panics: Vec<(usize, usize, String)>,
+    /// The checks that failed in the last round.
+    pub panics: Vec<Panic>,
     /// If it was timed, when each call ran, round by round. Calls that shared a launch have the same time.
     pub times: Vec<Range<Instant>>,
+}
+
+/// A check that failed in a kernel, where the body would have panicked on the CPU.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Panic {
+    /// The number of the call in its sequence, or else 0.
+    pub call: usize,
+    /// The index of the [member](crate::device::Member) of a fused task, or else 0.
+    pub member: usize,
+    /// The cause, and where it is in the source.
+    pub message: String,
 }
 
 /// Moves data between the host and a worker: start a load or a store, get a tag, test or wait on the tag.

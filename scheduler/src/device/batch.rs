@@ -1,6 +1,10 @@
-//! Starts the waiting calls of one derived kernel, from a task array or a recorded graph, as one launch.
+//! Starts the waiting calls of one derived kernel as one launch.
+//!
+//! That is done for those of a task array or a recorded graph, and for narrow ones that would crowd the queues. Queues
+//! alone do not fill a GPU: an H200 runs only eight at once if their launches have events.
 
 use std::task::Waker;
+use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 
@@ -17,6 +21,7 @@ use crate::graph::node::ready::Ready;
 use crate::graph::recording::whole::MOST_IN_SEQUENCE;
 use crate::graph::route::Route;
 use crate::placement::builds::IfUnbuilt;
+use crate::task::Task;
 
 /// Fewer calls are launched sooner than the table of their arguments is sent.
 const FEWEST: usize = 4;
@@ -26,15 +31,44 @@ const MOST_LOADED: usize = 4 << 20;
 const LONGEST: f64 = 20e-3;
 /// The search for like calls ends after so many others in a row.
 const MOST_OTHERS: usize = 16;
+/// Launches of one narrow kernel that are under way before further calls of it are gathered.
+const CROWD: usize = 2;
+/// Those wait for each other for this share of the time that one takes.
+const GATHERING: f64 = 1.0 / 8.0;
 
 fn is_batchable(job: &Ready) -> bool {
     job.task().is_some_and(|task| task.derived().is_some() && !task.0.has_reduction)
-        && job.route().has(Route::RECORDED | Route::REPORTS)
+        && job.part().is_none()
         && job.booking().is_some_and(|booking| booking.if_unbuilt != IfUnbuilt::OnlyAsks)
         && !(job.node().has_failure() || job.node().is_cancelled() || job.may_meet_poison())
 }
 
 impl Driver {
+    /// The seconds that a task takes, if it is better joined to its like than given a queue of its own.
+    pub(super) fn crowding(&self, job: &Ready) -> Option<f64> {
+        let booking =
+            job.booking().filter(|booking| self.takes_sequences && !self.timer.is_short(booking))?;
+        let run = booking.measured_run().filter(|&run| run <= LONGEST * GATHERING && is_batchable(job))?;
+        let like = self.in_flight.iter().filter(|task| {
+            task.job.task().map(Task::id) == job.task().map(Task::id)
+                && self.computes.narrow_depth(task.commands.queue) > 0
+        });
+        let mut queues = SmallVec::<[usize; 16]>::from_iter(like.map(|task| task.commands.queue));
+        queues.sort_unstable();
+        queues.dedup();
+        (queues.len() >= CROWD).then_some(run)
+    }
+
+    /// Whether the first waiting task, which could not start in a batch, is to wait a little longer for its like.
+    pub(super) fn is_gathering(&mut self) -> bool {
+        let first = self.waiting.by_turn.first_key_value().filter(|_| self.singles_ahead == 0);
+        let run =
+            first.and_then(|(_, job)| self.crowding(job).filter(|_| self.bytes_to_load(job) == Some(0)));
+        let Some(run) = run else { return false };
+        let now = Instant::now();
+        now < *self.gathering_until.get_or_insert(now + Duration::from_secs_f64(run * GATHERING))
+    }
+
     /// Starts the first waiting task together with its like, if there are enough. Tells whether it did.
     pub(super) fn start_batch(&mut self) -> bool {
         if self.singles_ahead > 0 {
@@ -68,14 +102,19 @@ impl Driver {
     fn like_the_first(&self) -> Vec<Turn> {
         let mut turns = Vec::new();
         let Some(((priority, ..), first)) = self.waiting.by_turn.first_key_value() else { return turns };
-        if !self.takes_sequences || self.waiting.by_turn.len() < FEWEST || !is_batchable(first) {
+        let is_wanted =
+            || first.route().has(Route::RECORDED | Route::REPORTS) || self.crowding(first).is_some();
+        if !self.takes_sequences
+            || self.waiting.by_turn.len() < FEWEST
+            || !is_batchable(first)
+            || !is_wanted()
+        {
             return turns;
         }
         let most = MOST_IN_SEQUENCE / first.task().map_or(1, |task| task.members().len().max(1));
         let (mut others, mut loaded, mut seconds) = (0, 0, 0.0);
         for (turn, job) in self.waiting.by_turn.iter().take_while(|(turn, _)| turn.0 == *priority) {
-            let is_like =
-                job.task().map(|task| task.id()) == first.task().map(|task| task.id()) && is_batchable(job);
+            let is_like = job.task().map(Task::id) == first.task().map(Task::id) && is_batchable(job);
             let Some(bytes) = is_like.then(|| self.bytes_to_load(job)).flatten() else {
                 others += 1;
                 if turns.is_empty() || others > MOST_OTHERS {

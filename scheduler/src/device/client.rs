@@ -25,7 +25,7 @@ pub(crate) enum GiveBack {
     Unplaced,
     /// The same, while its kernel is built in the background.
     Unbuilt,
-    /// The graph's next round is to run node by node, since some of its tasks will be skipped.
+    /// Some of its tasks will be skipped, so a graph's next round is to run node by node, and a fused task on the CPU.
     Unfit,
     /// The device has run rounds of a graph.
     Ran(Box<RanGraph>),

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::task::Waker;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cerium_pool::Backoff;
 use crossbeam_channel::{Receiver, Sender};
@@ -63,6 +63,8 @@ pub(crate) struct Driver {
     pub(super) takes_sequences: bool,
     /// So many tasks are to start by themselves, since they could not as a batch.
     pub(super) singles_ahead: usize,
+    /// Until then, the first waiting task waits for others to share its launch.
+    pub(super) gathering_until: Option<Instant>,
     pub(super) replays: Replays,
     /// The tasks whose kernels are being built.
     building: Vec<(Turn, Ready)>,
@@ -114,6 +116,7 @@ impl Driver {
             waiting: WaitingTasks::default(),
             takes_sequences: !shares_host_memory,
             singles_ahead: 0,
+            gathering_until: None,
             replays: Replays::default(),
             building: Vec::new(),
             when_built: Arc::new(WakeWhenBuilt(mailbox.clone())).into(),
@@ -260,8 +263,8 @@ impl Driver {
                 self.in_flight[tasks.start].commands.report = Some(report)
             }
             Ok(Some(report)) => {
-                for panic in report.panics.into_iter().filter(|panic| panic.0 < command.tasks) {
-                    self.in_flight[tasks.start + panic.0]
+                for panic in report.panics.into_iter().filter(|panic| panic.call < command.tasks) {
+                    self.in_flight[tasks.start + panic.call]
                         .commands
                         .report
                         .get_or_insert_default()
@@ -328,6 +331,8 @@ impl Driver {
             if self.start_batch() {
                 progressed = true;
                 continue;
+            } else if self.is_gathering() {
+                return progressed;
             }
             let Some((turn, mut job)) = self.waiting.by_turn.pop_first() else { break };
             // Trying it would take memory, and perhaps evict data, for nothing.
@@ -376,6 +381,7 @@ impl Driver {
             self.client.take_back(job, why);
             progressed = true;
         }
+        self.gathering_until = None;
         progressed
     }
 

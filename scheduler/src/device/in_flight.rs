@@ -15,17 +15,22 @@ use super::driver::{Driver, MOST_IN_FLIGHT};
 use super::launch::{Obstacle, Reservation};
 use super::queues::{Command, Frontier};
 use super::replay::Replay;
-use crate::data::dma::{Fault, Report};
+use crate::data::dma::{Fault, Panic, Report};
 use crate::data::region::Region;
 use crate::data::storage::MemoryInUse;
 use crate::failure::Failure;
 use crate::graph::node::ready::Ready;
 use crate::graph::node::{Node, NodeId};
+use crate::graph::recording::run::Run;
 use crate::graph::route::Route;
 use crate::placement::booking::Booking;
+use crate::task::{Derived, Task};
 
 /// The most successors of one task that are considered, since each step of the driver looks at them all.
 pub(super) const MOST_SUCCESSORS: usize = 16;
+
+/// The commands in a queue of long, narrow kernels: one that runs, and the next.
+const NARROW_DEPTH: usize = 2;
 
 /// What has been queued for one task.
 #[derive(Default)]
@@ -155,13 +160,22 @@ impl Driver {
                 follower.edges += 1;
                 follower.after.extend_from_slice(&task.commands.frontier);
             }
-            for index in 0..self.in_flight[at].successors.len() {
+            let claimable = if self.is_far_back(at) { 0 } else { self.in_flight[at].successors.len() };
+            for index in 0..claimable {
                 progressed |=
                     self.has_room_in_flight() && self.try_claim(self.in_flight[at].successors[index]);
             }
             at += 1;
         }
         progressed
+    }
+
+    /// Whether a task in flight is long and narrow, and its queue has enough to go on with. A deeper chain would take the
+    /// room of others, and hold up those whose queues the hardware has given the same channel.
+    fn is_far_back(&self, at: usize) -> bool {
+        let InFlight { job, commands, .. } = &self.in_flight[at];
+        self.computes.narrow_depth(commands.queue) >= NARROW_DEPTH
+            && !job.booking().is_some_and(|booking| self.timer.is_short(booking))
     }
 
     pub(super) fn has_room_in_flight(&self) -> bool {
@@ -201,7 +215,9 @@ impl Driver {
         // A prefetch has nothing to queue behind a kernel, and a failure is taken only once.
         let is_ours = (job.task().is_some() || route.has(Route::WHOLE))
             && !job.node().has_failure()
-            && self.client.book_behind(&mut job, self.index, &|| self.seconds_ahead_of(id));
+            && !self.could_hang(&job)
+            && self.client.book_behind(&mut job, self.index, &|| self.seconds_ahead_of(id))
+            && self.crowding(&job).is_none();
         if is_ours {
             let started = self.start(&job, Some(after));
             let is_full = matches!(started, Err(Obstacle::Full));
@@ -224,6 +240,16 @@ impl Driver {
             self.client.take_back(job, GiveBack::Unplaced);
         }
         false
+    }
+
+    /// Whether a task might never end if it were started behind those in flight, and one of them failed.
+    fn could_hang(&self, job: &Ready) -> bool {
+        let can_fail = |InFlight { job, .. }: &InFlight| {
+            job.run().is_some() || job.task().and_then(Task::derived).is_some_and(Derived::can_fail)
+        };
+        let needs_valid_input = job.task().and_then(Task::derived).is_some_and(Derived::needs_valid_input)
+            || job.run().and_then(Run::whole).is_some_and(|whole| whole.needs_valid_input);
+        needs_valid_input && self.in_flight.iter().any(can_fail)
     }
 
     /// How long the tasks in flight take, up to the last that this one waits for.
@@ -323,9 +349,9 @@ impl Driver {
             );
         }
         let task = job.task()?;
-        let error = |(_, body, message): (usize, usize, String)| {
-            let name = task.members().get(body).map_or(task, |member| member.task()).name();
-            (body, panicked_on(self.info.id, name, &message))
+        let error = |Panic { member, message, .. }| {
+            let name = task.members().get(member).map_or(task, |member| member.task()).name();
+            (member, panicked_on(self.info.id, name, &message))
         };
         self.client.failure_from(job, report.panics.into_iter().map(error).collect())
     }

@@ -41,7 +41,7 @@ pub(super) enum Obstacle {
     Building(Instant),
     /// It does not wait for its kernel.
     Unbuilt,
-    /// It is a graph, some of whose tasks are to be skipped.
+    /// It is a graph or a fused task, some of whose tasks are to be skipped.
     Unfit,
     /// It cannot be before these write-backs.
     WriteBacks(Vec<WriteBack>),
@@ -504,6 +504,7 @@ fn require_valid_input(job: &Ready) -> Result<(), Obstacle> {
     match (job.task().is_some() || job.run().is_some()).then(|| job.skipped_for_invalid_input()).flatten() {
         Some(_) if job.run().is_some() => Err(Obstacle::Unfit),
         Some(failure) => Err(Obstacle::Skip(failure)),
+        None if job.has_members_to_skip() => Err(Obstacle::Unfit),
         None => Ok(()),
     }
 }

@@ -25,7 +25,7 @@ mod types;
 
 pub use cerium_pool::Backoff;
 
-pub use crate::data::dma::{Area, Block, Dma, Fault, HostArea, PinnedMemory, Progress, Report, Tag};
+pub use crate::data::dma::{Area, Block, Dma, Fault, HostArea, Panic, PinnedMemory, Progress, Report, Tag};
 pub use crate::data::host_dma::HostDma;
 #[cfg(feature = "disk-cache")]
 pub use crate::disk_cache::DiskCache;

@@ -146,6 +146,11 @@ impl ComputeQueues {
         self.queues.iter().filter(|queue| !queue.is_empty()).count()
     }
 
+    /// The number of a queue's commands, or 0 unless its last task is narrow.
+    pub fn narrow_depth(&self, queue: usize) -> usize {
+        if self.ends_narrow[queue] { self.queues[queue].commands.len() } else { 0 }
+    }
+
     /// The queue for a task that is to run after these commands. A chain stays on its queue, and a narrow task gets one of
     /// its own. The others gather on one, where they need no events and share their temporaries.
     pub fn choose(&mut self, after: &[Position], is_narrow: bool) -> usize {

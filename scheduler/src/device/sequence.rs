@@ -46,8 +46,8 @@ pub struct Prepared {
 }
 
 impl Prepared {
-    /// A sequence that needs no other memory, and fills the device. Set the fields that differ.
+    /// A sequence that needs no other memory, and leaves room. Set the fields that differ.
     pub fn new(native: impl Any + Send + Sync) -> Self {
-        Self { native: Arc::new(native), extra: ExtraMemory::default(), leaves_room: false }
+        Self { native: Arc::new(native), extra: ExtraMemory::default(), leaves_room: true }
     }
 }

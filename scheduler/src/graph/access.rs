@@ -104,6 +104,13 @@ impl Body {
         inputs.find_map(|access| access.storage.poison_in(access.region)).map(|cause| self.skipped(&cause))
     }
 
+    /// Whether the node is a fused task with members that read invalid data. Only a CPU worker can leave those out.
+    pub fn has_members_to_skip(&self) -> bool {
+        self.is_fused()
+            && self.may_meet_poison()
+            && self.shapes().is_some_and(|shapes| shapes.members_with_invalid_input() != 0)
+    }
+
     pub fn poison_writes(&self, failure: &Arc<Failure>) {
         for access in self.accesses().filter(|access| access.mode.writes()) {
             access.storage.set_poison(access.region, Some(failure));
@@ -135,7 +142,11 @@ impl Ready {
     pub fn prepare_copies(&self, device: Option<u32>) -> Vec<WriteBack> {
         let was_placed = self.booking().is_some() || self.route().has(Route::KEPT_ON_HOST);
         let mut write_backs = Vec::new();
-        for access @ Access { storage, region, mode } in self.used() {
+        let used = match self.part().filter(|_| device.is_none()) {
+            Some(part) => part.window.arguments.iter().map(|argument| argument.on_host.get()).collect(),
+            None => self.used(),
+        };
+        for access @ Access { storage, region, mode } in used {
             let mut coherence = storage.coherence();
             if device.is_none() && !was_placed {
                 note_host_use(&mut coherence, &access);

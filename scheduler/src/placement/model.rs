@@ -49,6 +49,7 @@ impl LinkModel {
             Some(prediction) if prediction.samples >= TRIAL_RUNS => prediction.seconds,
             // Hoping too much is soon corrected by a measurement. Fearing too much never would be, and a link's first
             // uses take ten times as long as the later ones.
+            Some(prediction) if prediction.samples > 1 => prediction.fastest,
             Some(prediction) if prediction.samples > 0 => prediction.seconds.min(guess),
             Some(prediction) => prediction.seconds.clamp(GUESSED_LATENCY, guess),
             None => guess,

@@ -238,14 +238,15 @@ impl DriverClient for Runtime {
         match why {
             GiveBack::Finished(failure) => self.finish(job, failure),
             GiveBack::Ran(ran) => end_on_device(self, job, *ran),
-            GiveBack::Unfit => decline(self, job, None),
+            GiveBack::Unfit if job.run().is_some() => decline(self, job, None),
             GiveBack::Refused(error) if job.run().is_some() => decline(self, job, Some(&error)),
             GiveBack::Refused(error) => self.redirect_refused(job, &error),
-            GiveBack::Unbuilt if job.part().is_some() => {
+            GiveBack::Unplaced => self.dispatch(job),
+            GiveBack::Unbuilt if job.part().is_none() => self.dispatch(job),
+            GiveBack::Unbuilt | GiveBack::Unfit => {
                 self.cancel_booking(&mut job);
                 self.send_to_host(job);
             }
-            GiveBack::Unplaced | GiveBack::Unbuilt => self.dispatch(job),
             GiveBack::NeedsWriteBacks { write_backs, device } => {
                 self.write_back(write_backs, job, Some(device))
             }

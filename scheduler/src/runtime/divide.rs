@@ -3,6 +3,7 @@
 use super::Runtime;
 use super::controls::will_be_skipped;
 use super::dispatch::Destination;
+use crate::data::access::Access;
 use crate::device::DeviceInfo;
 use crate::error::contain;
 use crate::graph::node::ready::Ready;
@@ -35,6 +36,8 @@ pub(super) fn divide(runtime: &Runtime, job: Ready) {
         booking.shares.iter().zip(&shares).map(|(share, parts)| (*share, parts.windows.len())),
     );
     let template = booking.for_parts();
+    // What is invalid there afterwards has been lost with a device.
+    overwrites(&job).for_each(|access| access.storage.set_poison(access.region, None));
     // SAFETY: `cut` gives each share its own indices, and placement gives a task that reduces only one.
     let nodes = unsafe { Parted::start(job, shares) };
     // The devices come first, since they have their data to fetch.
@@ -48,6 +51,10 @@ pub(super) fn divide(runtime: &Runtime, job: Ready) {
         node.set_booking(runtime.placement.book_part(&template, &share, parts));
         runtime.send(node, Destination::of(share.device));
     }
+}
+
+fn overwrites(job: &Ready) -> impl Iterator<Item = Access<'_>> {
+    job.accesses().filter(|access| !access.mode.reads())
 }
 
 /// The windows of each share, unless one that is too large for its device cannot be made to fit.
@@ -93,7 +100,9 @@ fn cut_share(
         count *= 2;
         let finer = in_parts(count);
         // What every part needs whole does not shrink.
-        let enough = if fit(&windows, device.memory) { largest(&windows) / PARTS_HELD } else { 0 };
+        let fits = fit(&windows, device.memory);
+        let enough =
+            if fits { largest(&windows) / PARTS_HELD } else { device.max_allocation.min(device.memory) / 64 };
         if largest(&finer) + enough >= largest(&windows) {
             break;
         }
@@ -114,6 +123,7 @@ pub(super) fn end_share(runtime: &Runtime, parted: &Parted, index: usize) {
     {
         booking.note_shares(&seconds);
     }
-    let failure = job.take_failure().or_else(|| runtime.failure_from(&job, errors));
+    let loss = || overwrites(&job).find_map(|access| access.storage.poison_in(access.region));
+    let failure = job.take_failure().or_else(loss).or_else(|| runtime.failure_from(&job, errors));
     runtime.finish(job, failure);
 }

@@ -32,7 +32,7 @@ pub(super) fn execute(worker: &WorkerContext<'_>, mut job: Ready, keeps_next: bo
     let (runtime, route) = (worker.runtime, job.route());
     job.prefetch_successors();
     worker.deliver_arrivals_before(Some(&job));
-    if job.task().is_none() || route.has(Route::DEVICE) {
+    if job.task().is_none() || route.has(Route::DEVICE) && !job.has_members_to_skip() {
         return execute_other(worker, job, keeps_next);
     }
     if let Some(failure) = job.reason_to_skip() {

@@ -83,6 +83,14 @@ pub(super) fn decline(runtime: &Runtime, mut job: Ready, refusal: Option<&Error>
 
 /// Goes on with a run after a device has run rounds of it.
 pub(super) fn end_on_device(runtime: &Runtime, mut job: Ready, mut ran: RanGraph) {
+    if job.run().is_some_and(|run| run.condition.is_none()) {
+        ran.report.rounds = 1;
+    }
+    // One of its kernels may be more than the device can launch, which shows only when they go one by one.
+    let whole = job.run().and_then(|run| run.whole()).filter(|_| ran.fault.is_some());
+    if let Some((whole, device)) = whole.zip(job.booking().and_then(|booking| booking.device())) {
+        whole.refused_by.fetch_or(1 << device, Relaxed);
+    }
     let fault =
         ran.fault.take().map(|error| runtime.record_failure(Some(job.node()), error.for_task(job.name())));
     let failures = settle_round(runtime, &job, &ran, fault);
@@ -113,10 +121,8 @@ fn settle_round(
         report.rounds > 0 && job.used().iter().any(|access| access.storage.has(flags::POISONED));
     let is_well = cause.is_none() && fault.is_none() && report.panics.is_empty() && !meets_poison;
     let Some(run) = job.run().filter(|_| !is_well) else { return Vec::new() };
-    let panics = report
-        .panics
-        .iter()
-        .filter_map(|(call, body, message)| Some(((*ran.calls.get(*call)?, *body), message)));
+    let panics =
+        report.panics.iter().filter_map(|it| Some(((*ran.calls.get(it.call)?, it.member), &it.message)));
     let (panics, calls) = (std::collections::HashMap::<_, _>::from_iter(panics), run.calls());
     let settle_call = |call: usize| {
         let Some(shapes) = calls.get(call) else { return BodyFailures::new() };

@@ -13,6 +13,9 @@ use crate::error::contain;
 
 /// The most calls in a fused one. Their arguments then about fill the 1 KiB that a device has for a kernel's.
 const MOST_MEMBERS: usize = 16;
+/// A call that is too large for its device goes through in parts, each of which needs all that is not split. So a chain has
+/// no more such bytes than its largest call, but for these.
+const SPARE_UNSPLIT: usize = 64 << 10;
 /// A program that records ever new chains starts afresh after this many.
 const MOST_FUSED_TASKS: usize = 1024;
 
@@ -24,7 +27,6 @@ pub(crate) type MemberSet = u32;
 pub struct Member {
     pub(crate) task: Task,
     pub(crate) arguments: Vec<usize>,
-    /// The members whose results it reads, directly or not.
     pub(crate) sources: MemberSet,
     /// The fused task's parameters that it reads, and that no earlier member writes.
     inputs: Vec<usize>,
@@ -39,6 +41,11 @@ impl Member {
     /// For each of its parameters, the index of the fused task's that stands for it.
     pub fn arguments(&self) -> &[usize] {
         &self.arguments
+    }
+
+    /// The members whose results it reads, directly or not, with a bit for each.
+    pub fn sources(&self) -> u32 {
+        self.sources
     }
 }
 
@@ -143,6 +150,12 @@ pub(crate) struct Chain<'a> {
     /// Each with the indices of the parameters that stand for its own.
     calls: Vec<(Shapes<'a>, Vec<usize>, Cut)>,
     parameters: Vec<Merged<'a>>,
+    /// The most bytes that one call has in arguments that are not split.
+    most_unsplit: usize,
+}
+
+fn unsplit_bytes<'a: 'b, 'b>(parameters: impl Iterator<Item = &'b Merged<'a>>) -> usize {
+    parameters.filter(|it| it.split.is_none()).filter_map(|it| Some(it.access?.region.bytes())).sum()
 }
 
 impl<'a> Chain<'a> {
@@ -158,9 +171,11 @@ impl<'a> Chain<'a> {
             Some((division, Cut { chunks, reduces: task.has_reduction }))
         };
         let (division, cut) = contain(plan).ok()??;
-        let mut chain = Self { range: division.range, calls: Vec::new(), parameters: Vec::new() };
+        let mut chain =
+            Self { range: division.range, calls: Vec::new(), parameters: Vec::new(), most_unsplit: 0 };
         let arguments = Merged::all_of(call, &division).into_iter().map(|new| chain.merge(new)).collect();
         chain.calls.push((call, arguments, cut));
+        chain.most_unsplit = unsplit_bytes(chain.parameters.iter());
         Some(chain)
     }
 
@@ -176,13 +191,18 @@ impl<'a> Chain<'a> {
         let is_elementwise = |new: &Merged<'a>| {
             self.parameters.iter().all(|old| !old.meets(new, Access::conflicts_with) || old.is_same_view(new))
         };
+        let is_new = |new: &&Merged<'a>| !self.parameters.iter().any(|old| old.is_same_view(new));
+        let unsplit = unsplit_bytes(self.parameters.iter().chain(next.parameters.iter().filter(is_new)));
+        let most_unsplit = self.most_unsplit.max(next.most_unsplit);
         if self.calls.len() == MOST_MEMBERS
+            || unsplit > most_unsplit + SPARE_UNSPLIT
             || self.range != next.range
             || !self.calls.iter().all(|&(_, _, other)| cut.can_follow(other) && other.can_follow(cut))
             || !next.parameters.iter().all(is_elementwise)
         {
             return false;
         }
+        self.most_unsplit = most_unsplit;
         let merged = Vec::from_iter(next.parameters.iter().map(|new| self.merge(*new)));
         self.calls.push((call, arguments.iter().map(|&index| merged[index]).collect(), cut));
         true

@@ -57,11 +57,17 @@ pub trait Implementation: Any + Send + Sync {
 #[expect(unsafe_code, reason = "a device gets only the data that it says it reads")]
 pub unsafe trait Derived {
     /// The implementation of a task with these parameters that runs the members in turn on each index, if there can be
-    /// one. This is the first member's.
+    /// one. This is the first member's. Each member must fail by itself, and its splits must not depend on its arguments.
     fn fuse(&self, parameters: &[Parameter], members: &[Member]) -> Option<Box<dyn Implementation>>;
 
     /// For each argument, a range of its elements, counted row by row, outside which these indices read nothing.
     fn reach(&self, shapes: &Shapes<'_>, indices: &Chunk) -> Vec<Range<usize>>;
+
+    /// Whether it has a check that may fail.
+    fn can_fail(&self) -> bool;
+
+    /// Whether what it reads could keep it from ending. It then never starts behind a task that may yet fail.
+    fn needs_valid_input(&self) -> bool;
 }
 
 /// What a body returned, unless that is `()`.

@@ -13,6 +13,8 @@ const ALIGNMENT: usize = 64;
 /// What a window uses of one buffer argument.
 pub(crate) struct Narrowed {
     pub access: OwnedAccess,
+    /// A CPU body borrows all of a slice that is not split, so nothing may be stored into any of that meanwhile.
+    pub on_host: OwnedAccess,
     /// The column and the row, in the argument, where that begins.
     pub origin: [usize; 2],
     pub rows: usize,
@@ -50,7 +52,10 @@ impl Window {
             let (origin, size) = ([columns.start, rows.start], buffer.element_size);
             let first = tile.first_row().start() + rows.start * tile.stride() + columns.start * size;
             let region = Region::strided(first, columns.len() * size, rows.len(), tile.stride());
-            Some(Narrowed { access: OwnedAccess { region, ..whole.into_owned() }, origin, rows: rows.len() })
+            let access = OwnedAccess { region, ..whole.into_owned() };
+            let is_borrowed_whole = !buffer.is_tile && division.split_of(buffer.index).is_none();
+            let on_host = if is_borrowed_whole { whole.into_owned() } else { access.clone() };
+            Some(Narrowed { access, on_host, origin, rows: rows.len() })
         };
         let arguments = shapes.packed.buffers().iter().enumerate().map(narrow).collect::<Option<_>>()?;
         Some(Self { indices, arguments })

@@ -284,8 +284,14 @@ impl Queues {
                     self.held[index].push_front(pending);
                     break;
                 }
+                let after = pending.after.clone();
                 // SAFETY: the caller of `submit` vouched for the memory, and the tag is not done yet.
                 let command = unsafe { self.start(index, pending, Some(Instant::now())) };
+                // What is queued behind a command relies on its waits, even if it fails.
+                let mut backoff = Backoff::new();
+                while command.is_err() && !after.iter().all(|&(other, at)| self.queues[other].has_ended(at)) {
+                    backoff.pause();
+                }
                 self.queues[index].push(command.unwrap_or_else(Command::Failed));
                 // The scheduler may be testing only another queue just now.
                 let _ = self.queues[index].flush();

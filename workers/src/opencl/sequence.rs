@@ -126,16 +126,19 @@ impl Issuer {
                 let (fork, home, mut branches) =
                     (self.submit(queues, None, false)?, self.place.queue, Vec::new());
                 issued.extend([(fork, None)]);
-                for (index, shared) in step.iter().enumerate() {
+                let branched = step.iter().enumerate().try_for_each(|(index, shared)| {
                     (self.place.queue, self.place.after) =
                         ((home + index) % queues.compute_queues(), [fork].into_iter().collect());
                     let branch = self.submit(queues, Some(&shared.call), false);
                     self.place.queue = home;
                     branches.push(branch?);
                     issued.extend([(branches[index], Some([number, index]))]);
-                }
+                    Ok(())
+                });
+                // After a fault too, since the last command stands for them all.
                 self.place.after = branches.into_iter().rev().take(queues.compute_queues()).collect();
                 issued.extend([(self.submit(queues, None, is_last)?, None)]);
+                branched?;
             }
         }
         Ok(())

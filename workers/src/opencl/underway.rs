@@ -32,12 +32,24 @@ pub(super) struct Underway {
     /// If it is timed, when each command that has ended ran.
     times: Vec<(Option<[usize; 2]>, Range<Instant>)>,
     fault: Option<Fault>,
+    /// The driver has accepted a launch that runs one of a sequence's calls.
+    has_run: bool,
 }
 
 impl Underway {
     fn new(words: Option<(Slot, Arc<Words>)>, issuer: Option<Issuer>, rounds_left: usize) -> Self {
         let (commands, times) = (VecDeque::new(), Vec::new());
-        Self { commands, words, issuer, rounds: 0, rounds_left, is_looking: false, times, fault: None }
+        Self {
+            commands,
+            words,
+            issuer,
+            rounds: 0,
+            rounds_left,
+            is_looking: false,
+            times,
+            fault: None,
+            has_run: false,
+        }
     }
 
     pub(super) fn of_task(tag: Tag, slot: Slot, words: Arc<Words>, pools: &mut WordPools) -> Self {
@@ -71,6 +83,7 @@ impl Underway {
         let Some(issuer) = &mut self.issuer else { return };
         // SAFETY: the caller of `of_sequence` vouched for the memory.
         self.fault = unsafe { issuer.round(queues, &mut self.commands) }.err();
+        self.has_run = self.has_run || self.commands.iter().any(|(_, runs)| runs.is_some());
         (self.rounds, self.rounds_left) = (self.rounds + 1, self.rounds_left - 1);
         if self.rounds_left == 0 {
             self.watch_last(pools);
@@ -142,8 +155,7 @@ impl Underway {
     /// Once every command has ended. It tells too whether the words are known to be 0.
     fn outcome(&mut self, queues: &Queues, pools: &mut WordPools) -> Result<(Progress, bool), Fault> {
         match self.fault.take() {
-            // Other launches of the sequence may have run.
-            Some(Fault::Refused(cause)) if self.issuer.is_some() => return Err(Fault::Failed(cause)),
+            Some(Fault::Refused(cause)) if self.has_run => return Err(Fault::Failed(cause)),
             Some(fault) => return Err(fault),
             None => {}
         }

@@ -6,8 +6,9 @@ use crate::plan::Strategy;
 
 /// Work-items in a group that reduces: enough to hide latency, and a tree of only eight levels.
 const REDUCING_GROUP: usize = 256;
-/// Such groups for each compute unit. An NVIDIA multiprocessor holds 2,048 work-items.
-const GROUPS_FOR_EACH_UNIT: usize = 8;
+/// Such groups for each compute unit. An NVIDIA multiprocessor holds this many at once if a work-item has up to 40
+/// registers. With 8, two of which then run after the rest, a round of conjugate gradients takes 10% longer.
+const GROUPS_FOR_EACH_UNIT: usize = 6;
 
 /// The work-items of one launch. Without `local`, the launcher chooses the work-group.
 #[derive(Clone, Copy)]

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use cerium_scheduler::device::{Member, Table};
-use cerium_scheduler::{Chunk, Error, ErrorKind, Parameter, Result, Shapes};
+use cerium_scheduler::{Chunk, Error, ErrorKind, Mode, Parameter, Result, Shapes};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -31,6 +31,9 @@ pub(crate) struct Generated {
     habits: Habits,
     /// The variant that assumes least.
     general: ir::Kernel,
+    pub(super) can_fail: bool,
+    /// It reads a buffer, and has a loop whose rounds are not counted.
+    pub(super) needs_valid_input: bool,
     /// The room that its parameters leave.
     spare_bytes: usize,
     printed: Mutex<FxHashMap<(Variant, Frame), Arc<Printed>>>,
@@ -85,7 +88,18 @@ impl Generated {
             ));
         };
         let habits = Habits::of(&general, &signature);
-        Ok(Self { signature, habits, general, spare_bytes, printed: Mutex::default() })
+        let reads =
+            signature.arguments.iter().any(|it| it.mode().is_some_and(|mode| mode != Mode::Overwrite));
+        let (can_fail, needs_valid_input) = (general.can_fail(), reads && general.has_open_loop());
+        Ok(Self {
+            signature,
+            habits,
+            general,
+            can_fail,
+            needs_valid_input,
+            spare_bytes,
+            printed: Mutex::default(),
+        })
     }
 
     pub(crate) fn needs_fp64(&self) -> bool {

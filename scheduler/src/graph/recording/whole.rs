@@ -30,6 +30,8 @@ pub(crate) struct Whole {
     /// The buffers that the calls use, by their index in the recording.
     pub(super) buffers: Vec<(usize, Mode)>,
     pub tasks: usize,
+    /// That is [so](crate::task::Derived::needs_valid_input) for one of them.
+    pub needs_valid_input: bool,
     /// The devices that have turned it down.
     pub refused_by: AtomicU64,
     /// Its tasks have been found long enough to be placed one by one where the graph is not on a device.
@@ -82,9 +84,16 @@ impl Whole {
 
         let (mut depths, mut stages) = (Depths::default(), Vec::<Vec<usize>>::new());
         let mut buffers = FxHashMap::<StorageId, (&Storage, Mode, usize)>::default();
+        let (mut can_fail, mut needs_valid_input) = (false, false);
         for &(number, _, call) in &tasks {
             let accesses: Accesses<'_> = call.packed.accesses().collect();
             let stage = depths.add(&accesses, |latest| latest.map_or(0, |stage| stage + 1));
+            let derived = call.task.derived()?;
+            if derived.needs_valid_input() && stage > 0 && can_fail {
+                return None;
+            }
+            can_fail |= derived.can_fail();
+            needs_valid_input |= derived.needs_valid_input();
             stages.resize_with(stages.len().max(stage + 1), Vec::new);
             stages[stage].push(number);
             for access in accesses {
@@ -110,6 +119,7 @@ impl Whole {
             stages,
             buffers,
             tasks: tasks.len(),
+            needs_valid_input,
             refused_by: AtomicU64::new(0),
             is_long: AtomicBool::new(false),
             last_rounds: AtomicUsize::new(0),
