@@ -4,7 +4,7 @@ use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{ConstParam, Expr, GenericParam, Ident, Result, TypeParam};
+use syn::{ConstParam, Expr, GenericParam, Ident, Result, Type, TypeParam};
 
 use crate::expand::{Task, own};
 use crate::kernel::item::parameter_names;
@@ -65,16 +65,38 @@ impl Task<'_> {
         Ok(quote!(.check(#closure)))
     }
 
+    /// A call of one copy of a kernel's body. A histogram of bytes has three more copies, which rustc knows to need no
+    /// check of their indices.
+    fn call_copy(&self, body: &Ident, copy: u8, lent: &[TokenStream]) -> TokenStream {
+        let generics = parameter_names(&self.signature.generics);
+        let call = |copy: u8, lent: &[TokenStream]| quote!(#body::<#(#generics,)* #copy>(#(#lent),*));
+        let is_byte = |it: &Parameter| matches!(&it.element, Type::Path(ty) if ty.path.is_ident("u8"));
+        let mut parameters = self.parameters.iter().enumerate();
+        let counts = parameters.find(|(_, it)| matches!(it.form, Form::Reduce(_)) && !it.is_list);
+        let Some((at, Parameter { form: Form::Reduce(operation), element, .. })) =
+            counts.filter(|_| self.parameters.iter().any(is_byte))
+        else {
+            return call(copy, lent);
+        };
+        let (library, counts, mut lent) = (&self.library, own("counts"), lent.to_vec());
+        let borrowed = std::mem::replace(&mut lent[at], quote!(#counts));
+        let (large, small) = (call(copy + 3, &lent), call(copy, &lent));
+        quote!({
+            let #counts: #library::Reduce<#element, #operation> = #borrowed;
+            if #counts.len() > 255 { #large } else { #small }
+        })
+    }
+
     fn cpu(&self, body: &Ident) -> TokenStream {
         let (args, mut indices) = (own("_args"), 0usize..);
-        let lent = self.parameters.iter().map(|parameter| {
+        let lent = Vec::from_iter(self.parameters.iter().map(|parameter| {
             self.lent(parameter, &args, parameter.is_argument().then(|| indices.next()).flatten())
-        });
-        let (lent, generics) = (quote!(#(#lent),*), parameter_names(&self.signature.generics));
+        }));
+        let generics = parameter_names(&self.signature.generics);
         let (library, span, value) = (&self.library, self.signature.output.span(), own("value"));
         if self.options.kernel.is_some() {
-            let copies = [0u8, 1, 2].map(|copy| quote!(#body::<#(#generics,)* #copy>(#lent)));
-            let baseline = &copies[0];
+            let copies = [0, 1, 2].map(|copy| self.call_copy(body, copy, &lent));
+            let baseline = quote!(#body::<#(#generics,)* 0>(#(#lent),*));
             return quote!(.cpu(|#args| {
                 #[cfg(debug_assertions)]
                 #baseline;
@@ -83,6 +105,7 @@ impl Task<'_> {
                 ::core::result::Result::Ok(())
             }));
         }
+        let lent = quote!(#(#lent),*);
         let call =
             if generics.is_empty() { quote!(#body(#lent)) } else { quote!(#body::<#(#generics),*>(#lent)) };
         match self.output() {
