@@ -1,7 +1,7 @@
 //! Conjugate gradients on a sparse matrix, as one recorded loop of kernels. `--opencl` pins it to a device.
 
 use cerium::opencl::Devices;
-use cerium::{Chunk, On, Out, Reduce, Sum};
+use cerium::{Buffer, Chunk, Graph, On, Out, Reduce, Scheduler, Sum};
 
 const SIDE: u32 = 64;
 
@@ -40,36 +40,89 @@ fn end_round(enough: f32, sums: &mut [f32], mut go_on: Out<u32>) {
     (sums[0], sums[1], sums[2]) = (sums[2], 0.0, 0.0);
 }
 
+/// Poisson's equation on a square, whose solution is to be 1 everywhere. The matrix is in compressed rows.
+#[derive(Default)]
+pub(crate) struct Poisson {
+    pub starts: Vec<u32>,
+    pub columns: Vec<u32>,
+    pub values: Vec<f32>,
+    pub b: Vec<f32>,
+}
+
+impl Poisson {
+    pub fn new(side: u32) -> Self {
+        let mut it = Self { starts: vec![0], ..Self::default() };
+        for (y, x) in (0..side * side).map(|cell| (cell / side, cell % side)) {
+            let around = [(y, x), (y.wrapping_sub(1), x), (y, x.wrapping_sub(1)), (y, x + 1), (y + 1, x)];
+            let row =
+                around.into_iter().zip([4.0, -1.0, -1.0, -1.0, -1.0]).filter(|((y, x), _)| *y.max(x) < side);
+            it.columns.extend(row.clone().map(|((y, x), _)| y * side + x));
+            it.values.extend(row.clone().map(|(_, value)| value));
+            it.b.push(row.map(|(_, value)| value).sum());
+            it.starts.push(it.columns.len() as u32);
+        }
+        it
+    }
+}
+
+#[cerium::task(same_len(b, x, r, p), over(b, x, r, p), kernel)]
+fn begin(b: &[f32], mut x: Out<f32>, mut r: Out<f32>, mut p: Out<f32>) {
+    for (i, &b) in b.iter().enumerate() {
+        (x[i], r[i], p[i]) = (0.0, b, b);
+    }
+}
+
+#[cerium::task(kernel)]
+fn begin_sums(squared: f32, mut sums: Out<f32>, mut go_on: Out<u32>) {
+    (sums[0], sums[1], sums[2], go_on[0]) = (squared, 0.0, 0.0, 1);
+}
+
+pub(crate) struct Solver {
+    start: Graph,
+    round: Graph,
+    go_on: Buffer<u32>,
+    pub x: Buffer<f32>,
+}
+
+impl Solver {
+    /// Records the work of bringing the residual down to `tolerance` times b.
+    pub fn new(scheduler: &Scheduler, problem: Poisson, tolerance: f32, on: On) -> cerium::Result<Self> {
+        let squared: f32 = problem.b.iter().map(|b| b * b).sum();
+        let [starts, columns, go_on] =
+            [problem.starts, problem.columns, vec![0]].map(|it| scheduler.buffer(it));
+        let [values, b, sums] = [problem.values, problem.b, vec![0.0; 3]].map(|it| scheduler.buffer(it));
+        let zeros = || scheduler.zeros(b.len());
+        let (x, r, p, q) = (zeros()?, zeros()?, zeros()?, zeros()?);
+
+        let mut start = scheduler.record();
+        start.add(begin(&b, &x, &r, &p).on(on))?;
+        start.add(begin_sums(squared, &sums, &go_on).on(on))?;
+
+        let mut round = scheduler.record();
+        round.add(multiply(&starts, &columns, &values, &p, &q).on(on))?;
+        round.add(dot(&p, &q, sums.slice(1..2)?).on(on))?;
+        round.add(descend(sums.slice(..2)?, &p, &q, &x, &r, sums.slice(2..)?).on(on))?;
+        round.add(turn(&sums, &r, &p).on(on))?;
+        round.add(end_round(squared * tolerance * tolerance, &sums, &go_on).on(on))?;
+        Ok(Self { start: start.finish()?, round: round.finish()?, go_on, x })
+    }
+
+    /// Solves from x = 0, and returns the number of rounds.
+    pub fn solve(&self, scheduler: &Scheduler, most_rounds: usize) -> cerium::Result<usize> {
+        scheduler.spawn(self.start.run())?;
+        scheduler.spawn(self.round.run_while(&self.go_on, most_rounds))?.join()
+    }
+}
+
 fn main() -> cerium::Result<()> {
     let pinned = std::env::args().any(|argument| argument == "--opencl");
     let (devices, on) = if pinned { (Devices::Best, On::Device) } else { (Devices::Gpus, On::Any) };
     let scheduler = cerium::builder().opencl(devices).start()?;
 
-    // Poisson's equation on a square, whose solution is to be 1 everywhere.
-    let (mut starts, mut columns, mut values, mut b) = (vec![0], vec![], vec![], vec![]);
-    for (y, x) in (0..SIDE * SIDE).map(|cell| (cell / SIDE, cell % SIDE)) {
-        let around = [(y, x), (y.wrapping_sub(1), x), (y, x.wrapping_sub(1)), (y, x + 1), (y + 1, x)];
-        let row =
-            around.into_iter().zip([4.0, -1.0, -1.0, -1.0, -1.0]).filter(|((y, x), _)| *y.max(x) < SIDE);
-        columns.extend(row.clone().map(|((y, x), _)| y * SIDE + x));
-        values.extend(row.clone().map(|(_, value)| value));
-        b.push(row.map(|(_, value)| value).sum());
-        starts.push(columns.len() as u32);
-    }
-    let squared: f32 = b.iter().map(|b| b * b).sum();
-    let [starts, columns, go_on] = [starts, columns, vec![1]].map(|it| scheduler.buffer(it));
-    let [values, r, p, sums] = [values, b.clone(), b, vec![squared, 0.0, 0.0]].map(|it| scheduler.buffer(it));
-    let (x, q) = (scheduler.zeros(r.len())?, scheduler.zeros(r.len())?);
+    let solver = Solver::new(&scheduler, Poisson::new(SIDE), 1e-6, on)?;
+    let rounds = solver.solve(&scheduler, 1000)?;
 
-    let mut round = scheduler.record();
-    round.add(multiply(&starts, &columns, &values, &p, &q).on(on))?;
-    round.add(dot(&p, &q, sums.slice(1..2)?).on(on))?;
-    round.add(descend(sums.slice(..2)?, &p, &q, &x, &r, sums.slice(2..)?).on(on))?;
-    round.add(turn(&sums, &r, &p).on(on))?;
-    round.add(end_round(squared * 1e-12, &sums, &go_on).on(on))?;
-    let rounds = scheduler.spawn(round.finish()?.run_while(&go_on, 1000))?.join()?;
-
-    let error = x.read()?.iter().fold(0.0, |most, x: &f32| (x - 1.0).abs().max(most));
+    let error = solver.x.read()?.iter().fold(0.0, |most, x| (x - 1.0).abs().max(most));
     println!("{SIDE}² unknowns took {rounds} rounds, and are off by {error:.1e} at most");
     assert!(rounds < 1000 && error < 1e-4);
     Ok(())

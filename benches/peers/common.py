@@ -33,12 +33,14 @@ class Arguments:
     def number(self, key: str) -> int:
         return int(self.values[key])
 
-    def sample(self, work: Callable[[], object]) -> list[float]:
-        """Warms up once, then times `work` until the sampling time is spent."""
+    def sample(self, work: Callable[[], object], prepare: Callable[[], object] = lambda: None) -> list[float]:
+        """Warms up once, then times `work` until the sampling time is spent. `prepare` is not timed."""
+        prepare()
         work()
         samples: list[float] = []
         end = time.perf_counter() + float(self.values["seconds"])
         while len(samples) < FEWEST_SAMPLES or (time.perf_counter() < end and len(samples) < MOST_SAMPLES):
+            prepare()
             start = time.perf_counter()
             work()
             samples.append(time.perf_counter() - start)
@@ -63,3 +65,15 @@ def probe(array: Any) -> list[float]:
 def report(**fields: Sequence[float] | bool) -> None:
     """Prints the metrics, with `check` or `verified`, for the harness."""
     print(json.dumps(fields))
+
+
+def positive_definite(side: int) -> Any:
+    """A symmetric f64 matrix of noise, with a diagonal as heavy as that of the Cholesky example's."""
+    lower = numpy.tril(uniform(side * side).astype(numpy.float64).reshape(side, side) - 0.5)
+    return lower + lower.T + 2 * side**0.5 * numpy.eye(side)
+
+
+def is_factor(lower: Any, matrix: Any) -> bool:
+    """Whether the lower triangle of `lower` is the Cholesky factor of `matrix`."""
+    lower, x = numpy.tril(lower), uniform(len(matrix)).astype(numpy.float64)
+    return bool(numpy.allclose(lower @ (lower.T @ x), matrix @ x, rtol=1e-10))

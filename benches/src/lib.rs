@@ -9,6 +9,7 @@ use std::collections::HashMap;
 use std::str::FromStr;
 use std::time::{Duration, Instant};
 
+use cerium::On;
 use cerium::opencl::Devices;
 
 /// The result of a benchmark program or of one of its steps.
@@ -55,6 +56,16 @@ impl Arguments {
         self.0.get("cache").into_iter().fold(builder, cerium::Builder::cache_dir)
     }
 
+    /// Where tasks are to run: `on=` is `auto`, `cpu` or `gpu`.
+    pub fn on(&self) -> Outcome<On> {
+        match self.get::<String>("on").as_str() {
+            "auto" => Ok(On::Any),
+            "cpu" => Ok(On::Cpu),
+            "gpu" => Ok(On::Device),
+            other => Err(format!("no placement is named {other}").into()),
+        }
+    }
+
     /// A scheduler from [`builder`](Self::builder).
     pub fn scheduler(&self) -> Outcome<cerium::Scheduler> {
         Ok(self.builder().start()?)
@@ -74,6 +85,17 @@ impl Arguments {
             samples.push(work()?);
         }
         Ok(samples)
+    }
+
+    /// Like [`sample_seconds`](Self::sample_seconds). Automatic placement first gets `warm=` seconds to learn, not
+    /// counting the slowest run, which builds the kernels.
+    pub fn sample_placed(&self, on: On, mut work: impl FnMut() -> Outcome<f64>) -> Outcome<Vec<f64>> {
+        let (start, mut slowest) = (Instant::now(), Duration::ZERO);
+        let warm = Duration::try_from_secs_f64(self.get_or("warm", 0.5))?;
+        while on == On::Any && start.elapsed() < warm + slowest {
+            slowest = slowest.max(Duration::from_secs_f64(work()?));
+        }
+        self.sample_seconds(work)
     }
 }
 

@@ -25,10 +25,6 @@ def cases(settings: Settings) -> Iterator[Case]:
         for side in sides.split(","):
             yield Case(f"filter/{side}", "ms", ours, peers, metric=side, gpu=True, tolerance=1e-4)
 
-    for size, tile in [(4096, 256)] if settings.quick else [(1024, 128), (4096, 256), (8192, 512)]:
-        ours, peers = against_either(measure="cholesky", side=size, tile=tile)
-        yield Case(f"cholesky/{size}", "ms", ours, peers, gpu=True)
-
     mib = 256 if settings.quick else 1024
     yield Case(f"stream/{mib}MiB", "ms", *against_either(measure="stream", mib=mib, block=16), gpu=True)
     yield Case("tiny/100000", "ns/task", *against_either(measure="tiny", tasks=100_000), gpu=True)

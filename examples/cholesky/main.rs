@@ -1,6 +1,6 @@
 //! Tiled Cholesky factorisation: the loops of the serial algorithm, and the scheduler finds the graph.
 //!
-//! `cholesky [--on auto|cpu|gpu|opencl] [--side N] [--tile N] [--trace FILE]`
+//! `cargo run --release --example cholesky --features faer -- [--on auto|cpu|gpu|opencl] [--side N] [--tile N] [--trace FILE]`
 
 mod tasks;
 

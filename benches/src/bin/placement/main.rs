@@ -2,7 +2,6 @@
 //!
 //! ```text
 //! placement measure=filter on=auto sides=64,1024
-//! placement measure=cholesky on=auto side=4096 tile=256
 //! placement measure=stream on=auto mib=1024 block=16
 //! placement measure=tiny on=auto tasks=100000
 //! placement measure=mix on=auto cache=DIR
@@ -11,15 +10,11 @@
 //!
 //! `explain=true` prints the estimates behind each task's latest placement.
 
-#[allow(dead_code, reason = "the example's own `main` is not called")]
-#[path = "../../../../examples/cholesky/main.rs"]
-mod cholesky;
 mod mix;
 mod workloads;
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
 
 use cerium::{EarliestFinish, Estimate, On, Policy, Scheduler, Shapes};
 use cerium_benches::{Arguments, Outcome};
@@ -32,15 +27,9 @@ struct Bench<'a> {
 }
 
 impl Bench<'_> {
-    /// Samples `work`, which returns its own time. Automatic placement first gets `warm=` seconds to learn, not
-    /// counting the slowest run, which builds the kernels.
-    fn sample(&self, mut work: impl FnMut() -> Outcome<f64>) -> Outcome<Vec<f64>> {
-        let (start, mut slowest) = (Instant::now(), Duration::ZERO);
-        let warm = Duration::try_from_secs_f64(self.arguments.get_or("warm", 0.5))?;
-        while self.on == On::Any && start.elapsed() < warm + slowest {
-            slowest = slowest.max(Duration::from_secs_f64(work()?));
-        }
-        self.arguments.sample_seconds(work)
+    /// Samples `work`, which returns its own time.
+    fn sample(&self, work: impl FnMut() -> Outcome<f64>) -> Outcome<Vec<f64>> {
+        self.arguments.sample_placed(self.on, work)
     }
 }
 
@@ -65,12 +54,7 @@ impl Policy for Explained {
 
 fn main() -> Outcome {
     let arguments = &Arguments::from_command_line();
-    let on = match arguments.get::<String>("on").as_str() {
-        "auto" => On::Any,
-        "cpu" => On::Cpu,
-        "gpu" => On::Device,
-        other => return Err(format!("no placement is named {other}").into()),
-    };
+    let on = arguments.on()?;
     let bench = || -> Outcome<Bench> {
         let builder = arguments.builder();
         let scheduler =
@@ -82,7 +66,6 @@ fn main() -> Outcome {
     };
     let report = match arguments.get::<String>("measure").as_str() {
         "filter" => workloads::filter(&bench()?),
-        "cholesky" => workloads::cholesky(&bench()?),
         "stream" => workloads::stream(&bench()?),
         "tiny" => workloads::tiny(&bench()?),
         "mix" => mix::mix(&bench()?),

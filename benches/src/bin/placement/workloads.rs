@@ -9,7 +9,6 @@ use cerium::polynomial::polynomial;
 use cerium_benches::{Arguments, Outcome, Report, probe, seconds, uniform};
 
 use crate::Bench;
-use crate::cholesky::{entry, factorise, residual};
 
 /// Reports each side's times under its number.
 pub fn filter(bench: &Bench) -> Outcome<Report> {
@@ -32,26 +31,6 @@ pub fn filter(bench: &Bench) -> Outcome<Report> {
         report = report.metric(name, times);
     }
     Ok(report.check(check))
-}
-
-pub fn cholesky(bench: &Bench) -> Outcome<Report> {
-    let [side, tile] = ["side", "tile"].map(|key| bench.arguments.get::<usize>(key));
-    let original = Vec::from_iter((0..side * side).map(|index| entry(side, index / side, index % side)));
-    let matrix = bench.scheduler.buffer(original.clone());
-    let times = bench.sample(|| {
-        matrix.overwrite()?.copy_from_slice(&original);
-        seconds(|| {
-            factorise(&bench.scheduler, matrix.matrix(side)?, tile, bench.on)?;
-            matrix.read()?;
-            Ok(())
-        })
-    })?;
-    let is_right = residual(side, &matrix.read()?) < 1e-13;
-    if is_right {
-        Ok(Report::new().metric("time", times).verified())
-    } else {
-        Err("the factor is wrong".into())
-    }
 }
 
 /// Blocks of pinned memory, which is the GPU's best case.
