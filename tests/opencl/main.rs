@@ -28,7 +28,7 @@ fn add(amount: u32, x: &mut [u32]) {
 
 #[cerium::task(same_len(x, y), over(x, y), unsafe(opencl = "kernels.cl"))]
 fn accumulate(x: &[u32], y: &mut [u32]) {
-    y.iter_mut().zip(x).for_each(|(y, x)| *y += x);
+    y.iter_mut().zip(x).for_each(|(y, x)| *y = y.wrapping_add(*x));
 }
 
 /// Adds to each element a number made of its place in the matrix.

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use cerium::On;
 
-use crate::{add, common, on_device, simple};
+use crate::{accumulate, add, common, on_device, simple};
 
 #[test]
 fn eight_threads_launch_one_kernel_with_different_arguments() {
@@ -26,6 +26,26 @@ fn eight_threads_launch_one_kernel_with_different_arguments() {
 #[cerium::task(over(x), unsafe(opencl = "kernels.cl"))]
 fn mix_in(step: u32, x: &mut [u32]) {
     x.iter_mut().for_each(|x| *x = x.wrapping_mul(3).wrapping_add(step));
+}
+
+#[test]
+fn narrow_kernels_on_many_queues_keep_their_order() {
+    let Some(scheduler) = common::opencl() else { return };
+    let [on_cpu, on_device] = [On::Cpu, On::Device].map(|on| {
+        let (cells, mut random) = (scheduler.buffer(vec![1u32; 40]), fastrand::Rng::with_seed(1));
+        let cell = |at: usize| cells.slice(at % 40..=at % 40).unwrap();
+        for step in 0..3000 {
+            let at = random.usize(..40);
+            let call = match random.u32(..40) {
+                0 => mix_in(step, &cells),
+                1..10 => accumulate(cell(at), cell(at + random.usize(1..40))),
+                _ => mix_in(step, cell(at)),
+            };
+            scheduler.spawn(call.on(on)).unwrap();
+        }
+        cells.into_vec().unwrap()
+    });
+    assert_eq!(on_cpu, on_device);
 }
 
 #[test]

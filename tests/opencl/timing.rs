@@ -119,6 +119,8 @@ fn timed_commands_keep_their_order_and_report_times_on_the_hosts_clock() {
         for step in 0..30 {
             scheduler.spawn(accumulate(&buffers[(step + 1) % 2], &buffers[step % 2]).on(On::Device)).unwrap();
         }
+        // A store between two launches would change which of them is timed.
+        scheduler.wait_all().unwrap();
         // The 30th and 31st Fibonacci numbers, which any other order would miss.
         assert!(
             buffers[0].to_vec().unwrap() == vec![832_040; len]

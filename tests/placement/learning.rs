@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use cerium::On;
 
 use crate::simulated::{Machine, describe, ms, task};
-use crate::{count, in_turn, opened, side_by_side};
+use crate::{Place, count, in_turn, opened, place, side_by_side};
 
 #[test]
 fn one_timing_500_times_too_long_starves_no_device() {
@@ -22,6 +22,19 @@ fn one_timing_500_times_too_long_starves_no_device() {
         let (_, places) = (run(), run());
         assert!(count(&places, Some(0)) >= 15 && count(&places, Some(1)) >= 15, "{spike}: {places:?}");
     }
+}
+
+#[test]
+fn the_tasks_of_a_loop_stay_on_the_cpu_until_all_their_kernels_are_built() {
+    let scheduler = opened(Machine { build: ms(200.0), ..Machine::new(&[1.0]) }.builder(1));
+    let (tasks, data) = (["a", "b", "c"].map(|name| task(name, 5.0, 0.2)), scheduler.buffer(vec![0u32]));
+    let round = || tasks.each_ref().map(|task| place(&scheduler.spawn(task.call().writes(&data)).unwrap()));
+    let rounds = Vec::from_iter((0..200).map(|_| round()));
+    let is_mixed = |places: &&[Place; 3]| places.contains(&None) && places.contains(&Some(0));
+    // Waiting for a build, the CPU would have made 20 rounds. One by one, the builds would leave 30 or so mixed.
+    assert!(rounds.iter().filter(|places| **places == [None; 3]).count() >= 25, "{rounds:?}");
+    assert!(rounds.iter().filter(is_mixed).count() <= 10, "{rounds:?}");
+    assert!(count(rounds[180..].as_flattened(), Some(0)) >= 50, "{rounds:?}");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Devices and tasks whose speeds are known. Commands take effect at once, and are reported when their time is up.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -47,6 +48,8 @@ pub struct Machine {
     pub slowness: Vec<f64>,
     pub transfer: Duration,
     pub opening: Duration,
+    /// What each task's kernel takes to build. They are built one after the other.
+    pub build: Duration,
     /// The timed launch, from 0, that is said to have taken 500 times as long.
     pub spike: Option<usize>,
     pub is_clockless: bool,
@@ -78,7 +81,7 @@ impl Platform for Machine {
         let device = |index| {
             let (machine, free, (commands, is_timed, timed)) =
                 (self.clone(), [Instant::now(); 3], Default::default());
-            Box::new(Device { machine, index, free, commands, is_timed, timed }) as _
+            Box::new(Device { machine, index, free, commands, is_timed, timed, built: HashMap::new() }) as _
         };
         Ok((0..self.slowness.len()).map(device).collect())
     }
@@ -99,6 +102,8 @@ struct Device {
     commands: Vec<(Instant, Progress)>,
     is_timed: bool,
     timed: usize,
+    /// When each task's kernel is there.
+    built: HashMap<String, Instant>,
 }
 
 impl Device {
@@ -169,7 +174,18 @@ unsafe impl Worker for Device {
         Some(Arc::new(crate::pinned::Pinner))
     }
 
-    fn prepare(&mut self, _: &Launch<'_>) -> Result<ExtraMemory, Fault> {
+    fn prepare(&mut self, launch: &Launch<'_>) -> Result<ExtraMemory, Fault> {
+        let start = self.built.values().copied().fold(Instant::now(), Instant::max);
+        let end =
+            *self.built.entry(launch.shapes().task().name().into()).or_insert(start + self.machine.build);
+        if let Some(left) = end.checked_duration_since(Instant::now()).filter(|left| !left.is_zero()) {
+            let waker = launch.waker().clone();
+            std::thread::spawn(move || {
+                std::thread::sleep(left);
+                waker.wake();
+            });
+            return Err(Fault::Building);
+        }
         Ok(ExtraMemory::default())
     }
 

@@ -50,8 +50,6 @@ pub struct Blocks<'a> {
     pub tables: &'a [Block],
     /// The block that the task's [`Words`] are in, and the index of the first.
     pub words: Option<(Block, u32)>,
-    /// The block that holds a sequence's table.
-    pub calls: Option<Block>,
 }
 
 impl KernelCall {
@@ -66,7 +64,7 @@ impl KernelCall {
                 Argument::FirstWord => {
                     Argument::of(&blocks.words.map_or(0, |(_, first)| first).to_ne_bytes())
                 }
-                Argument::Calls => Argument::Block(blocks.calls),
+                Argument::Calls => Argument::Block(blocks.tables.last().copied()),
                 _ => continue,
             };
         }
@@ -99,7 +97,7 @@ pub enum Argument {
     Words,
     /// The index of the first of them there, until it is known.
     FirstWord,
-    /// A pointer to a sequence's table, until it has a block.
+    /// A pointer to the last table of a sequence, which has the arguments of its batches, until it has a block.
     Calls,
 }
 

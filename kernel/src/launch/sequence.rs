@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::task::Poll;
 
-use cerium_scheduler::device::{Area, ExtraMemory, Launch, Sequence};
+use cerium_scheduler::device::{Area, ExtraMemory, Launch, Sequence, Table};
 use cerium_scheduler::{Error, ErrorKind, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -33,8 +33,6 @@ pub struct SequenceDescription {
     pub calls: usize,
     /// The temporaries and tables that the launches use.
     pub extra: ExtraMemory,
-    /// What [`Argument::Calls`] is to point to.
-    pub table: Vec<u32>,
     /// As [`Description::words`].
     pub words: Option<Arc<Words>>,
 }
@@ -78,14 +76,18 @@ pub fn describe_sequence(
             awaited: FxHashMap::default(),
         };
         let outcome = describer.sequence(sequence);
-        let Describer { around, mut described, awaited, .. } = describer;
+        let Describer { mut around, mut described, awaited, .. } = describer;
         for (task, builds) in &awaited {
             programs.set_awaited(*task, builds.last());
         }
         let builds = Vec::from_iter(awaited.into_values().flatten());
         if builds.is_empty() || outcome.is_err() {
-            (described.table, described.words) =
-                (around.table, around.takes_words.then(|| Arc::new(around.words)));
+            described.words = around.takes_words.then(|| Arc::new(around.words));
+            if !around.table.is_empty() {
+                // Batches of about one size then use the same blocks in turn.
+                around.table.resize(around.table.len().next_power_of_two(), 0);
+                described.extra.tables.push(Table::new(around.table));
+            }
             return Poll::Ready(outcome.map(|()| described));
         }
         if builds.iter().any(|build| build.wake_when_finished(sequence.waker())) {

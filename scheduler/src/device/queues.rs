@@ -163,7 +163,7 @@ impl ComputeQueues {
         let shortest = || (0..self.queues.len()).min_by_key(|&queue| self.queues[queue].commands.len());
         let chosen = chain.filter(|&queue| is_narrow || self.ends_narrow[queue]);
         let chosen = chosen.or_else(|| (0..self.queues.len()).find(is_free)).or_else(shortest).unwrap_or(0);
-        self.ends_narrow[chosen] = is_narrow;
+        self.ends_narrow[chosen] = is_narrow && self.queues.len() > 1;
         chosen
     }
 

@@ -118,7 +118,7 @@ impl DeviceTimer {
         };
         self.work += (work - self.work) / CONCURRENCY_WINDOW;
         self.busy += (busy - self.busy) / CONCURRENCY_WINDOW;
-        let concurrency = (self.work / self.busy).max(1.0).min(CONCURRENCY_WINDOW);
+        let concurrency = (self.work / self.busy.max(f64::MIN_POSITIVE)).clamp(1.0, CONCURRENCY_WINDOW);
         placement.place(device).concurrency.store((concurrency as f32).to_bits(), Relaxed);
     }
 

@@ -4,63 +4,15 @@ use std::sync::Arc;
 
 use cerium_kernel::worker::{Blocks, KernelCall, KernelCalls, SequenceDescription};
 use cerium_scheduler::device::{Block, Fault, Sequence, Tag};
-use opencl3::command_queue::{CL_BLOCKING, enqueue_write_buffer};
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::context::Context;
-use super::driver::{BufferHandle, Event};
-use super::operation::{Operation, Pace, block_of};
+use super::operation::{Operation, Pace};
 use super::queues::{Place, Queues};
-
-/// The buffers for sequences' tables that none has now, with their sizes. They are kept, since freeing a buffer can
-/// wait for the whole device.
-pub(super) type SpareTables = Arc<Mutex<Vec<(usize, BufferHandle)>>>;
-
-/// The arguments of a sequence's batches, on the device.
-struct Table {
-    buffer: Option<(usize, BufferHandle)>,
-    spare: SpareTables,
-}
-
-impl Table {
-    /// It waits for the values to arrive, so that no kernel can find others there.
-    fn new(context: &Context, spare: &SpareTables, values: &[u32]) -> Result<Self, Fault> {
-        let (bytes, mut buffers) = (size_of_val(values).next_power_of_two(), spare.lock());
-        let found = buffers.iter().position(|buffer| buffer.0 == bytes).map(|at| buffers.swap_remove(at).1);
-        drop(buffers);
-        let buffer = found.map_or_else(|| context.allocate(bytes), Ok)?;
-        let (queue, from) = (context.auxiliary.raw(), values.as_ptr().cast());
-        // SAFETY: the buffer is large enough, nothing else uses it, and the call blocks.
-        let written = unsafe {
-            enqueue_write_buffer(
-                queue,
-                buffer.raw(),
-                CL_BLOCKING,
-                0,
-                size_of_val(values),
-                from,
-                0,
-                std::ptr::null(),
-            )
-            .and_then(|event| Event::own(event).wait())
-        };
-        let table = Self { buffer: Some((bytes, buffer)), spare: Arc::clone(spare) };
-        written.map(|()| table).map_err(|code| context.fault("sending the arguments of a launch", code))
-    }
-}
-
-impl Drop for Table {
-    fn drop(&mut self) {
-        self.spare.lock().extend(self.buffer.take());
-    }
-}
 
 pub(super) struct PreparedSequence {
     pub(super) description: SequenceDescription,
     /// How many of its extra blocks are temporaries.
     temporaries: usize,
-    table: Option<Table>,
     /// Its arguments' blocks, each with whether it is written.
     uses: Vec<(Block, bool)>,
 }
@@ -79,19 +31,12 @@ pub(super) struct Issuer {
 }
 
 impl PreparedSequence {
-    pub(super) fn new(
-        sequence: &Sequence<'_>,
-        description: SequenceDescription,
-        temporaries: usize,
-        context: &Context,
-        spare: &SpareTables,
-    ) -> Result<Self, Fault> {
-        let table = (!description.table.is_empty()).then(|| Table::new(context, spare, &description.table));
+    pub(super) fn new(sequence: &Sequence<'_>, description: SequenceDescription, temporaries: usize) -> Self {
         let mut uses = FxHashMap::from_iter(sequence.flag().map(|flag| (flag.block, false)));
         for (block, is_written) in sequence.stages().flatten().flat_map(|launch| launch.blocks()) {
             *uses.entry(block).or_default() |= is_written;
         }
-        Ok(Self { description, temporaries, table: table.transpose()?, uses: uses.into_iter().collect() })
+        Self { description, temporaries, uses: uses.into_iter().collect() }
     }
 }
 
@@ -154,10 +99,9 @@ impl Issuer {
         call: Option<&KernelCall>,
         is_last: bool,
     ) -> Result<Tag, Fault> {
-        let PreparedSequence { description, temporaries, table, uses } = &*self.sequence;
+        let PreparedSequence { description, temporaries, uses } = &*self.sequence;
         let (temporaries, tables) = self.extra.split_at(*temporaries);
-        let calls = table.as_ref().and_then(|table| Some(block_of(&table.buffer.as_ref()?.1)));
-        let blocks = Blocks { temporaries, tables, words: self.words, calls };
+        let blocks = Blocks { temporaries, tables, words: self.words };
         let mut calls = KernelCalls::from_iter(call.cloned());
         calls.iter_mut().for_each(|call| call.resolve(&blocks));
         // What came before the sequence is to be seen to end without it. A loop's thread has only its launches to make.

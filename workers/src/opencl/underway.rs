@@ -136,7 +136,7 @@ impl Underway {
                 pools.watch(*slot, latest);
                 self.is_looking = true;
             }
-            match self.is_looking.then(|| pools.read(*slot, queues)).unwrap_or(Ok(None)) {
+            match if self.is_looking { pools.read(*slot, queues) } else { Ok(None) } {
                 Ok(None) => {}
                 // Nothing changes the words of a loop that has stopped, but this read may have been half over by then.
                 Ok(Some(read)) if words.report(read, self.rounds).has_stopped => self.rounds_left = 1,

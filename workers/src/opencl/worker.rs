@@ -21,7 +21,7 @@ use super::driver::BufferHandle;
 use super::operation::{Direction, Operation, Pace, block_of};
 use super::pinned::Allocator;
 use super::queues::{Place, Queues};
-use super::sequence::{Issuer, PreparedSequence, SpareTables};
+use super::sequence::{Issuer, PreparedSequence};
 use super::signals::DivisionTrap;
 use super::underway::Underway;
 use super::words::WordPools;
@@ -33,7 +33,6 @@ pub(super) struct Worker {
     place: Place,
     words: WordPools,
     underway: FxHashMap<Tag, Underway>,
-    spare_tables: SpareTables,
     blocks: HashMap<Block, BufferHandle>,
     /// How many blocks have been released. A new block can have the handle of one of those.
     releases: u64,
@@ -53,7 +52,6 @@ impl Worker {
             queues,
             place: Place::default(),
             underway: FxHashMap::default(),
-            spare_tables: SpareTables::default(),
             blocks: HashMap::new(),
             releases: 0,
             programs: ProgramCache::new(
@@ -160,7 +158,7 @@ unsafe impl device::Worker for Worker {
         };
         let (slot, address) = words.as_ref().map(|words| self.words.take(words.count())).transpose()?.unzip();
         let (temporaries, tables) = extra.split_at(temporaries);
-        let blocks = Blocks { temporaries, tables, words: address, calls: None };
+        let blocks = Blocks { temporaries, tables, words: address };
         calls.iter_mut().for_each(|call| call.resolve(&blocks));
         let pace = if launch.is_short() { Pace::InRun } else { Pace::Long };
         let operation = Operation::Launch { pace, calls, releases: self.releases };
@@ -198,13 +196,7 @@ unsafe impl device::Worker for Worker {
         let (extra, limits) = (std::mem::take(&mut description.extra), &self.context.device.limits);
         let leaves_room = description.steps.iter().flatten().all(|shared| shared.call.leaves_room(limits));
         let temporaries = extra.temporaries.len();
-        let mut prepared = Prepared::new(PreparedSequence::new(
-            sequence,
-            description,
-            temporaries,
-            &self.context,
-            &self.spare_tables,
-        )?);
+        let mut prepared = Prepared::new(PreparedSequence::new(sequence, description, temporaries));
         (prepared.extra, prepared.leaves_room) = (extra, leaves_room);
         Ok(Some(prepared))
     }
