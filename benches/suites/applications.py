@@ -39,7 +39,8 @@ def cases(settings: Settings) -> Iterator[Case]:
         cpu: dict[str, Run] = {}
         gpu: dict[str, Run] = {}
         if program in undivided:
-            cpu["one-task"], gpu["one-task"] = (run(on=on, detail=undivided[program]) for on in ("cpu", "gpu"))
+            cpu["one-task"] = run(on="cpu", detail=undivided[program])
+            gpu["one-task"] = run(on="gpu", detail=undivided[program])
         if program in ("jacobi", "cholesky"):
             gpu["cupy"] = CUPY(program=program, side=size)
         if program == "jacobi":
