@@ -108,3 +108,19 @@ fn tiles_of_a_matrix_that_starts_inside_its_buffer_move_at_awkward_sizes() {
         });
     }
 }
+
+#[test]
+fn a_tile_moves_to_and_from_a_block_that_ends_within_its_last_row() {
+    let Some(scheduler) = common::opencl() else { return };
+    let x = counting(&scheduler, 1005, false);
+    let tile = || x.slice(5..).unwrap().matrix(100).unwrap().tile(95.., ..).unwrap();
+    let run = |call: cerium::Call<'_>, on| scheduler.spawn(call.on(on)).unwrap().wait().unwrap();
+    let expected = [On::Cpu, On::Device].map(|on| {
+        x.overwrite().unwrap().fill(1);
+        run(add(1, &x), on);
+        run(stamp(tile()), On::Cpu);
+        run(add(1, &x), on);
+        x.to_vec().unwrap()
+    });
+    assert_eq!(expected[0], expected[1]);
+}

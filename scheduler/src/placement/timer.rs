@@ -132,7 +132,8 @@ impl DeviceTimer {
         } else {
             self.doubts_short_until.take_if(|until| *until < end);
         }
-        if !booking.is_timed || ended.has_failed {
+        // Long tasks that shared a launch ran side by side, and one alone would take no less than before.
+        if !booking.is_timed || ended.has_failed || tasks > 1 && booking.is_measured && !booking.is_short {
             return;
         }
         booking.add_sample(kernel.as_secs_f64(), 1);

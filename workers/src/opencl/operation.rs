@@ -1,11 +1,13 @@
 //! The commands that go on a queue, as OpenCL calls.
 
 use std::ffi::c_void;
+use std::ops::Range;
 use std::ptr;
 
 use cerium_kernel::worker::{KernelCall, KernelCalls};
 use cerium_scheduler::device::{Area, Block, Fault, HostArea};
 use opencl3::command_queue::{self as cl, CL_NON_BLOCKING};
+use opencl3::memory::{CL_MEM_SIZE, get_mem_object_info};
 use opencl3::types::{cl_event, cl_mem};
 
 use super::context::Context;
@@ -61,9 +63,24 @@ impl Transfer {
         }
     }
 
+    fn rows(&self, rows: Range<usize>) -> Self {
+        let host = self.host.wrapping_add(rows.start * self.host_stride);
+        let host_stride = if rows.len() == 1 { self.device.width } else { self.host_stride };
+        Self { device: rows_of(self.device, rows), host, host_stride, ..*self }
+    }
+
     /// # Safety
     /// Both sides are in bounds, and left alone until the event is complete.
     pub(super) unsafe fn enqueue(&self, queue: &QueueHandle, after: &[cl_event]) -> Result<Event, ErrorCode> {
+        // SAFETY: the rows are among those that the caller vouches for.
+        in_rectangles(&[self.device], queue, after, |rows, after| unsafe {
+            self.rows(rows).enqueue_one(queue, after)
+        })
+    }
+
+    /// # Safety
+    /// As [`enqueue`](Self::enqueue).
+    unsafe fn enqueue_one(&self, queue: &QueueHandle, after: &[cl_event]) -> Result<Event, ErrorCode> {
         let queue = queue.raw();
         let (count, list) = wait_list(after);
         let area = self.device;
@@ -185,7 +202,9 @@ impl Operation {
         let event = unsafe {
             match self {
                 Self::Transfer(transfer) => transfer.enqueue(queue, after),
-                Self::Copy { from, to } => copy(queue, *from, *to, after),
+                Self::Copy { from, to } => in_rectangles(&[*from, *to], queue, after, |rows, after| {
+                    copy(queue, rows_of(*from, rows.clone()), rows_of(*to, rows), after)
+                }),
                 Self::Clear(area) => zero(queue, buffer_of(area.block), area.offset, area.width, after),
                 Self::Launch { calls, .. } if calls.is_empty() => queue.barrier(after),
                 Self::Launch { calls, releases, .. } => {
@@ -237,6 +256,33 @@ unsafe fn launch(
 
 fn is_contiguous(area: Area) -> bool {
     area.rows == 1 || area.stride == area.width
+}
+
+fn rows_of(mut area: Area, rows: Range<usize>) -> Area {
+    (area.offset, area.rows) = (area.offset + rows.start * area.stride, rows.len());
+    if area.rows == 1 {
+        area.stride = area.width;
+    }
+    area
+}
+
+/// Queues a command for all the rows of areas of one shape. NVIDIA's driver refuses a rectangle if the block ends before the
+/// stride of its last row does, so such a row goes by itself.
+fn in_rectangles(
+    areas: &[Area],
+    queue: &QueueHandle,
+    after: &[cl_event],
+    enqueue: impl Fn(Range<usize>, &[cl_event]) -> Result<Event, ErrorCode>,
+) -> Result<Event, ErrorCode> {
+    let rows = areas[0].rows;
+    for area in areas.iter().filter(|area| !is_contiguous(**area)) {
+        let size = usize::from(get_mem_object_info(buffer_of(area.block), CL_MEM_SIZE)?);
+        if (area.offset / area.stride + rows) * area.stride > size {
+            enqueue(rows - 1..rows, after)?;
+            return enqueue(0..rows - 1, &[]).inspect_err(|_| _ = queue.finish());
+        }
+    }
+    enqueue(0..rows, after)
 }
 
 fn origin(area: Area) -> [usize; 3] {
