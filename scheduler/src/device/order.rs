@@ -66,7 +66,7 @@ impl WaitingTasks {
     }
 }
 
-#[expect(clippy::mutable_key_type, reason = "a dependency is hashed by its address and generation")]
+#[allow(clippy::mutable_key_type, reason = "a dependency is hashed by its address and generation")]
 fn longest_chain(known: &mut FxHashMap<Dependency, u32>, first: NodeId) -> u32 {
     let (mut pending, mut visits, mut found) = (vec![first], 0, Vec::new());
     while let Some(&task) = pending.last() {

@@ -39,7 +39,7 @@ impl Depths {
     }
 }
 
-#[expect(clippy::mutable_key_type, reason = "a dependency is hashed by its address and generation")]
+#[allow(clippy::mutable_key_type, reason = "a dependency is hashed by its address and generation")]
 fn deepest(depths: &FxHashMap<Dependency, usize>, tasks: &[Dependency]) -> Option<usize> {
     tasks.iter().filter_map(|task| depths.get(task)).copied().max()
 }
