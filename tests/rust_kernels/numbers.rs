@@ -155,3 +155,29 @@ fn random_numbers_are_the_same_everywhere_and_even() {
         assert!((mean - 0.5).abs() < 0.03, "a mean of {mean} in column {column}");
     }
 }
+
+#[cerium::task(over(x, chunks(out, 8)), kernel)]
+fn negate_short(x: &[i16], out: &mut [i32]) {
+    for (out, &x) in out.chunks_exact_mut(8).zip(x) {
+        let (negated, byte) = (x.wrapping_neg(), (x >> 8) as i8);
+        (out[0], out[1], out[2]) = (i32::from(negated), i32::from(negated > 0), i32::from(x.wrapping_abs()));
+        (out[3], out[4]) = (i32::from(x.unsigned_abs()), i32::from(0i16.checked_sub(x).is_some()));
+        (out[5], out[6]) = (i32::from(byte.wrapping_neg()), i32::from(byte.wrapping_abs()));
+        out[7] = i32::from((x as u16).wrapping_neg());
+    }
+}
+
+#[cerium::task(over(x), kernel)]
+fn less_magnitude(x: &mut [i16]) {
+    x.iter_mut().for_each(|x| *x = x.wrapping_sub(x.abs()));
+}
+
+#[test]
+fn the_least_short_integer_is_its_own_negation() {
+    let Some(scheduler) = common::opencl() else { return };
+    let x = scheduler.buffer(vec![i16::MIN, -1, i16::MAX]);
+    let out = agreed(&scheduler, &[0; 24], |out, run| run(negate_short(&x, out)));
+    assert_eq!(out[..8], [-32768, 0, -32768, 32768, 0, -128, -128, 32768]);
+    let outcome = scheduler.spawn(less_magnitude(&x).on(cerium::On::Device)).unwrap().wait();
+    assert_eq!(outcome.is_err(), cfg!(debug_assertions));
+}

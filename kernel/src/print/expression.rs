@@ -130,6 +130,10 @@ impl Expressions<'_> {
             Expression::Binary(op @ (Binary::Min | Binary::Max | Binary::MulHigh), a, b) => {
                 self.call(symbol(op, ty), &[a, b])
             }
+            // NVIDIA's compiler takes the negation of the least 16-bit integer to be positive. This one has 32 bits.
+            Expression::Binary(Binary::Sub, a, b) if ty.size() < 4 && a.as_integer() == Some(0) => {
+                Text(format!("({})sub_sat(0, (int){})", type_name(ty), self.term(b)), true)
+            }
             // C promotes narrow integers to `int`, and leaves signed overflow undefined.
             Expression::Binary(op @ (Binary::Add | Binary::Sub | Binary::Mul | Binary::Shl), a, b)
                 if ty.is_signed() || ty.size() < 4 =>
