@@ -156,14 +156,16 @@ fn random_numbers_are_the_same_everywhere_and_even() {
     }
 }
 
-#[cerium::task(over(x, chunks(out, 8)), kernel)]
+#[cerium::task(over(x, chunks(out, 12)), kernel)]
 fn negate_short(x: &[i16], out: &mut [i32]) {
-    for (out, &x) in out.chunks_exact_mut(8).zip(x) {
+    for (out, &x) in out.chunks_exact_mut(12).zip(x) {
         let (negated, byte) = (x.wrapping_neg(), (x >> 8) as i8);
         (out[0], out[1], out[2]) = (i32::from(negated), i32::from(negated > 0), i32::from(x.wrapping_abs()));
         (out[3], out[4]) = (i32::from(x.unsigned_abs()), i32::from(0i16.checked_sub(x).is_some()));
         (out[5], out[6]) = (i32::from(byte.wrapping_neg()), i32::from(byte.wrapping_abs()));
         out[7] = i32::from((x as u16).wrapping_neg());
+        (out[8], out[9]) = (i32::from(x.wrapping_mul(-1)), i32::from((!x).wrapping_add(1)));
+        (out[10], out[11]) = (i32::from(-i32::from(x) as i16), i32::from((x as u16).wrapping_neg() as i16));
     }
 }
 
@@ -176,8 +178,9 @@ fn less_magnitude(x: &mut [i16]) {
 fn the_least_short_integer_is_its_own_negation() {
     let Some(scheduler) = common::opencl() else { return };
     let x = scheduler.buffer(vec![i16::MIN, -1, i16::MAX]);
-    let out = agreed(&scheduler, &[0; 24], |out, run| run(negate_short(&x, out)));
+    let out = agreed(&scheduler, &[0; 36], |out, run| run(negate_short(&x, out)));
     assert_eq!(out[..8], [-32768, 0, -32768, 32768, 0, -128, -128, 32768]);
+    assert_eq!(out[8..12], [-32768; 4]);
     let outcome = scheduler.spawn(less_magnitude(&x).on(cerium::On::Device)).unwrap().wait();
     assert_eq!(outcome.is_err(), cfg!(debug_assertions));
 }

@@ -130,17 +130,14 @@ impl Expressions<'_> {
             Expression::Binary(op @ (Binary::Min | Binary::Max | Binary::MulHigh), a, b) => {
                 self.call(symbol(op, ty), &[a, b])
             }
-            // NVIDIA's compiler takes the negation of the least 16-bit integer to be positive. This one has 32 bits.
-            Expression::Binary(Binary::Sub, a, b) if ty.size() < 4 && a.as_integer() == Some(0) => {
-                Text(format!("({})sub_sat(0, (int){})", type_name(ty), self.term(b)), true)
-            }
             // C promotes narrow integers to `int`, and leaves signed overflow undefined.
             Expression::Binary(op @ (Binary::Add | Binary::Sub | Binary::Mul | Binary::Shl), a, b)
                 if ty.is_signed() || ty.size() < 4 =>
             {
                 let unsigned = if ty.size() == 8 { "ulong" } else { "uint" };
+                let narrow = if ty == Scalar::I16 { "to_short".into() } else { format!("({name})") };
                 Text(
-                    format!("({name})(({unsigned}){} {} {})", self.term(a), symbol(op, ty), self.term(b)),
+                    format!("{narrow}(({unsigned}){} {} {})", self.term(a), symbol(op, ty), self.term(b)),
                     false,
                 )
             }
@@ -150,6 +147,7 @@ impl Expressions<'_> {
             Expression::Select(condition, a, b) => {
                 promoted(format!("{} ? {} : {}", self.term(condition), self.term(a), self.term(b)), ty)
             }
+            Expression::Cast(_, a) if ty == Scalar::I16 && !a.ty().is_float() => self.call("to_short", &[a]),
             Expression::Cast(_, a) => Text(format!("({name}){}", self.term(a)), false),
             Expression::Bits(_, a) => self.call(&format!("as_{name}"), &[a]),
             Expression::Math(function, ref operands) if is_native && NATIVE.contains(&function) => {

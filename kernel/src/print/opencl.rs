@@ -26,6 +26,13 @@ pub const EXACT_DIVISION: &str = "#define CERIUM_EXACT_DIVISION\n";
 const QUIET: &str = "#pragma clang diagnostic ignored \"-Weverything\"\n";
 const CHECK: &str =
     "#define CHECK(failed, holds, number) failed = (holds) | (failed != 0) ? failed : rank + number\n";
+const TO_SHORT: &str = r#"#ifdef __NV_CL_C_VERSION
+// This compiler would narrow the arithmetic, and its negation of -32768 in 16 bits is 32768.
+short to_short(uint wide) { int low; asm("bfe.s32 %0, %1, 0, 16;" : "=r"(low) : "r"(wide)); return low; }
+#else
+#define to_short(wide) ((short)(wide))
+#endif
+"#;
 const FROM_HALF: &str = "float from_half(ushort bits) { return vload_half(0, (half *)&bits); }\n";
 const TO_HALF: &str =
     "ushort to_half(float x) { ushort bits; vstore_half_rte(x, 0, (half *)&bits); return bits; }\n";
@@ -106,6 +113,9 @@ impl Printer<'_> {
             }
         }
         self.prologue(&formals);
+        if kernel.mentions(Scalar::I16) {
+            self.preamble.insert(TO_SHORT.into());
+        }
         for statement in statements(&kernel.body) {
             match statement {
                 Statement::Let(_, Expression::FromHalf(_)) => self.preamble.insert(FROM_HALF.into()),
