@@ -10,9 +10,10 @@ use smallvec::SmallVec;
 
 use super::driver::{Driver, MOST_IN_FLIGHT};
 use super::in_flight::{Commands, InFlight};
-use super::launch::{Obstacle, Reservation};
+use super::launch::Obstacle;
 use super::order::Turn;
 use super::queues::Command;
+use super::reservation::Reservation;
 use super::sequence::{Prepared, Sequence};
 use super::types::Launch;
 use crate::data::dma::Fault;
@@ -111,7 +112,7 @@ impl Driver {
         {
             return turns;
         }
-        let most = MOST_IN_SEQUENCE / first.task().map_or(1, |task| task.members().len().max(1));
+        let most = MOST_IN_SEQUENCE / first.task().map_or(1, Task::bodies);
         let (mut others, mut loaded, mut seconds) = (0, 0, 0.0);
         for (turn, job) in self.waiting.by_turn.iter().take_while(|(turn, _)| turn.0 == *priority) {
             let is_like = job.task().map(Task::id) == first.task().map(Task::id) && is_batchable(job);
@@ -184,8 +185,8 @@ impl Driver {
         // Nothing waits for the joined kernel: until it is built, the calls go by themselves.
         let sequence = Sequence { stages: &stages, flag: None, waker: Waker::noop() };
         let prepared = match contain(|| self.worker.prepare_sequence(&sequence)) {
-            Ok(Ok(prepared)) if prepared.is_some() => prepared?,
-            Ok(Ok(_)) => {
+            Ok(Ok(Some(prepared))) => prepared,
+            Ok(Ok(None)) => {
                 self.takes_sequences = false;
                 return None;
             }

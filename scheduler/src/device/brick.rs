@@ -2,7 +2,8 @@
 //! brick's own cells are moved.
 
 use super::driver::Driver;
-use super::launch::{Obstacle, Reservation};
+use super::launch::Obstacle;
+use super::reservation::Reservation;
 use super::types::Launch;
 use crate::data::access::Access;
 use crate::data::brick::OwnedBrick;

@@ -12,9 +12,10 @@ use smallvec::SmallVec;
 use super::cache::{BlockId, Content};
 use super::client::{GiveBack, RanGraph, panicked_on};
 use super::driver::{Driver, MOST_IN_FLIGHT};
-use super::launch::{Obstacle, Reservation};
+use super::launch::Obstacle;
 use super::queues::{Command, Frontier};
 use super::replay::Replay;
+use super::reservation::Reservation;
 use crate::data::dma::{Fault, Panic, Report};
 use crate::data::region::Region;
 use crate::data::storage::MemoryInUse;
@@ -350,8 +351,7 @@ impl Driver {
         }
         let task = job.task()?;
         let error = |Panic { member, message, .. }| {
-            let name = task.members().get(member).map_or(task, |member| member.task()).name();
-            (member, panicked_on(self.info.id, name, &message))
+            (member, panicked_on(self.info.id, task.name_of_body(member), &message))
         };
         self.client.failure_from(job, report.panics.into_iter().map(error).collect())
     }

@@ -18,6 +18,7 @@ pub(crate) mod message;
 mod order;
 mod queues;
 mod replay;
+mod reservation;
 mod sequence;
 #[expect(unsafe_code, reason = "it makes the worker's unsafe calls")]
 mod transfer;

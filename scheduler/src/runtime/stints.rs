@@ -127,7 +127,7 @@ fn settle_round(
     let settle_call = |call: usize| {
         let Some(shapes) = calls.get(call) else { return BodyFailures::new() };
         settle(shapes, |body| {
-            let name = shapes.task.members().get(body).map_or(shapes.task, |member| member.task()).name();
+            let name = shapes.task.name_of_body(body);
             let skipped = cause.as_ref().map(|cause| Failure::skipped(Some(name), cause));
             skipped.or_else(|| fault.clone()).or_else(|| {
                 let error = panicked_on(*device, name, panics.get(&(call, body))?);

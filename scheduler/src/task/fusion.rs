@@ -55,6 +55,18 @@ pub(crate) struct Fusion {
     pub leader: usize,
 }
 
+impl Task {
+    /// How many bodies it runs: those of its members, or else its own.
+    pub(crate) fn bodies(&self) -> usize {
+        self.members().len().max(1)
+    }
+
+    /// The name of the task that one of those belongs to.
+    pub(crate) fn name_of_body(&self, body: usize) -> &str {
+        self.members().get(body).map_or(self, Member::task).name()
+    }
+}
+
 impl<'a> Shapes<'a> {
     /// The calls that a fused call stands for; none for any other.
     pub(crate) fn members(self) -> impl Iterator<Item = MemberCall<'a>> {

@@ -287,7 +287,7 @@ impl Log {
     pub fn finished(&self, node: NodeRef<'_>, failure: Option<ErrorKind>) {
         let mut state = self.state.lock();
         let Some(number) = state.numbers.get(&node.id().dependency()).copied() else { return };
-        let tasks = node.body().task().map_or(1, |task| task.members().len().max(1)) as u64;
+        let tasks = node.body().task().map_or(1, |task| task.bodies()) as u64;
         state.finished += tasks;
         let end = End { rank: state.finished, failure };
         if end.rank <= MOST_ENTRIES as u64 {

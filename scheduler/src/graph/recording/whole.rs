@@ -70,7 +70,7 @@ impl Whole {
         let tasks = Vec::from_iter(numbered.filter_map(|(number, it)| Some((number, it, it.shapes()?))));
         let &(_, first, _) = tasks.first()?;
         let kind = first.args.task()?.kinds().next()?;
-        let bodies: usize = tasks.iter().map(|(_, _, call)| call.task.members().len().max(1)).sum();
+        let bodies: usize = tasks.iter().map(|(_, _, call)| call.task.bodies()).sum();
         let is_like_first = |&(_, template, call): &(usize, &Template, Shapes<'_>)| {
             is_fit(template, call) && template.place == first.place && call.task.kinds().eq([kind])
         };
