@@ -96,21 +96,21 @@ fn a_stream_over_one_buffer_is_no_chain() {
 
 #[test]
 fn a_device_shares_a_pinned_stream_if_each_direction_keeps_up() {
-    // Either way is quicker than the task on the CPU, and both together are slower.
-    let scheduler = opened(Machine { transfer: ms(14.0), ..Machine::new(&[1.0]) }.builder(1));
-    let step = task("step", 20.0, 1.0);
+    // Either way is quicker than the task on the CPU, and both together are slower, by more than a busy host delays them.
+    let scheduler = opened(Machine { transfer: ms(80.0), ..Machine::new(&[1.0]) }.builder(1));
+    let step = task("step", 120.0, 1.0);
     let on_device = |data: &cerium::Buffer<u32>| {
         let spawn = |block| {
             let handle = scheduler.spawn(step.call().writes(block)).unwrap();
             scheduler.prefetch(block, On::Cpu).map(|_| handle).unwrap()
         };
         let handles = Vec::from_iter(data.chunks(1).unwrap().map(spawn));
-        assert_eq!(data.to_vec().unwrap(), [1; 40]);
+        assert_eq!(data.to_vec().unwrap(), [1; 16]);
         count(&Vec::from_iter(handles.iter().map(crate::place)), Some(0))
     };
-    let pinned = [(); 3].map(|()| on_device(&scheduler.pinned(40).unwrap()));
-    let ordinary = [(); 3].map(|()| on_device(&scheduler.buffer(vec![0; 40])));
-    assert!(pinned[2] >= 15 && ordinary[2] <= 6, "{pinned:?} pinned and {ordinary:?} not");
+    let pinned = [(); 3].map(|()| on_device(&scheduler.pinned(16).unwrap()));
+    let ordinary = [(); 3].map(|()| on_device(&scheduler.buffer(vec![0; 16])));
+    assert!(pinned[2] >= 6 && ordinary[2] <= 3, "{pinned:?} pinned and {ordinary:?} not");
 }
 
 #[test]

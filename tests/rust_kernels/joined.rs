@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use cerium::{Buffer, Call, Chunk, ErrorKind, Graph, On, Out, Reduce, Scheduler, Sum};
+use cerium::{Buffer, Call, Chunk, ErrorKind, Graph, On, Out, Reduce, Scheduler, Sum, View};
 
 use crate::{common, random};
 
@@ -146,21 +146,32 @@ fn divide(divisor: u32, x: &mut [u32]) {
     x.iter_mut().for_each(|x| *x = 12 / divisor);
 }
 
+/// It almost never ends on a zero.
+#[cerium::task(over(x), kernel)]
+fn stir(x: &mut [u32]) {
+    for x in x {
+        for _ in 0..u64::from(*x).wrapping_sub(1) {
+            *x = (*x ^ *x >> 7).wrapping_mul(31) | 1;
+        }
+    }
+}
+
 #[test]
 fn no_task_loops_on_what_a_failure_has_left() {
     let Some(scheduler) = common::opencl() else { return };
-    for on in [On::Cpu, On::Device] {
+    let endless: [for<'a> fn(View<'a, u32>) -> Call<'a>; 2] = [|x| strip_zeros(x), |x| stir(x)];
+    for (on, endless) in [On::Cpu, On::Device].into_iter().flat_map(|on| endless.map(|task| (on, task))) {
         let [x, y] = [0; 2].map(|value| scheduler.buffer(vec![value; HALF]));
         let run = |calls: [Call<'_>; 2]| {
             let graph = record(&scheduler, calls.map(|call| call.on(on)));
             scheduler.spawn(graph.run()).unwrap().wait().map_err(|error| error.kind())
         };
-        assert_eq!(run([divide(0, &x), strip_zeros(&x)]), Err(ErrorKind::Panicked));
-        assert_eq!(run([strip_zeros(&x), replace(1, &x, &y)]), Err(ErrorKind::Skipped));
+        assert_eq!(run([divide(0, &x), endless(x.view())]), Err(ErrorKind::Panicked));
+        assert_eq!(run([endless(x.view()), replace(1, &x, &y)]), Err(ErrorKind::Skipped));
         // Tasks of different lengths are not fused, and a device queues plain ones behind each other.
-        let calls = || [divide(0, &y), strip_zeros(y.slice(1..).unwrap())];
+        let calls = || [divide(0, &y), endless(y.slice(1..).unwrap())];
         y.overwrite().unwrap().fill(1);
-        scheduler.spawn(strip_zeros(y.slice(1..).unwrap()).on(on)).unwrap().wait().unwrap();
+        scheduler.spawn(endless(y.slice(1..).unwrap()).on(on)).unwrap().wait().unwrap();
         assert_eq!(run(calls()), Err(ErrorKind::Panicked));
         y.overwrite().unwrap().fill(0);
         let gate = y.write().unwrap();
@@ -303,4 +314,28 @@ fn an_endless_loop_on_a_device_can_be_cancelled() {
     std::thread::sleep(std::time::Duration::from_millis(100));
     endless.cancel();
     assert_eq!(endless.join().unwrap_err().kind(), ErrorKind::Cancelled);
+}
+
+/// The lengths of its loops come from a buffer, but they end with their slices.
+#[cerium::task(over(sums), kernel)]
+fn add_rows(starts: &[u32], values: &[u32], sums: &mut [u32], rows: Chunk) {
+    for (row, sum) in rows.x().zip(sums) {
+        let entries = starts[row] as usize..starts[row + 1] as usize;
+        *sum += values[entries.clone()].iter().sum::<u32>();
+        for entry in entries {
+            *sum += values[entry];
+        }
+    }
+}
+
+#[test]
+fn a_loop_over_compressed_rows_stays_on_the_device() {
+    let Some(scheduler) = common::opencl() else { return };
+    let [starts, x, sums, left, go_on] =
+        [vec![0, 2, 5], vec![0; 5], vec![0; 2], vec![20], vec![1]].map(|it| scheduler.buffer(it));
+    let calls = [increment(&x), add_rows(&starts, &x, &sums), count_down(&left, &go_on)];
+    let graph = record(&scheduler, calls.map(|it| it.on(On::Device)));
+    assert_eq!(scheduler.spawn(graph.run_while(&go_on, 99)).unwrap().join().unwrap(), 20);
+    assert!(scheduler.counters().downloads <= 1, "the host was in the loop");
+    assert_eq!(sums.into_vec().unwrap(), [4 * 210, 6 * 210]);
 }

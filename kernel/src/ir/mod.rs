@@ -12,6 +12,7 @@ mod reach;
 mod scalar;
 mod simplify;
 mod span;
+mod termination;
 mod walk;
 
 pub(crate) use build::Builder;

@@ -136,12 +136,6 @@ impl Kernel {
         statements(&self.body).iter().any(|statement| matches!(statement, Statement::Check(..)))
     }
 
-    pub fn has_open_loop(&self) -> bool {
-        statements(&self.body)
-            .iter()
-            .any(|statement| matches!(statement, Statement::Loop { count: None, .. }))
-    }
-
     pub fn finishes_groups(&self) -> bool {
         statements(&self.body)
             .iter()
