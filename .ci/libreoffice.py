@@ -19,7 +19,11 @@ HEADER = ["x", "y", "z"]
 ROWS = [[x, y, str(index % 7 - 3)] for index, (x, y) in enumerate(itertools.product(VALUES, repeat=2))]
 
 ONE_ARGUMENT = "ABS SIGN SQRT EXP LN LOG10 INT ROUND SIN COS TAN ASIN ACOS ATAN SINH COSH TANH COTH NOT"
-TOTALS = ["SUM", "AVERAGE", "MIN", "MAX", "COUNT", "AND", "OR"]
+ONE_ARGUMENT += " RADIANS DEGREES LOG ISBLANK ISNUMBER TRUNC ROUNDUP ROUNDDOWN"
+TOTALS = ["SUM", "AVERAGE", "MIN", "MAX", "COUNT", "AND", "OR", "COUNTA", "PRODUCT", "SUMSQ"]
+TOTALS += ["VAR", "VARP", "STDEV", "STDEVP"]
+CRITERIA = ['">0"', '"<>2"', "2.5", '"<="&C2', "C2", '"<>"&C2', '">"&AVERAGE(B:B)']
+PAIRS = ["B$2:B$197;C$2:C$197", "B$2:B20;C$2:C20"]
 RANGES = ["A2", "A2:B2", "B2:B4", "A1:C30", "B$2:B2", "B2:B$100", "$A$5:$B$60", "B:B", "A2;B3:B5;-C2;4"]
 
 # Every row must agree.
@@ -53,6 +57,30 @@ SAME = [
     ),
     *("SUMPRODUCT(B2:B4;C$2:C$4)", "SUMPRODUCT(A2:B3;B2:C3)", "SUMPRODUCT(B2:B9)", "SUMPRODUCT(C2;2)"),
     *("AND(A2;1)", "OR(A2;B2)", "IF(C2;;1)", "IF(C2;1;)", "ROUND(A2;)", "AVERAGE(C2;)", "(-8)^(1/C2)"),
+    *(f"{name}(A2*1.1;C2)" for name in ("ROUNDUP", "ROUNDDOWN", "TRUNC", "MROUND")),
+    *(f"{name}(A2*1;ABS(C2/10)*SIGN(A2))" for name in ("CEILING", "FLOOR")),
+    *("ISEVEN(A2*1)", "ISODD(A2*1)"),
+    *("QUOTIENT(A2*1;C2+0.1)", "LOG(A2*1;C2+3.5)", "NORMSDIST(A2/50+C2)", "NORMDIST(C2;B2/99;2;C2>0)"),
+    *(
+        "NORMINV((C2+3)/7;A2*1;B2*1)",
+        "PMT(C2/100;12;A2*1;B2*1;C2>0)",
+        "PV(C2/9;5;A2*1;B2*1)",
+        "FV(C2/9;5;A2*1;B2*1;1)",
+    ),
+    *(f"{name}(B$2:B$150;{criterion})" for name in ("SUMIF", "COUNTIF") for criterion in CRITERIA),
+    *(f"AVERAGEIF(B:B;{criterion};A:A)" for criterion in CRITERIA),
+    *(f"{name}(B2:B9;{criterion})" for name in ("SUMIF", "COUNTIF") for criterion in CRITERIA),
+    *("COUNTIF(C$2:C2;C2)", 'SUMIFS(A:A;C:C;C2;B:B;">"&C2)', 'COUNTIFS(A2:A50;"<1";C2:C50;C2)'),
+    'AVERAGEIFS(B$2:B$99;A$2:A$99;">=0";C$2:C$99;"<"&C2)',
+    *(f"{name}({pair})" for name in ("CORREL", "SLOPE", "INTERCEPT") for pair in PAIRS),
+    *(f"FORECAST(C2;{pair})" for pair in PAIRS),
+    *("NPV(0.05;B$2:B2)", "NPV(C2/10;B2:B9;4)", "NPV(0.01;A$2:A$197)", "NPV(0.1;A2:B4)"),
+    *(
+        "SUMPRODUCT(C2:C20*C3:C21+1)",
+        "SUMPRODUCT((C$2:C$99>0)*ABS(C$3:C$100);B$2:B$99)",
+        "SUMPRODUCT(--(C2:C9<C2))",
+    ),
+    *("SUMPRODUCT(C2:C5*C$2:C$5)", "SUMPRODUCT(A2:A9*2)", "SUMPRODUCT(ISNUMBER(A$2:B2)*1)"),
 ]
 
 # As docs/formulas.md lists them: the formula, our result and theirs. A2 is empty and B15 is text.
@@ -65,6 +93,8 @@ DIFFERENT = [
     ("B15>1", "#VALUE!", "1"),
     ("B15", "#VALUE!", "none"),
     ("B15+1/0", "#VALUE!", "#DIV/0!"),
+    ("CEILING(-2.5;2)", "-2", "#NUM!"),
+    ("QUOTIENT(1;0)", "#DIV/0!", "#NUM!"),
 ]
 
 

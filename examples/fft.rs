@@ -41,7 +41,14 @@ fn staged(
     spawn(norm(n, data))
 }
 
-/// Filters the picture twice and times the second run, since the first may build kernels.
+/// The milliseconds until a task has ended, and its handle.
+fn timed(submit: impl FnOnce() -> cerium::Result<Handle>) -> cerium::Result<(f64, Handle)> {
+    let (start, task) = (Instant::now(), submit()?);
+    task.wait()?;
+    Ok((start.elapsed().as_secs_f64() * 1e3, task))
+}
+
+/// Filters the picture several times. The first run also opens the device and builds kernels, and the last is taken apart.
 fn measure(
     name: &str,
     scheduler: &Scheduler,
@@ -49,12 +56,21 @@ fn measure(
     submit: impl Fn(&Buffer<Complex32>) -> cerium::Result<Handle>,
 ) -> Result<Vec<Complex32>, BoxError> {
     let load = || scheduler.buffer(picture.iter().map(|&grey| Complex32::from(f32::from(grey))).collect());
-    submit(&load())?.wait()?;
-    let (data, start) = (load(), Instant::now());
-    let last_task = submit(&data)?;
-    last_task.wait()?;
-    let worker = last_task.worker().ok_or("no worker ran the task")?;
-    println!("{name:>10}: {:8.2} ms, finishing on {worker}", start.elapsed().as_secs_f64() * 1e3);
+    let [first, second, data] = [(); 3].map(|()| load());
+    let ((setting_up, _), (_, task)) = (timed(|| submit(&first))?, timed(|| submit(&second))?);
+    drop([first, second]);
+    let worker = task.worker().ok_or("no worker ran the task")?;
+    let (up, _) = timed(|| {
+        scheduler.prefetch(&data, if worker.kind() == "cpu" { On::Cpu } else { On::Worker(worker) })
+    })?;
+    let (computing, task) = timed(|| submit(&data))?;
+    let (down, _) = timed(|| scheduler.prefetch(&data, On::Cpu))?;
+    let worker = task.worker().ok_or("no worker ran the task")?;
+    println!("{name:>10}: {computing:8.2} ms, finishing on {worker}");
+    println!(
+        "{:>10}  {up:8.2} ms to upload, and {down:.2} to download; the first run took {setting_up:.0} in all",
+        ""
+    );
     Ok(data.into_vec()?)
 }
 

@@ -34,6 +34,8 @@ pub use builder::{Builder, builder, start};
 pub use cerium_kernel::{Number, kernel};
 pub use cerium_macros::{register_task, task};
 pub use cerium_scheduler::*;
+#[cfg(feature = "algorithms")]
+pub use cerium_tasks::algorithms;
 #[cfg(feature = "dot")]
 pub use cerium_tasks::dot;
 #[cfg(feature = "fft")]
@@ -55,7 +57,7 @@ pub use ndarray;
 /// OpenCL devices as workers, and the kernels that tasks run on them.
 ///
 /// The OpenCL library is loaded when a device is first wanted, so a program builds and runs without it.
-/// `docs/kernels.md` gives the calling convention.
+/// `docs/opencl-c.md` gives the calling convention.
 pub mod opencl {
     pub use cerium_kernel::opencl::*;
     #[cfg(feature = "opencl")]

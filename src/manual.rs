@@ -13,6 +13,7 @@ macro_rules! pages {
 }
 
 pages! {
+    algorithms: "algorithms.md" tested if feature = "algorithms",
     architecture: "architecture.md",
     // The cluster's own crate tests this page, since it needs MPI.
     cluster: "cluster.md" tested if any(),

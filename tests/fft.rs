@@ -9,7 +9,7 @@ use cerium::fft::staged::{self, bit_reverse, butterfly, high_pass_filter, norm, 
 use cerium::fft::{Complex32, Filter, Mask, Transform};
 use cerium::{Call, On, Result, Scheduler};
 use fft_reference::{
-    Exact, Place, assert_within, complex_noise, filtered, length, noise, ring, roots, widen,
+    Exact, Place, along, assert_within, complex_noise, filtered, length, noise, ring, roots, widen,
 };
 
 /// Sides of 1, primes, every radix, rows that end within a vector, and columns long enough to be split.
@@ -59,6 +59,63 @@ fn transforms_follow_the_definition() {
 fn filters_follow_the_definition() {
     let place = Place(cpu(), On::Cpu);
     SIZES.into_iter().for_each(|size| place.check_filters(size, frames(size)));
+}
+
+#[test]
+fn double_precision_follows_the_definition() {
+    let place = Place(cpu(), On::Cpu);
+    let shapes: [&[usize]; 9] =
+        [&[1, 1], &[1, 17], &[31, 17], &[71, 67], &[9, 61], &[98, 45], &[3, 2], &[360, 30], &[512, 64]];
+    shapes.into_iter().for_each(|shape| place.check_everything(along::<f64>(shape, &[0, 1]), 1));
+}
+
+#[test]
+fn any_choice_of_axes_follows_the_definition() {
+    let place = Place(cpu(), On::Cpu);
+    for axes in [&[0][..], &[1], &[2], &[0, 1], &[0, 2], &[1, 2], &[0, 1, 2]] {
+        for shape in [&[6, 10, 8], &[5, 1, 7], &[4, 9, 1], &[1, 3, 21]] {
+            place.check_everything(along::<f32>(shape, axes), 2);
+        }
+        place.check_everything(along::<f64>(&[7, 6, 9], axes), 1);
+    }
+    place.check_everything(along::<f32>(&[3, 4, 2, 6, 2], &[0, 2, 3]), 2);
+    place.check_everything(along::<f32>(&[24, 40, 48], &[0, 1, 2]), 1);
+    place.check_everything(along::<f32>(&[150, 130, 3], &[0, 1]), 1);
+}
+
+/// A power of two, an odd length, and rows that end within a vector.
+#[test]
+fn long_signals_follow_the_definition() {
+    let place = Place(cpu(), On::Cpu);
+    place.check_transforms([1 << 16, 1], 2);
+    place.check_transforms(along::<f64>(&[3 * 3 * 3 * 5 * 7 * 7 * 11], &[0]), 1);
+    place.check_everything(along::<f64>(&[2 * 3 * 5 * 7 * 9 * 5 * 7], &[0]), 1);
+}
+
+#[test]
+fn a_long_signal_is_shared_among_workers() -> Result<()> {
+    let scheduler = cerium::builder().threads(3).trace(true).start()?;
+    // A prime length, for which the definition would take too long, and a wave of frequency 1,000.
+    let len = 100_003;
+    let wave = Vec::from_iter(
+        (0..len).map(|k| Exact::cis(std::f64::consts::TAU * (k * 1000 % len) as f64 / len as f64)),
+    );
+    let (plan, place) = (Transform::along(&[len], &[0])?, Place(scheduler.clone(), On::Cpu));
+    let peak = Vec::from_iter((0..len).map(|k| Exact::from(if k == 1000 { len as f64 } else { 0.0 })));
+    assert_within(
+        &place.in_place(&wave, |x| plan.forward_in_place(x)),
+        &peak,
+        1e-14 * length(&peak),
+        "forward",
+    );
+    assert_within(
+        &place.in_place(&peak, |x| plan.inverse_in_place(x)),
+        &wave,
+        1e-14 * length(&wave),
+        "inverse",
+    );
+    assert!(scheduler.trace().unwrap().statistics().tasks.iter().any(|task| task.name == "fft_turn"));
+    Ok(())
 }
 
 #[test]
@@ -175,6 +232,9 @@ fn assert_refused<T>(result: Result<T>, cause: &str) {
 
 #[test]
 fn plans_refuse_what_they_cannot_do() {
+    for axes in [&[][..], &[2], &[1, 0], &[1, 1]] {
+        assert_refused(Transform::<f64>::along(&[4, 4], axes), "no choice of axes among 2");
+    }
     assert_refused(Transform::new(0, 4), "0 × 4");
     assert_refused(Transform::new(1 << 16, 1 << 15), "at most");
     assert_refused(Filter::new(usize::MAX, 2, Mask::high_pass(1)), "at most");

@@ -7,7 +7,7 @@ mod strict;
 
 use cerium::fft::{Complex32, Filter, Mask, Transform};
 use cerium::{On, Result};
-use fft_reference::{Place, assert_within, complex_noise, filtered, length, noise, ring, widen};
+use fft_reference::{Place, along, assert_within, complex_noise, filtered, length, noise, ring, widen};
 
 fn device() -> Option<Place> {
     Some(Place(common::opencl()?, On::Device))
@@ -58,6 +58,40 @@ fn lines_longer_than_a_work_group_holds_at_awkward_sizes() {
     // Squared distances here need 64 bits.
     let size = [5, 1 << 15];
     place.check_complex_filter(size, 1, Mask::high_pass(14_000), &ring(size, 14_000, usize::MAX));
+}
+
+/// Both ways in one work-group: a square, and sides with several stages and an odd height.
+#[test]
+fn small_pictures_at_awkward_sizes() {
+    let Some(place) = device() else { return };
+    place.check_complex_transforms([8, 8], 5);
+    place.check_complex_transforms(along::<f64>(&[2, 45, 36], &[1, 2]), 1);
+}
+
+#[test]
+fn three_axes_at_awkward_sizes() {
+    let Some(place) = device() else { return };
+    let volume = along::<f64>(&[6, 5, 14], &[0, 1, 2]);
+    place.check_real_filter(volume, 2, Mask::band_pass(2, 6), &ring(volume, 2, 6));
+}
+
+#[test]
+fn real_columns_at_awkward_sizes() {
+    let Some(place) = device() else { return };
+    place.check_real_transforms(along::<f32>(&[2, 10, 3], &[1]), 2);
+}
+
+#[test]
+fn gains_that_a_kernel_has_made_stay_on_the_device() -> Result<()> {
+    let Some(scheduler) = common::opencl() else { return Ok(()) };
+    let plan = Transform::new(5, 1)?;
+    let kernel = scheduler.buffer([0.5, 0.5, 0.0, 0.0, 0.0].map(Complex32::from).to_vec());
+    let signal = scheduler.buffer(vec![0.0, 2.0, 6.0, 0.0, 0.0]);
+    scheduler.spawn(plan.forward_in_place(&kernel).on(On::Device))?;
+    scheduler.spawn(plan.filter_real_in_place(&kernel, &signal).on(On::Device))?;
+    assert_within(&signal.to_vec()?, &widen(&[0.0, 1.0, 4.0, 3.0, 0.0]), 1e-5, "convolution");
+    assert_eq!(scheduler.counters().downloads, 1);
+    Ok(())
 }
 
 #[test]
@@ -137,8 +171,7 @@ macro_rules! every_operation {
         #[ignore = "compiles many kernels"]
         fn $name() {
             let Some(place) = device() else { return };
-            place.check_transforms($size, 2);
-            place.check_filters($size, 2);
+            place.check_everything($size, 2);
         }
     )*};
 }
@@ -154,4 +187,10 @@ every_operation! {
     every_operation_on_tall_columns: [18, 3000],
     every_operation_on_the_tallest_columns: [10, 8192],
     every_operation_on_long_columns: [3, 40_960],
+    every_operation_on_double_primes: along::<f64>(&[101, 67], &[0, 1]),
+    every_operation_on_double_tall_columns: along::<f64>(&[4096, 6], &[0, 1]),
+    every_operation_on_double_long_rows: along::<f64>(&[2, 40_000], &[1]),
+    every_operation_on_a_volume: along::<f32>(&[12, 37, 9], &[0, 1, 2]),
+    every_operation_on_interleaved_colours: along::<f32>(&[20, 15, 3], &[0, 1]),
+    every_operation_on_axes_apart: along::<f64>(&[2, 6, 3, 10], &[1, 3]),
 }

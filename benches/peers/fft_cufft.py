@@ -4,7 +4,6 @@ import time
 
 import cupy  # type: ignore[import-not-found, import-untyped, unused-ignore]
 import cupyx  # type: ignore[import-not-found, import-untyped, unused-ignore]
-import numpy
 from common import Arguments, probe, report, uniform
 from cupy.cuda import cufft  # type: ignore[import-not-found, import-untyped, unused-ignore]
 from cupyx.scipy.fft import get_fft_plan  # type: ignore[import-not-found, import-untyped, unused-ignore]
@@ -12,15 +11,15 @@ from cupyx.scipy.fft import get_fft_plan  # type: ignore[import-not-found, impor
 QUEUED = 20
 # Each thread takes four rows, so that enough loads are in flight.
 MASK = """
-extern "C" __global__ void mask(float2 *spectrum) {
+extern "C" __global__ void mask(COMPLEX *spectrum) {
     const int u = blockIdx.x * blockDim.x + threadIdx.x, top = blockIdx.y * 4;
     if (u >= BINS) return;
-    float2 z[4];
+    COMPLEX z[4];
     for (int k = 0; k < 4; k++) z[k] = spectrum[(top + k) * BINS + u];
     for (int k = 0; k < 4; k++) {
         const long long du = min(u, W - u) * H, dv = min(top + k, H - top - k) * W;
-        const float gain = du * du + dv * dv < BOUND ? 0.0f : 1.0f / (W * H);
-        spectrum[(top + k) * BINS + u] = make_float2(z[k].x * gain, z[k].y * gain);
+        const REAL gain = du * du + dv * dv < BOUND ? 0 : (REAL)1 / (W * H);
+        spectrum[(top + k) * BINS + u] = {z[k].x * gain, z[k].y * gain};
     }
 }
 """
@@ -36,14 +35,23 @@ def main() -> None:
     if height % 4:
         raise SystemExit("the height must be a multiple of 4")
     bins = width // 2 + 1 if real else width
-    values = uniform(width * height * (1 if real else 2), cupy)
-    source = (values if real else values.view(cupy.complex64)).reshape(height, width)
-    result = cupy.empty_like(source)
-    spectrum = cupy.empty((height, bins), cupy.complex64) if real else result
-    bound = (max(width, height) // 8 * min(width, height)) ** 2
-    mask = cupy.RawKernel(
-        MASK, "mask", (f"-DW={width}", f"-DH={height}", f"-DBINS={bins}", f"-DBOUND={bound}LL")
+    name, part, pair = (
+        ("double", "f8", "c16") if arguments.values.get("precision") == "f64" else ("float", "f4", "c8")
     )
+    values = uniform(width * height * (1 if real else 2), cupy).astype(part)
+    source = (values if real else values.view(pair)).reshape(height, width)
+    result = cupy.empty_like(source)
+    spectrum = cupy.empty((height, bins), pair) if real else result
+    bound = (max(width, height) // 8 * min(width, height)) ** 2
+    macros = {
+        "W": width,
+        "H": height,
+        "BINS": bins,
+        "BOUND": f"{bound}LL",
+        "REAL": name,
+        "COMPLEX": f"{name}2",
+    }
+    mask = cupy.RawKernel(MASK, "mask", tuple(f"-D{macro}={value}" for macro, value in macros.items()))
     mask.compile()
     wait = cupy.cuda.Device().synchronize
     cupy.fft.fft(cupy.ones(8, cupy.complex64))  # Loads the library.
@@ -73,7 +81,7 @@ def main() -> None:
         result.get(out=after)
 
     host = arguments.sample(host_to_host)
-    report(time=times, plan=[plan], host=host, check=probe(after.view(numpy.float32)))
+    report(time=times, plan=[plan], host=host, check=probe(after.view(part)))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 //! What the benchmark programs share: arguments, sampling, test data and the report that
 //! `benches/compare` reads. `peers/common.hpp` and `peers/common.py` offer the same to the other languages.
 
+pub mod algorithms;
 pub mod flows;
 pub mod graphs;
 pub mod usage;

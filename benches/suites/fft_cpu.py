@@ -6,6 +6,7 @@ from harness.model import Apt, Case, Cpp, Run, Rust, Settings
 
 OURS = Rust("fft_cpu")
 FFTW = Cpp("fft_fftw.cpp", flags=("-fopenmp", "-lfftw3f_omp", "-lfftw3f"), needs=(Apt("libfftw3-dev"),))
+FFTW_DOUBLE = Cpp("fft_fftw.cpp", flags=("-DDOUBLE", "-fopenmp", "-lfftw3_omp", "-lfftw3"), needs=FFTW.needs)
 RUSTFFT = Rust("fft_rustfft")
 TOLERANCE = 1e-5
 
@@ -18,7 +19,7 @@ def cases(settings: Settings) -> Iterator[Case]:
         for kind in ("complex", "real"):
             ours = OURS(kind=kind, width=width, height=height, on="cpu")
             peers: dict[str, list[Run]] = {
-                "fftw": [FFTW(kind=kind, width=width, height=height)],
+                "fftw": [FFTW(kind=kind, width=width, height=height, plan_seconds=0)],
                 "rustfft": [
                     RUSTFFT(kind=kind, width=width, height=height, strip=strip) for strip in (16, 32)
                 ],
@@ -28,6 +29,12 @@ def cases(settings: Settings) -> Iterator[Case]:
                 yield Case(
                     f"cpu/plan/{size}", "ms", ours, peers, metric="plan", tolerance=TOLERANCE, limit=10.0
                 )
+
+    side = 2048 if settings.quick else 4096
+    for kind in ("complex", "real"):
+        ours = OURS(kind=kind, width=side, height=side, on="cpu", precision="f64")
+        fftw = FFTW_DOUBLE(kind=kind, width=side, height=side, plan_seconds=0)
+        yield Case(f"cpu/f64/{kind}/{side}", "ms", ours, {"fftw": fftw}, tolerance=1e-13)
 
     for place, on, side in (("cpu", "cpu", 2048), ("gpu", "device", 4096)):
         tuned, staged = (OURS(kind=kind, width=side, height=side, on=on) for kind in ("complex", "staged"))

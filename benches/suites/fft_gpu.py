@@ -33,6 +33,10 @@ def cases(settings: Settings) -> Iterator[Case]:
             if settings.rounds >= 3:
                 yield case(f"gpu/plan/{kind}/{size}", ours=ours, peers=peers, metric="plan", limit=50.0)
 
+    for kind in ("complex", "real"):
+        ours, cufft = (run(kind=kind, width=4096, height=4096, precision="f64") for run in (OURS, CUFFT))
+        yield case(f"gpu/f64/{kind}/4096", ours=ours, peers={"cufft": cufft}, tolerance=1e-13)
+
     stream = OURS(kind="stream", width=4096, height=4096, frames=FRAMES)
     copy = TRANSFERS(mib=FRAMES * FRAME_MIB, block=FRAME_MIB)
     yield case(f"gpu/stream/{FRAMES}-frames/4096", ours=stream, peers={"two-way-copy": copy})

@@ -1,12 +1,12 @@
 //! Keeps the sums inside a transform from overflowing where its result fits.
 
+use cerium::Number;
+
 use crate::files::{Kind, TooLarge};
 
-/// Values under 2^50 leave room for any sum of 2^30 of them, twice over.
-const ROOMY: f32 = (1u64 << 50) as f32;
-
-/// Takes the largest f32 under [`ROOMY`]. A power of two changes no digit.
-const SHRINK: f32 = 1.0 / (1u128 << 78) as f32;
+/// Values this far under the largest of their type leave room for any sum of 2^30 of them, twice over.
+/// A power of two changes no digit.
+const SHRINK: f64 = 1.0 / (1u128 << 78) as f64;
 
 /// Whether values were scaled down for a linear operation.
 #[must_use]
@@ -14,29 +14,40 @@ pub struct Headroom {
     is_scaled: bool,
 }
 
+/// The largest magnitude, or NaN if there is one.
+pub fn peak<T: Number>(values: &[T]) -> f64 {
+    // As integers, the sizes compare in vectors, and NaN is the largest.
+    f64::from_bits(values.iter().map(|value| value.cast::<f64>().abs().to_bits()).fold(0, u64::max))
+}
+
 impl Headroom {
-    /// Scales `values` down if they are large, and finite.
-    pub fn make(values: &mut [f32]) -> Self {
-        // As integers, the sizes compare in vectors, and NaN is the largest.
-        let peak = f32::from_bits(values.iter().map(|value| value.abs().to_bits()).fold(0, u32::max));
-        let is_scaled = peak.is_finite() && peak >= ROOMY;
+    /// Scales floats down if their [`peak`] is large, and finite.
+    pub fn make<T: Number>(values: &mut [T], peak: f64) -> Self {
+        let is_scaled = peak.is_finite() && !is_finite::<T>((peak / SHRINK).cast());
         if is_scaled {
-            values.iter_mut().for_each(|value| *value *= SHRINK);
+            values.iter_mut().for_each(|value| *value *= SHRINK.cast::<T>());
         }
         Self { is_scaled }
     }
 
     /// Scales the operation's result back.
-    pub fn undo(self, values: &mut [f32]) -> Result<(), TooLarge> {
+    pub fn undo<T: Number>(self, values: &mut [T]) -> Result<(), TooLarge> {
         if self.is_scaled {
             for value in values {
-                let exact = f64::from(*value) / f64::from(SHRINK);
-                *value = exact as f32;
-                if !value.is_finite() {
-                    return Err(TooLarge { value: exact, kind: Kind::F32 });
+                let exact = value.cast::<f64>() / SHRINK;
+                *value = exact.cast();
+                if !is_finite(*value) {
+                    return Err(TooLarge {
+                        value: exact,
+                        kind: if size_of::<T>() == 4 { Kind::F32 } else { Kind::F64 },
+                    });
                 }
             }
         }
         Ok(())
     }
+}
+
+fn is_finite<T: Number>(value: T) -> bool {
+    value.cast::<f64>().is_finite()
 }

@@ -2,6 +2,7 @@
 
 #![deny(unsafe_code)]
 
+mod batch;
 mod commands;
 mod engine;
 mod files;
@@ -30,6 +31,7 @@ struct Arguments {
 const EXAMPLES: &str = "Examples:
   cerium devices
   cerium highpass photo.jpg edges.png
+  cerium highpass holiday/ edges/
   cerium box-max photo.jpg dilated.png --radius 8 --on gpu
   cerium highpass --help";
 

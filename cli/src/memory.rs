@@ -1,4 +1,5 @@
 //! Makes a lack of memory an error that names the file, wherever it happens. Rust would abort.
+//! It also asks for huge pages.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::io::{self, Write};
@@ -41,7 +42,30 @@ unsafe impl GlobalAlloc for Reporting {
 
 #[inline]
 fn or_exit(memory: *mut u8, bytes: usize) -> *mut u8 {
-    if memory.is_null() { exit(bytes) } else { memory }
+    if memory.is_null() {
+        exit(bytes)
+    }
+    #[cfg(target_os = "linux")]
+    prefer_huge_pages(memory, bytes);
+    memory
+}
+
+/// Touching a photograph's planes for the first time takes longer than filtering them, if their pages are small.
+#[cfg(target_os = "linux")]
+#[inline]
+fn prefer_huge_pages(memory: *mut u8, bytes: usize) {
+    const HUGE_PAGE: usize = 2 << 20;
+    if bytes >= 4 * HUGE_PAGE {
+        let skipped = memory.align_offset(HUGE_PAGE);
+        // SAFETY: the range lies in the allocation, and the advice changes none of its bytes. A refusal does no harm.
+        unsafe {
+            libc::madvise(
+                memory.add(skipped).cast(),
+                (bytes - skipped) / HUGE_PAGE * HUGE_PAGE,
+                libc::MADV_HUGEPAGE,
+            )
+        };
+    }
 }
 
 /// Allocates nothing. No output has been committed, so every old file stays.

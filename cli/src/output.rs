@@ -18,7 +18,7 @@ pub struct Output {
 enum Target {
     /// On Linux it has no name until it is committed, so not even a killed process leaves it behind.
     File(BufWriter<AtomicWriteFile>),
-    Stream(BufWriter<Box<dyn Write + Send>>),
+    Stream(BufWriter<Box<dyn Write + Send + Sync>>),
 }
 
 impl Output {
@@ -72,7 +72,7 @@ impl Write for Output {
 }
 
 impl Target {
-    fn stream(stream: impl Write + Send + 'static) -> Self {
+    fn stream(stream: impl Write + Send + Sync + 'static) -> Self {
         Self::Stream(BufWriter::new(Box::new(stream)))
     }
 

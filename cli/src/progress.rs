@@ -17,6 +17,11 @@ pub fn bytes(total: Option<u64>) -> ProgressBar {
     }
 }
 
+/// Counts files.
+pub fn files(total: usize) -> ProgressBar {
+    show(ProgressBar::new(total as u64), "{wide_bar} {pos} of {len} files, {eta} left")
+}
+
 fn show(bar: ProgressBar, template: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(template).expect("the templates above are valid");
     let bar = bar.with_style(style).with_finish(ProgressFinish::AndClear);

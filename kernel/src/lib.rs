@@ -22,9 +22,9 @@ pub use kernel::number::Number;
 pub mod opencl {
     pub use crate::launch::{Enqueue, Kernel, Launcher, Limits, Location, Memory};
     pub use crate::program::{Entry, Program};
+    pub use crate::source::{Define, Helper, RustFunction, Source};
     #[doc(inline)]
-    pub use crate::register_helper;
-    pub use crate::source::{Define, Helper, Source};
+    pub use crate::{register_helper, rust_function};
 }
 
 /// What a worker needs to run kernels.

@@ -3,6 +3,8 @@
 #![warn(missing_debug_implementations, clippy::print_stdout, clippy::print_stderr)]
 #![deny(unsafe_code)]
 
+#[cfg(feature = "algorithms")]
+pub mod algorithms;
 #[cfg(any(feature = "dot", feature = "morphology"))]
 mod budget;
 #[cfg(feature = "dot")]

@@ -8,6 +8,7 @@ mod meaning;
 mod model;
 mod random;
 mod ranges;
+mod summaries;
 mod syntax;
 
 use std::io::Write;

@@ -144,3 +144,60 @@ fn cells_survive_both_types() {
         [Cell::Error(CellError::Number); 3]
     );
 }
+
+#[test]
+fn roundings_go_by_decimal_digits() {
+    check(
+        &["2.675 -7.25 0.29 1250 0"],
+        &[
+            ("ROUNDUP(A2,1)", "2.7 -7.3 0.3 1250 0"),
+            ("ROUNDDOWN(A2*1,2)+TRUNC(A2,-2)", "2.67 -7.25 0.29 2450 0"),
+            ("CEILING(A2,0.5)", "3 -7 0.5 1250 0"),
+            ("FLOOR(A2,-2)", "#NUM! -8 #NUM! #NUM! 0"),
+            ("MROUND(A2,0.5)", "2.5 -7.5 0.5 1250 0"),
+            ("QUOTIENT(29,A2*100)", "0 0 1 0 #DIV/0!"),
+            ("ISODD(A2)+2*ISEVEN(A2*3)", "2 1 2 2 2"),
+        ],
+    );
+}
+
+#[test]
+fn cells_are_told_apart_and_summed_up() {
+    check(
+        &["2 _ n/a #N/A -3"],
+        &[
+            ("ISBLANK(A2)+2*ISNUMBER(A2)+4*ISNUMBER(A2+0)", "6 5 0 0 6"),
+            ("COUNTA(A$1:A2)", "2 2 3 4 5"),
+            ("PRODUCT(A2:A3)", "2 0 #N/A #N/A -3"),
+            ("SUMSQ(A2:A3,2)", "8 4 #N/A #N/A 13"),
+            ("COUNTIF(A:A,A2)", "1 0 #VALUE! #N/A 1"),
+            ("SUMPRODUCT(--(A6:A15<1))", "10 10 10 10 10"),
+            ("COUNTIF(A:A,(0.1+0.2)*20/3)", "1 1 1 1 1"),
+        ],
+    );
+}
+
+#[test]
+fn cash_flows_are_read_row_by_row() {
+    check(&["16 0", "32 0"], &[("NPV(1,A$2:B$3)", "16 16")]);
+}
+
+/// The values are from tables to 16 digits, and from the closed forms.
+#[test]
+fn distributions_and_annuities_are_accurate() {
+    check(
+        &["0 1 -2 -6", "0.5 0.975 1e-10 1", "0 0.01 0.25 -0.5"],
+        &[
+            ("NORMSDIST(A2)", "0.5 0.8413447460685429 0.02275013194817921 9.865876450376981e-10"),
+            (
+                "NORMDIST(A2,1,2,FALSE)",
+                "0.17603266338214976 0.19947114020071635 0.06475879783294587 0.0004363413475228801",
+            ),
+            ("NORMINV(B2,0,1)", "0 1.959963984540054 -6.361340902404056 #NUM!"),
+            ("PMT(C2,2,100)", "-50 -50.75124378109453 -69.44444444444444 -16.666666666666668"),
+            ("FV(C2,2,-10,-100,1)", "120 122.311 184.375 32.5"),
+            ("PV(C2,1,-10,-90)", "100 99.00990099009901 80 200"),
+            ("LOG(8^A2,2)+DEGREES(RADIANS(90))", "90 93 84 72"),
+        ],
+    );
+}

@@ -72,7 +72,7 @@ fn columns_are_listed_once_each() {
 #[test]
 fn the_source_has_only_the_helpers_in_use() {
     let source = Formula::parse("COSH(A2)+COSH(B2)").unwrap().opencl_source::<f64>();
-    assert_eq!(source.matches("real calc_COSH(").count(), 1);
+    assert_eq!(source.matches("double calc_COSH(").count(), 1);
     assert_eq!(source.matches("kernel void").count(), 1);
     assert!(!source.contains("calc_SINH") && !source.contains("merge("));
 }

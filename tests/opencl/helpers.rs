@@ -1,6 +1,6 @@
 //! The library of functions that kernels share.
 
-use cerium::opencl::{Helper, Source};
+use cerium::opencl::{Helper, Source, rust_function};
 
 use crate::{assert_says, common, result_of, simple};
 
@@ -66,4 +66,26 @@ fn helpers_of_other_precisions_are_there_only_where_the_device_has_them() {
         let has = |feature| u32::from(scheduler.devices()[0].features.contains(&feature));
         assert_eq!(result_of(scheduler, &task, 2).unwrap(), ["fp64", "fp16"].map(has));
     }
+}
+
+#[cerium::kernel]
+fn weighted(x: u32, is_odd: bool, _unused: f32) -> u32 {
+    const WEIGHTS: [u32; 4] = [3, 5, 7, 11];
+    WEIGHTS[x as usize % 4].wrapping_mul(if is_odd { x | 1 } else { x })
+}
+
+#[cerium::kernel]
+fn ratio(x: u32, y: u32) -> u32 {
+    x / y
+}
+
+#[test]
+fn a_kernel_calls_a_function_that_is_written_in_rust() {
+    let failing = Source::new("").function("ratio", rust_function!(ratio: fn(u32, u32) -> u32));
+    assert_says(failing.expand(), &["`ratio`", "divide by zero"]);
+    let Some(scheduler) = common::opencl() else { return };
+    let source =
+        Source::new("kernel void probe(SLICE(uint, x)) { AT(x, 0) = weighted(x_len + 5, true, 0); }");
+    let source = source.function("weighted", rust_function!(weighted: fn(u32, bool, f32) -> u32));
+    assert_eq!(result_of(&scheduler, &simple(source), 1).unwrap(), [49]);
 }

@@ -184,3 +184,17 @@ fn the_least_short_integer_is_its_own_negation() {
     let outcome = scheduler.spawn(less_magnitude(&x).on(cerium::On::Device)).unwrap().wait();
     assert_eq!(outcome.is_err(), cfg!(debug_assertions));
 }
+
+#[cerium::task(kernel)]
+fn round_constants(out: &mut [f32]) {
+    (out[0], out[1]) = (f32::NEG_INFINITY.round_ties_even(), 1e30f32.round_ties_even());
+    let missing = if out[2] == 0.0 { f32::NAN } else { out[2] };
+    out[2] = f32::from(u8::from(missing.floor().is_nan() && missing.exp().is_nan()));
+}
+
+#[test]
+fn functions_of_huge_constants_and_of_nan_are_computed() {
+    let Some(scheduler) = common::opencl() else { return };
+    let out = agreed(&scheduler, &[0.0; 3], |out, run| run(round_constants(out)));
+    assert_eq!(out, [f32::NEG_INFINITY, 1e30, 1.0]);
+}

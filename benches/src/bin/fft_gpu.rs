@@ -1,8 +1,8 @@
 //! Cerium's high-pass filter on a device: on data that is there, from host to host, and on a stream of frames.
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use cerium::fft::{self, Filter, Mask};
-use cerium::{Buffer, Call, Data, Handle, On, Scheduler};
+use cerium::fft::{self, Filter, Mask, Real};
+use cerium::{Buffer, Call, Data, Handle, Number, On, Scheduler};
 use cerium_benches::{Arguments, Outcome, Report, probe, seconds, uniform};
 
 /// Filters queued for each wait, as in the peers.
@@ -10,32 +10,35 @@ const QUEUED: usize = 20;
 /// The frames of a stream that are in flight at once.
 const SLOTS: usize = 4;
 
-type Apply<T> = for<'a> fn(&Filter, &'a Buffer<T>, &'a Buffer<T>) -> Call<'a>;
+/// Filters values of type `V`, which are made of numbers of type `T`.
+type Apply<T, V> = for<'a> fn(&Filter<T>, &'a Buffer<V>, &'a Buffer<V>) -> Call<'a>;
 
-const APPLY_REAL: Apply<f32> = |filter, input, output| filter.apply_real(input, output);
-
-/// A frame and its result, in pinned memory.
-struct Frame<T: Data> {
-    input: Buffer<T>,
-    output: Buffer<T>,
-    apply: Apply<T>,
+fn apply_real<'a, T: Real>(filter: &Filter<T>, input: &'a Buffer<T>, output: &'a Buffer<T>) -> Call<'a> {
+    filter.apply_real(input, output)
 }
 
-impl<T: Data> Frame<T> {
-    fn new(scheduler: &Scheduler, pixels: usize, apply: Apply<T>, seed: usize) -> Outcome<Self> {
+/// A frame and its result, in pinned memory.
+struct Frame<T, V> {
+    input: Buffer<V>,
+    output: Buffer<V>,
+    apply: Apply<T, V>,
+}
+
+impl<T: Real, V: Data> Frame<T, V> {
+    fn new(scheduler: &Scheduler, pixels: usize, apply: Apply<T, V>, seed: usize) -> Outcome<Self> {
         let (input, output) = (scheduler.pinned(pixels)?, scheduler.pinned(pixels)?);
-        for (value, index) in cast_slice_mut::<T, f32>(&mut input.overwrite()?).iter_mut().zip(seed..) {
-            *value = uniform(index);
+        for (value, index) in cast_slice_mut::<V, T>(&mut input.overwrite()?).iter_mut().zip(seed..) {
+            *value = uniform(index).cast();
         }
         Ok(Self { input, output, apply })
     }
 
-    fn filter(&self, scheduler: &Scheduler, filter: &Filter) -> Outcome<Handle> {
+    fn filter(&self, scheduler: &Scheduler, filter: &Filter<T>) -> Outcome<Handle> {
         Ok(scheduler.spawn((self.apply)(filter, &self.input, &self.output).on(On::Device))?)
     }
 
     /// Takes the input for writing, as a producer would, so that it has to be uploaded again.
-    fn send_through(&self, scheduler: &Scheduler, filter: &Filter) -> Outcome {
+    fn send_through(&self, scheduler: &Scheduler, filter: &Filter<T>) -> Outcome {
         drop(self.input.write()?);
         self.filter(scheduler, filter)?;
         scheduler.prefetch(&self.output, On::Cpu)?;
@@ -46,10 +49,13 @@ impl<T: Data> Frame<T> {
 fn main() -> Outcome {
     let arguments = Arguments::from_command_line();
     let scheduler = arguments.scheduler()?;
-    let report = match arguments.get::<String>("kind").as_str() {
-        "complex" => one_frame(&arguments, &scheduler, |filter, input, output| filter.apply(input, output)),
-        "real" => one_frame(&arguments, &scheduler, APPLY_REAL),
-        "stream" => stream(&arguments, &scheduler),
+    let is_double = arguments.get_or("precision", String::new()) == "f64";
+    let report = match (arguments.get::<String>("kind").as_str(), is_double) {
+        ("complex", false) => one_frame::<f32, _>(&arguments, &scheduler, |filter, x, y| filter.apply(x, y)),
+        ("complex", true) => one_frame::<f64, _>(&arguments, &scheduler, |filter, x, y| filter.apply(x, y)),
+        ("real", false) => one_frame(&arguments, &scheduler, apply_real::<f32>),
+        ("real", true) => one_frame(&arguments, &scheduler, apply_real::<f64>),
+        ("stream", _) => stream(&arguments, &scheduler),
         _ => Err("kind must be complex, real or stream".into()),
     }?;
     scheduler.wait_all()?;
@@ -57,12 +63,16 @@ fn main() -> Outcome {
     Ok(())
 }
 
-fn plan(arguments: &Arguments) -> cerium::Result<Filter> {
+fn plan<T: Real>(arguments: &Arguments) -> cerium::Result<Filter<T>> {
     let (width, height) = (arguments.get("width"), arguments.get("height"));
-    Filter::new(width, height, Mask::high_pass(fft::default_radius(width, height)))
+    Filter::along(&[height, width], &[0, 1], Mask::high_pass(fft::default_radius(width, height)))
 }
 
-fn one_frame<T: Data>(arguments: &Arguments, scheduler: &Scheduler, apply: Apply<T>) -> Outcome<Report> {
+fn one_frame<T: Real + Into<f64>, V: Data>(
+    arguments: &Arguments,
+    scheduler: &Scheduler,
+    apply: Apply<T, V>,
+) -> Outcome<Report> {
     let filter = plan(arguments)?;
     let frame = Frame::new(scheduler, filter.width() * filter.height(), apply, 0)?;
     scheduler.prefetch(&frame.input, On::Device)?.wait()?;
@@ -79,7 +89,7 @@ fn one_frame<T: Data>(arguments: &Arguments, scheduler: &Scheduler, apply: Apply
         frame.send_through(scheduler, &filter)?;
         Ok(frame.output.read().map(drop)?)
     })?;
-    let check = probe::<f32>(cast_slice(&frame.output.read()?));
+    let check = probe::<T>(cast_slice(&frame.output.read()?));
     let report = Report::new().metric("time", times.iter().map(|time| time / QUEUED as f64));
     Ok(report.metric("plan", [planning]).metric("host", host).check(check))
 }
@@ -89,7 +99,7 @@ fn stream(arguments: &Arguments, scheduler: &Scheduler) -> Outcome<Report> {
     let (filter, frames): (_, usize) = (plan(arguments)?, arguments.get("frames"));
     let pixels = filter.width() * filter.height();
     let slots = (0..SLOTS)
-        .map(|seed| Frame::new(scheduler, pixels, APPLY_REAL, seed))
+        .map(|seed| Frame::new(scheduler, pixels, apply_real::<f32>, seed))
         .collect::<Outcome<Vec<_>>>()?;
     let times = arguments.sample(|| {
         let before = scheduler.counters();

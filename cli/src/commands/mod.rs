@@ -19,10 +19,10 @@ pub enum Command {
     Highpass(highpass::Highpass),
     Fft(fft::Fft),
     /// Erode a picture: take the least value in a square around each pixel
-    #[command(after_help = morphology::examples("box-min"))]
+    #[command(after_help = morphology::examples("box-min"), override_usage = "cerium box-min [OPTIONS] <IN>... <OUT>")]
     BoxMin(morphology::Morphology),
     /// Dilate a picture: take the greatest value in a square around each pixel
-    #[command(after_help = morphology::examples("box-max"))]
+    #[command(after_help = morphology::examples("box-max"), override_usage = "cerium box-max [OPTIONS] <IN>... <OUT>")]
     BoxMax(morphology::Morphology),
     Dot(dot::Dot),
     Calc(calc::Calc),

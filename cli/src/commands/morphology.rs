@@ -1,13 +1,11 @@
 //! `cerium box-min` and `cerium box-max`
 
-use std::path::PathBuf;
-
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use cerium::morphology::{self, BoxFilter};
 
+use crate::batch::Batch;
 use crate::engine::{Engine, EngineFlags};
-use crate::files::{Kind, Page, RUN, RasterOutput, Samples, with_type};
-use crate::progress;
+use crate::files::{Kind, Page, RUN, Samples, with_type};
 
 /// The most interleaved channels that a box filter takes.
 const MOST_CHANNELS: usize = 4;
@@ -16,18 +14,15 @@ pub fn examples(command: &str) -> String {
     format!(
         "Examples:
   cerium {command} photo.jpg out.png
+  cerium {command} scans/*.tif out/ --format tif
   cerium {command} heights.npy out.npy --radius 30 --edge zero --on gpu"
     )
 }
 
 #[derive(clap::Args)]
 pub struct Morphology {
-    /// A picture, or an .npy array of height × width or height × width × channels
-    #[arg(value_name = "IN")]
-    input: PathBuf,
-    /// A picture, or an .npy array of the same type as IN
-    #[arg(value_name = "OUT")]
-    output: PathBuf,
+    #[command(flatten)]
+    batch: Batch,
     /// The square has a side of 2R + 1 pixels
     #[arg(long, value_name = "R", default_value_t = 4)]
     radius: usize,
@@ -60,16 +55,9 @@ impl Morphology {
             Edge::Clamp => morphology::Edge::Clamp,
             Edge::Zero => morphology::Edge::Zero,
         });
-        let mut output = RasterOutput::create(&self.output)?;
-        let spinner = progress::spinner("reading");
-        let mut raster = output.read_input(&self.input)?;
-        spinner.set_message("filtering");
-        let filtered = self.engine.run(|engine| {
+        self.batch.run(&self.engine, |engine, raster, _| {
             raster.pages.iter_mut().try_for_each(|page| filter_page(engine, filter, extreme, page))
-        });
-        filtered.with_context(|| format!("cannot filter {}", self.input.display()))?;
-        spinner.set_message("writing");
-        output.write(raster)
+        })
     }
 }
 

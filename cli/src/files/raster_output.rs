@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use cerium::Scheduler;
 use image::ImageFormat;
 
 use super::picture::{Format, Range};
@@ -79,10 +80,11 @@ impl RasterOutput {
     }
 
     /// Writes and commits.
-    pub fn write(mut self, raster: Raster) -> Result<()> {
+    pub fn write(mut self, scheduler: &Scheduler, raster: Raster) -> Result<()> {
         if let Some(format) = self.format {
-            let bytes =
-                format.encode(raster, self.range).with_context(|| cannot_write(self.path.display()))?;
+            let bytes = format
+                .encode(scheduler, raster, self.range)
+                .with_context(|| cannot_write(self.path.display()))?;
             self.output.write_all(&bytes)?;
             return self.output.commit();
         }

@@ -68,7 +68,9 @@ macro_rules! numbers {
 }
 
 numbers! {
-    u8, u16, u32, u64, i8, i16, i32, i64 => |value| value as f64, |value: f64| value.round() as Self;
+    // Adding a half is much quicker than `round`.
+    u8, u16 => f64::from, |value: f64| (value + 0.5) as Self;
+    u32, u64, i8, i16, i32, i64 => |value| value as f64, |value: f64| value.round() as Self;
     f16 => f64::from, f16::from_f64;
     f32 => f64::from, |value| value as f32;
     f64 => f64::from, f64::from;
@@ -85,6 +87,11 @@ impl Kind {
 
     pub fn is_signed_integer(self) -> bool {
         matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64)
+    }
+
+    /// The float that a transform of these numbers is computed in: the narrower one, if that holds them all.
+    pub fn precision(self) -> Self {
+        if self.size() <= 2 || self == Self::F32 { Self::F32 } else { Self::F64 }
     }
 
     /// The sample that is white, or opaque, unless a file says otherwise.
@@ -139,17 +146,23 @@ impl Samples {
     /// Fills `values` with the numbers from `start` on, one in every `step`.
     pub fn load(&self, start: usize, step: usize, values: &mut [f64]) {
         with_type!(self.kind, T => {
-            let numbers = self.as_slice::<T>()[start..].chunks(step);
-            values.iter_mut().zip(numbers).for_each(|(value, number)| *value = number[0].widen());
+            let numbers = &self.as_slice::<T>()[start..];
+            match step {
+                1 => values.iter_mut().zip(numbers).for_each(|(value, number)| *value = number.widen()),
+                _ => values.iter_mut().zip(numbers.iter().step_by(step)).for_each(|(value, number)| *value = number.widen()),
+            }
         });
     }
 
     /// The reverse of [`Self::load`], to the nearest number.
     pub fn store(&mut self, start: usize, step: usize, values: &[f64]) {
-        with_type!(self.kind, T => {
-            let numbers = self.as_mut_slice::<T>()[start..].chunks_mut(step);
-            values.iter().zip(numbers).for_each(|(&value, number)| number[0] = T::narrow(value));
-        });
+        Part { kind: self.kind, bytes: self.as_mut_slice() }.store(start, step, values);
+    }
+
+    /// Parts of `len` numbers, which several tasks can fill at once.
+    pub fn parts_mut(&mut self, len: usize) -> impl Iterator<Item = Part<'_>> {
+        let kind = self.kind;
+        self.as_mut_slice().chunks_mut(len * kind.size()).map(move |bytes| Part { kind, bytes })
     }
 
     /// Shows each pixel of `channels` numbers to `visit`.
@@ -223,6 +236,25 @@ impl Samples {
     }
 }
 
+/// Some neighbouring [`Samples`], to be written.
+pub struct Part<'a> {
+    kind: Kind,
+    bytes: &'a mut [u8],
+}
+
+impl Part<'_> {
+    /// As [`Samples::store`], where `start` counts from its own first number.
+    pub fn store(&mut self, start: usize, step: usize, values: &[f64]) {
+        with_type!(self.kind, T => {
+            let numbers = &mut bytemuck::cast_slice_mut::<_, T>(self.bytes)[start..];
+            match step {
+                1 => values.iter().zip(numbers).for_each(|(&value, number)| *number = T::narrow(value)),
+                _ => values.iter().zip(numbers.iter_mut().step_by(step)).for_each(|(&value, number)| *number = T::narrow(value)),
+            }
+        });
+    }
+}
+
 /// A finite number that a type cannot hold.
 #[derive(Debug)]
 pub struct TooLarge {
@@ -232,7 +264,10 @@ pub struct TooLarge {
 
 impl std::fmt::Display for TooLarge {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{:e} is too large for {}", self.value, self.kind.name())
+        match self.value.is_finite() {
+            true => write!(f, "{:e} is too large for {}", self.value, self.kind.name()),
+            false => write!(f, "a result is too large for {}", self.kind.name()),
+        }
     }
 }
 

@@ -48,7 +48,7 @@ fn complex_numbers_keep_their_parts_together_in_any_order() {
         npy_with_header("{'shape': (2, 2), 'fortran_order': True, 'descr': '>c16'}", &stored),
     );
     folder.succeeds(&["highpass", "in.npy", "out.npy", "--radius", "0", "--on", "cpu"]);
-    assert_eq!(load(&folder, "out.npy", "<c8"), array(&[2, 2], [1i8, -1, 2, -2, 3, -3, 4, -4]));
+    assert_eq!(load::<f64>(&folder, "out.npy", "<c16").values, [1.0, -1.0, 2.0, -2.0, 3.0, -3.0, 4.0, -4.0]);
 }
 
 #[test]

@@ -106,7 +106,7 @@ fn a_run_can_be_traced_drawn_and_summed_up() {
         assert_says(&String::from_utf8_lossy(&folder.read("g.dot")), &["digraph", "real_filter", on]);
         let trace: Value = serde_json::from_slice(&folder.read("t.json")).unwrap();
         let mut runs = trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["cat"] == "task");
-        assert!(runs.all(|run| run["ph"] == "X" && run["args"]["worker"].as_str().unwrap().starts_with(on)));
-        assert_says(&trace.to_string(), &["real_filter"]);
+        let filter = runs.find(|run| run["name"] == "real_filter_in_place").unwrap();
+        assert!(filter["ph"] == "X" && filter["args"]["worker"].as_str().unwrap().starts_with(on));
     }
 }

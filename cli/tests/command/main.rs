@@ -6,6 +6,7 @@ mod common;
 mod contents;
 mod exactness;
 mod fixtures;
+mod folders;
 mod interface;
 #[cfg(target_os = "linux")]
 mod outputs;

@@ -79,9 +79,10 @@ fn standard_output_is_appended_to() {
 #[test]
 fn an_output_that_cannot_be_made_is_named() {
     let folder = with_picture();
-    fs::create_dir(folder.path("folder.png")).unwrap();
     symlink("loop.png", folder.path("loop.png")).unwrap();
-    for (name, cause) in [("absent/out.png", "No such"), ("folder.png", "directory"), ("loop.png", "links")] {
+    for (name, cause) in
+        [("absent/out.png", "No such"), ("in.pgm/out.png", "directory"), ("loop.png", "links")]
+    {
         assert_says(&folder.fails(1, &copy("in.pgm", name)), &["cannot write", name, cause]);
     }
 }

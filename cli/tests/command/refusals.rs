@@ -66,7 +66,6 @@ fn mislabelled_files() {
     );
     refused(npy_with_header("{'descr': '<f4', 'shape': (1, 1)}", &[0; 4]), "fortran_order");
     refused(npy("<f4", &[2], &[0f32; 2]), "height × width");
-    refused(npy("<f8", &[1, 1], &[1e300]), "too large for f32");
     let beyond_f64: u128 = if cfg!(target_arch = "x86_64") { 0x45008 << 60 } else { 0x4500 << 112 };
     refused(npy("<f16", &[1, 1], &[beyond_f64]), "too large for f64");
 }

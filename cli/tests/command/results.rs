@@ -87,6 +87,47 @@ fn fft_transforms_each_frame_and_the_inverse_undoes_it() {
 }
 
 #[test]
+fn a_faint_tone_on_a_large_offset_is_kept_in_double_precision() {
+    let folder = Folder::new();
+    folder.write("tone.npy", npy("<f8", &[1, 16], &[101_325.001, 101_324.999].repeat(8)));
+    folder.write("counts.npy", npy("<i4", &[1, 16], &[2_000_000_001, 1_999_999_999].repeat(8)));
+    folder.write("huge.npy", npy("<f8", &[1, 16], &[1.5e308, 0.5e308].repeat(8)));
+    for on in placements() {
+        for (input, tone) in [("tone.npy", 0.001), ("counts.npy", 1.0), ("huge.npy", 0.5e308)] {
+            folder.succeeds(&["highpass", input, "out.npy", "--on", on]);
+            let found = load::<f64>(&folder, "out.npy", "<f8").values;
+            assert!(
+                found.iter().zip([tone, -tone].repeat(8)).all(|(a, b)| (a / b - 1.0).abs() < 1e-6),
+                "{found:?}"
+            );
+        }
+        folder.succeeds(&["fft", "tone.npy", "out.npy", "--on", on]);
+        assert!((load::<f64>(&folder, "out.npy", "<c16").values[16] - 0.016).abs() < 1e-9);
+    }
+    assert_says(&folder.fails(1, &["fft", "huge.npy", "out.npy"]), &["too large for f64"]);
+    assert_says(&folder.fails(1, &["highpass", "tone.npy", "out.npy", "--staged"]), &["--staged", "f32"]);
+}
+
+#[test]
+fn fft_transforms_the_axes_that_are_chosen() {
+    let folder = Folder::new();
+    folder.write("in.npy", npy("<u2", &[2, 2, 2], &[1u16, 2, 3, 4, 5, 6, 7, 8]));
+    for (axes, expected) in [
+        ("0", [6i8, 8, 10, 12, -4, -4, -4, -4]),
+        ("-1,0", [14, -2, 22, -2, -8, 0, -8, 0]),
+        ("0,1,2", [36, -4, -8, 0, -16, 0, 0, 0]),
+    ] {
+        folder.succeeds(&["fft", "in.npy", "out.npy", "--axes", axes]);
+        assert_close(
+            &load(&folder, "out.npy", "<c8").values,
+            expected.into_iter().flat_map(|real| [real.into(), 0.0]),
+        );
+    }
+    assert_says(&folder.fails(1, &["fft", "in.npy", "out.npy", "--axes", "3"]), &["no axis 3", "2 × 2 × 2"]);
+    assert_says(&folder.fails(2, &["fft", "in.npy", "out.npy", "--axes", "2,-1"]), &["axis 2 twice"]);
+}
+
+#[test]
 fn a_batch_larger_than_the_device_goes_through_in_pieces() {
     let folder = Folder::new();
     folder.write("in.npy", npy("<f4", &[5000, 3, 4], &vec![1f32; 60_000]));

@@ -10,6 +10,7 @@ use super::brick::Pointer;
 use super::call::{Argument, Arguments, KernelCall};
 use super::signature::Passed;
 use super::types::RustType;
+use super::words::Words;
 use super::{Launcher, Memory, work_group};
 use crate::program::Function;
 
@@ -55,6 +56,20 @@ impl<'l> Enqueue<'l> {
     /// Passes a value.
     pub fn scalar<T: Data>(mut self, value: T) -> Self {
         self.push_numbers([value], "scalar");
+        self
+    }
+
+    /// Passes a `CERIUM_FAILURE`. If any work-item then runs `CERIUM_FAIL`, the task fails with this message once its launches have ended.
+    pub fn failure(mut self, message: &str) -> Self {
+        let mut description = self.launcher.description.borrow_mut();
+        let mut words: Words = description.words.as_deref().cloned().unwrap_or_default();
+        let word = words.add(0, 1, &[message.to_owned()].into()) as u32;
+        description.words = Some(Arc::new(words));
+        drop(description);
+        let unsigned = RustType::of::<u32>();
+        self.push(Argument::Words, Passed::Pointer { element: Some(unsigned), read_only: false }, "failure");
+        self.push(Argument::FirstWord, Passed::Value(unsigned), "failure");
+        self.push_numbers([word], "failure");
         self
     }
 

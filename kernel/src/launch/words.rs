@@ -10,7 +10,7 @@ use cerium_scheduler::device::{Panic, Report};
 use crate::print::{HEADER_WORDS, ROUNDS_WORD, STOP_WORD, failure_of};
 
 /// What a task's, or a sequence's, words mean.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Words {
     /// For each word after the header: its call, its member, and the messages of its kernel's checks.
     checks: Vec<(usize, usize, Arc<[String]>)>,

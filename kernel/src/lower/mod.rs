@@ -12,6 +12,7 @@ mod control;
 mod cut;
 mod expression;
 mod floats;
+mod function;
 mod integers;
 mod item;
 mod iterate;
@@ -32,6 +33,7 @@ use crate::ir::{Builder, Operand, Program, Scalar};
 use crate::plan::{Signature, Variant};
 use crate::print::RANK_BITS;
 use control::Exit;
+pub(crate) use function::{Callable, lower_function};
 use place::Place;
 use tree::{Describe, Fact, Function, Node, Site};
 use types::Type;
@@ -111,10 +113,18 @@ struct Lowering<'a> {
 
 /// The kernel of a task, or why it can have none.
 pub(crate) fn lower(signature: &Signature, variant: &Variant) -> Result<Program, String> {
+    lower_with(signature, variant, |lowering| lowering.work_item())
+}
+
+fn lower_with(
+    signature: &Signature,
+    variant: &Variant,
+    entry: impl Fn(&mut Lowering<'_>) -> Flow<()>,
+) -> Result<Program, String> {
     let mut learnt = Learnt::default();
     loop {
         let before = learnt.changing.len();
-        let program = Lowering::new(signature, variant, &mut learnt).program();
+        let program = Lowering::new(signature, variant, &mut learnt).program(&entry);
         if learnt.changing.len() == before {
             return program;
         }
@@ -158,9 +168,9 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn program(mut self) -> Result<Program, String> {
+    fn program(mut self, entry: impl Fn(&mut Self) -> Flow<()>) -> Result<Program, String> {
         let changing = self.learnt.changing.len();
-        if let Err(Stop::Refused(why)) = self.work_item() {
+        if let Err(Stop::Refused(why)) = entry(&mut self) {
             return Err(why);
         }
         if self.learnt.changing.len() > changing {

@@ -1,6 +1,7 @@
 //! Expressions in OpenCL C, with the IR's meaning where C's differs.
 
 use super::layout::{Item, Layout};
+use super::workarounds::hides_operands;
 use crate::ir::{Access, Binary, Expression, Kernel, Lane, Operand, Position, Scalar, Space, Unary};
 
 /// The functions that `fast_math` replaces for `f32`.
@@ -152,6 +153,11 @@ impl Expressions<'_> {
             Expression::Bits(_, a) => self.call(&format!("as_{name}"), &[a]),
             Expression::Math(function, ref operands) if is_native && NATIVE.contains(&function) => {
                 self.call(&format!("native_{function}"), operands)
+            }
+            Expression::Math(function, ref operands) if hides_operands(function) => {
+                let operands =
+                    Vec::from_iter(operands.iter().map(|&it| format!("UNKNOWN({})", self.whole(it))));
+                Text(format!("{function}({})", operands.join(", ")), false)
             }
             Expression::Math(function, ref operands) => self.call(function, operands),
             Expression::FromHalf(a) => self.call("from_half", &[a]),

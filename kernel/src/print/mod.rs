@@ -4,12 +4,15 @@ mod atomic;
 mod control;
 mod expression;
 mod frame;
+mod function;
 mod layout;
 mod opencl;
+mod workarounds;
 
 pub(crate) use frame::{
     BLOCKS_IN_BATCH, Column, Frame, HEADER_WORDS, Looping, ROUNDS_WORD, STOP_WORD, deciding_source,
 };
+pub(crate) use function::opencl_functions;
 pub(crate) use layout::{Formal, formals};
 pub use opencl::EXACT_DIVISION;
 pub(crate) use opencl::{RANK_BITS, failure_of, opencl};

@@ -6,6 +6,7 @@ use super::atomic::atomic;
 use super::expression::{Expressions, constant, stored_name, type_name};
 use super::frame::{FENCE, Frame, finish_group};
 use super::layout::{Item, Layout, Path, formals, identifier};
+use super::workarounds::{SCALAR_ON_INTEL, TO_SHORT, UNKNOWN, hides_operands};
 use crate::ir::{
     Access, Block, Expression, Kernel, Label, Operand, Program, Scalar, Space, Statement, statements,
 };
@@ -23,42 +24,16 @@ pub(crate) fn failure_of(word: u32) -> usize {
 pub const EXACT_DIVISION: &str = "#define CERIUM_EXACT_DIVISION\n";
 
 /// Some drivers print their compiler's warnings, of which the user can mend none.
-const QUIET: &str = "#pragma clang diagnostic ignored \"-Weverything\"\n";
+pub(super) const QUIET: &str = "#pragma clang diagnostic ignored \"-Weverything\"\n";
 const CHECK: &str =
     "#define CHECK(failed, holds, number) failed = (holds) | (failed != 0) ? failed : rank + number\n";
-const TO_SHORT: &str = r#"#ifdef __NV_CL_C_VERSION
-// This compiler would narrow the arithmetic, and its negation of -32768 in 16 bits is 32768.
-short to_short(uint wide) { int low; asm("bfe.s32 %0, %1, 0, 16;" : "=r"(low) : "r"(wide)); return low; }
-#else
-#define to_short(wide) ((short)(wide))
-#endif
-"#;
 const FROM_HALF: &str = "float from_half(ushort bits) { return vload_half(0, (half *)&bits); }\n";
 const TO_HALF: &str =
     "ushort to_half(float x) { ushort bits; vstore_half_rte(x, 0, (half *)&bits); return bits; }\n";
 
 /// The source, and the name of its kernel.
 pub(crate) fn opencl(program: &Program, frame: Frame) -> (String, String) {
-    let (kernel, layout) = (&program.kernel, Layout::new(&program.kernel));
-    let mut printer = Printer {
-        declarations: layout.declarations(),
-        of: Expressions {
-            kernel,
-            layout,
-            fast_math: program.fast_math,
-            has_doubles: kernel.mentions(Scalar::F64),
-        },
-        frame,
-        bodies: program.bodies,
-        body: 0,
-        failures: &program.failures,
-        preamble: BTreeSet::new(),
-        text: String::new(),
-        path: Path::new(),
-        loops: Vec::new(),
-        jumps: HashSet::new(),
-        can_fail: kernel.can_fail(),
-    };
+    let (kernel, mut printer) = (&program.kernel, Printer::new(program, frame));
     // Some drivers make a file's name of it.
     let name = format!("{:.64}_kernel", identifier(&kernel.name));
     printer.kernel(kernel, &name);
@@ -78,8 +53,8 @@ pub(super) struct Printer<'k> {
     failures: &'k [String],
     declarations: HashMap<Path, Vec<Item>>,
     /// Macros and functions, in an order that puts pragmas first.
-    preamble: BTreeSet<String>,
-    text: String,
+    pub preamble: BTreeSet<String>,
+    pub text: String,
     path: Path,
     /// The enclosing loops, each with the block that ends its body.
     pub loops: Vec<(Label, Option<Label>)>,
@@ -87,7 +62,30 @@ pub(super) struct Printer<'k> {
     can_fail: bool,
 }
 
-impl Printer<'_> {
+impl<'k> Printer<'k> {
+    pub fn new(program: &'k Program, frame: Frame) -> Self {
+        let (kernel, layout) = (&program.kernel, Layout::new(&program.kernel));
+        Self {
+            declarations: layout.declarations(),
+            of: Expressions {
+                kernel,
+                layout,
+                fast_math: program.fast_math,
+                has_doubles: kernel.mentions(Scalar::F64),
+            },
+            frame,
+            bodies: program.bodies,
+            body: 0,
+            failures: &program.failures,
+            preamble: BTreeSet::new(),
+            text: String::new(),
+            path: Path::new(),
+            loops: Vec::new(),
+            jumps: HashSet::new(),
+            can_fail: kernel.can_fail(),
+        }
+    }
+
     pub fn indent(&self) -> String {
         "    ".repeat(self.path.len().div_ceil(2).max(1))
     }
@@ -101,18 +99,33 @@ impl Printer<'_> {
         let parameters =
             Vec::from_iter(self.parameters(&formals).iter().map(|parameter| format!("\n    {parameter}")));
         let parameters = if parameters.is_empty() { "void".into() } else { parameters.join(",") };
-        self.text += &format!("\nkernel void {name}({parameters})\n{{\n");
+        let is_private_array = |item| matches!(item, Item::Array(memory, _) if matches!(kernel.memories[memory].space, Space::Private { .. }));
+        let attributes = if self.of.layout.items().any(is_private_array) { SCALAR_ON_INTEL } else { "" };
+        self.text += &format!("\n{attributes}kernel void {name}({parameters})\n{{\n");
+        self.tables("constant");
+        self.prologue(&formals);
+        self.body();
+        self.epilogue();
+        self.text += "}\n";
+    }
+
+    /// Declares the small tables, in this address space.
+    pub fn tables(&mut self, qualifier: &str) {
         for item in Vec::from_iter(self.of.layout.items()) {
             if let Item::Array(memory, ty) = item
-                && let Space::Table(bytes) = &kernel.memories[memory].space
+                && let Space::Table(bytes) = &self.of.kernel.memories[memory].space
             {
                 let values =
                     Vec::from_iter(bytes.chunks_exact(ty.size()).map(|it| constant(ty, ty.read(it))));
                 let name = self.of.layout.name(item);
-                self.line(&format!("constant {} {name}[] = {{{}}};", stored_name(ty), values.join(", ")));
+                self.line(&format!("{qualifier} {} {name}[] = {{{}}};", stored_name(ty), values.join(", ")));
             }
         }
-        self.prologue(&formals);
+    }
+
+    /// Prints the statements, and notes what they need before them.
+    pub fn body(&mut self) {
+        let kernel = self.of.kernel;
         if kernel.mentions(Scalar::I16) {
             self.preamble.insert(TO_SHORT.into());
         }
@@ -120,6 +133,9 @@ impl Printer<'_> {
             match statement {
                 Statement::Let(_, Expression::FromHalf(_)) => self.preamble.insert(FROM_HALF.into()),
                 Statement::Let(_, Expression::ToHalf(_)) => self.preamble.insert(TO_HALF.into()),
+                Statement::Let(_, Expression::Math(function, _)) if hides_operands(function) => {
+                    self.preamble.insert(UNKNOWN.into())
+                }
                 Statement::Let(_, Expression::FinishGroup) => {
                     self.preamble.insert(FENCE.into()) & self.preamble.insert(finish_group())
                 }
@@ -128,8 +144,6 @@ impl Printer<'_> {
             };
         }
         self.block(&kernel.body);
-        self.epilogue();
-        self.text += "}\n";
     }
 
     fn block(&mut self, block: &Block) {

@@ -1,11 +1,13 @@
 //! The text of a program, and what is put before it.
 
+mod function;
 mod helper;
 
 use std::borrow::Cow;
 
 use cerium_scheduler::{Error, ErrorKind, Result};
 
+pub use function::RustFunction;
 pub use helper::{Helper, RegisteredHelper};
 
 const PRELUDE: &str = include_str!("prelude.cl");
@@ -18,12 +20,13 @@ pub struct Source {
     text: Cow<'static, str>,
     defines: Vec<(&'static str, String)>,
     helpers: Vec<&'static Helper>,
+    functions: Vec<(&'static str, RustFunction)>,
 }
 
 impl Source {
     /// Takes a literal, or a generated `String`. It is run unchecked, so it must hold no text from outside.
     pub fn new(text: impl Into<Cow<'static, str>>) -> Self {
-        Self { text: text.into(), defines: Vec::new(), helpers: Vec::new() }
+        Self { text: text.into(), defines: Vec::new(), helpers: Vec::new(), functions: Vec::new() }
     }
 
     /// Defines a macro, for the text and its helpers. A later value replaces an earlier one.
@@ -41,10 +44,19 @@ impl Source {
         self
     }
 
-    /// All that the compiler gets, on any device: the prelude, the macros, the helpers and the text.
+    /// Lets the text and its helpers call a function that is written in Rust, by this `name`. A later function
+    /// replaces an earlier one. It takes and returns numbers or `bool`s, and must have no check that can fail.
+    #[must_use]
+    pub fn function(mut self, name: &'static str, function: RustFunction) -> Self {
+        self.functions.retain(|(defined, _)| *defined != name);
+        self.functions.push((name, function));
+        self
+    }
+
+    /// All that the compiler gets, on any device: the prelude, the macros, the functions, the helpers and the text.
     ///
     /// # Errors
-    /// A `#pragma cerium` line is wrong, or two different helpers have one name.
+    /// A `#pragma cerium` line is wrong, two different helpers have one name, or a function is unfit.
     pub fn expand(&self) -> Result<String> {
         let invalid = |message: String| Error::new(ErrorKind::InvalidArgument, message);
         let mut named = self.helpers.clone();
@@ -62,6 +74,10 @@ impl Source {
         }
         let helpers = helper::in_order(named).map_err(invalid)?;
         let mut all = format!("#line 1 \"prelude\"\n{PRELUDE}");
+        // No macro of the text's may change a function.
+        if !self.functions.is_empty() {
+            all += &format!("#line 1 \"functions\"\n{}", function::print(&self.functions).map_err(invalid)?);
+        }
         all.extend(self.defines.iter().map(|(name, value)| format!("#define {name} {value}\n")));
         all.extend(helpers.iter().map(|helper| section(helper, helper.declaration)));
         all.extend(helpers.iter().map(|helper| section(helper, helper.definition)));

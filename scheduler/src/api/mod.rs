@@ -13,6 +13,7 @@ pub(crate) mod graph;
 pub(crate) mod guard;
 pub(crate) mod handle;
 pub(crate) mod lease;
+mod map;
 pub(crate) mod per_worker;
 pub(crate) mod scheduler;
 #[expect(unsafe_code, reason = "it lends borrowed memory to other threads")]

@@ -246,7 +246,7 @@ impl Driver {
     /// Whether a task might never end if it were started behind those in flight, and one of them failed.
     fn could_hang(&self, job: &Ready) -> bool {
         let can_fail = |InFlight { job, .. }: &InFlight| {
-            job.run().is_some() || job.task().and_then(Task::derived).is_some_and(Derived::can_fail)
+            job.task().and_then(Task::derived).is_none_or(Derived::can_fail)
         };
         let needs_valid_input = job.task().and_then(Task::derived).is_some_and(Derived::needs_valid_input)
             || job.run().and_then(Run::whole).is_some_and(|whole| whole.needs_valid_input);

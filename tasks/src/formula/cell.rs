@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::{Add, Mul, Neg, Sub};
 
-use super::decimal::Decimal;
+use super::functions::{double, single};
 
 /// What a cell holds.
 ///
@@ -85,7 +85,6 @@ pub trait Real: Encoding + From<Cell> + Into<Cell> {}
 #[doc(hidden)]
 pub trait Encoding:
     bytemuck::Pod
-    + Decimal
     + Send
     + Sync
     + PartialOrd
@@ -109,6 +108,8 @@ pub trait Encoding:
     fn magnitude(self) -> Self;
     fn is(self, mark: Self) -> bool;
     fn is_marked(self) -> bool;
+    fn is_noise_of(self, size: Self) -> bool;
+    fn of_count(count: i64) -> Self;
 
     /// This type's one of a pair.
     fn pick(both: (OnBlocks<f32>, OnBlocks<f64>)) -> OnBlocks<Self>;
@@ -136,7 +137,7 @@ pub trait Encoding:
 pub type OnBlocks<T> = fn(&[&[T]], &mut [T]);
 
 macro_rules! real {
-    ($type:ident, $bits:ident, $field:tt, $quiet_nan:literal, $shift:literal) => {
+    ($type:ident, $functions:ident, $bits:ident, $field:tt, $quiet_nan:literal, $shift:literal) => {
         const _: () = {
             // The mark is in the leading bits, so that it survives a conversion between the two types.
             #[inline(always)]
@@ -180,6 +181,15 @@ macro_rules! real {
                     self.to_bits() & !(7 << $shift) == marked(0).to_bits()
                 }
 
+                #[inline(always)]
+                fn is_noise_of(self, size: Self) -> bool {
+                    $functions::decimal::is_noise_of(self, size)
+                }
+
+                fn of_count(count: i64) -> Self {
+                    count as Self
+                }
+
                 fn pick(both: (OnBlocks<f32>, OnBlocks<f64>)) -> OnBlocks<Self> {
                     both.$field
                 }
@@ -213,5 +223,5 @@ macro_rules! real {
     };
 }
 
-real!(f32, u32, 0, 0x7fc0_0000, 0);
-real!(f64, u64, 1, 0x7ff8_0000_0000_0000, 29);
+real!(f32, single, u32, 0, 0x7fc0_0000, 0);
+real!(f64, double, u64, 1, 0x7ff8_0000_0000_0000, 29);

@@ -2,10 +2,10 @@
 //!
 //! See [`Formula`], and `docs/formulas.md` for the language.
 
+mod builder;
 mod cell;
 mod column;
 mod cpu;
-mod decimal;
 mod device;
 mod functions;
 mod plan;
@@ -64,7 +64,7 @@ impl Formula {
     /// Relative references count the rows that remain.
     ///
     /// # Errors
-    /// The ranges of a `SUMPRODUCT` no longer have one shape.
+    /// Ranges that go together no longer have one shape.
     pub fn without_rows(&self, rows: impl IntoIterator<Item = usize>) -> Result<Self, ParseError> {
         let below_header = rows.into_iter().filter_map(|row| i64::try_from(row).ok().filter(|&row| row > 1));
         let mut omitted: Vec<_> = below_header.map(|row| row - 1).collect();

@@ -24,9 +24,24 @@ impl Row {
         self.at(0)
     }
 
+    /// The row that is so many below.
+    pub fn below(self, rows: i64) -> Self {
+        match self {
+            Self::Relative(offset) => Self::Relative(offset + rows),
+            Self::Fixed(fixed) => Self::Fixed(fixed + rows),
+        }
+    }
+
     pub fn is_fixed(self) -> bool {
         matches!(self, Self::Fixed(_))
     }
+}
+
+/// The rows from one end to the other, in either order, when `row` is computed.
+#[inline(always)]
+pub(super) fn between(ends: [Row; 2], row: i64) -> std::ops::Range<i64> {
+    let [a, b] = [ends[0].at(row), ends[1].at(row)];
+    a.min(b)..a.max(b) + 1
 }
 
 /// One column of a product.
@@ -47,6 +62,10 @@ pub(super) struct Terms {
 }
 
 impl Terms {
+    pub fn of_column(fold: Fold, column: usize) -> Self {
+        Self { fold, factors: vec![Factor { column, shift: 0, pinned: false }] }
+    }
+
     /// The same, with every factor one column to the right.
     pub fn next_column(&self) -> Self {
         let factors = self.factors.iter().map(|factor| Factor { column: factor.column + 1, ..*factor });
@@ -65,8 +84,7 @@ impl Range {
     /// The terms that `row` takes. Neither bound ever falls from one row to the next, nor rises by more than 1.
     #[inline(always)]
     pub fn at(&self, row: i64) -> std::ops::Range<i64> {
-        let [a, b] = [self.ends[0].at(row), self.ends[1].at(row)];
-        a.min(b)..a.max(b) + 1
+        between(self.ends, row)
     }
 
     /// The number of terms, if it is the same in every row.

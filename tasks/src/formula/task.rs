@@ -52,7 +52,7 @@ fn build_in<T: Real>(name: &str, formula: &Formula) -> Task {
     task = task.implementation(unsafe { Kernel::described(describe) });
 
     // Rows that share nothing need no task around them. Whole blocks keep the result the same for any split.
-    let is_split = plan.evaluator.pyramids.terms.is_empty();
+    let is_split = plan.evaluator.pyramids.terms.is_empty() && plan.program.helpers.is_empty();
     if is_split {
         task = task.split(result, |_| Split::chunks(BLOCK)).grain(|_| GRAIN);
     }
@@ -61,10 +61,16 @@ fn build_in<T: Real>(name: &str, formula: &Formula) -> Task {
         let sheet = plan.sheet((0..result).map(|index| args.slice::<T>(index)));
         let results = args.slice_mut(result);
         if is_split {
-            let start = args.chunk().x().start * BLOCK;
-            plan.evaluator.run(&plan.program, &sheet, &Summary { entries: &[], extent: 0 }, start, results);
+            let first = args.chunk().x().start * BLOCK + 1;
+            plan.evaluator.run(
+                &plan.program.result,
+                &sheet,
+                &Summary { entries: &[], extent: 0 },
+                first,
+                results,
+            );
         } else {
-            plan.compute(args.scheduler(), &sheet, results)?;
+            plan.compute(args.scheduler(), sheet, results)?;
         }
         Ok(())
     };
@@ -100,7 +106,7 @@ macro_rules! packed_task {
         fn $name(formula: &Formula, table: &[$type], mut result: Out<$type>, scheduler: &Scheduler) -> Result<()> {
             let height = formula.plan.height(result.len());
             let columns = (0..formula.columns().len()).map(|index| &table[index * height..][..height]);
-            formula.plan.compute(scheduler, &formula.plan.sheet(columns), &mut result)
+            formula.plan.compute(scheduler, formula.plan.sheet(columns), &mut result)
         }
     };
 }

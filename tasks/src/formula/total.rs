@@ -13,6 +13,7 @@ pub(super) enum Fold {
     All,
     /// `OR`: the greatest.
     Any,
+    Product,
 }
 
 /// The total so far, or the first error; what rounding has taken from it; and the sum of the terms' magnitudes.
@@ -26,6 +27,7 @@ impl Fold {
     pub fn neutral<T: Real>(self) -> T {
         match self {
             Self::Sum | Self::Count => T::from(0),
+            Self::Product => T::from(1),
             Self::Min | Self::All => T::INFINITY,
             Self::Max | Self::Any => -T::INFINITY,
         }
@@ -54,6 +56,7 @@ impl Fold {
                 let [sum, lost, size] = add(a, b);
                 return [sum.checked([a[0], b[0]]), lost, size];
             }
+            Self::Product => return single((a[0] * b[0]).checked([a[0], b[0]])),
             Self::Min | Self::All => b[0] < a[0],
             Self::Max | Self::Any => b[0] > a[0],
         };
@@ -104,6 +107,12 @@ impl Fold {
         let of_nothing = if matches!(self, Self::All | Self::Any) { T::VALUE_ERROR } else { T::from(0) };
         if value.finite() | value.nan() { sum.checked([value]) } else { of_nothing }
     }
+}
+
+/// What the value of a sum lacks.
+#[inline(always)]
+pub(super) fn residual<T: Real>(sum: Total<T>) -> T {
+    (sum[0] - Fold::Sum.finish(sum) + sum[1]).checked([sum[0]])
 }
 
 /// Knuth's two-sum finds exactly what the addition rounds away.

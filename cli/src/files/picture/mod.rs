@@ -6,6 +6,7 @@ mod levels;
 mod metadata;
 mod netpbm;
 mod png;
+mod png_bands;
 mod read;
 mod tiff;
 mod write;

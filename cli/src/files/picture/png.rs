@@ -3,9 +3,11 @@
 use std::io::Cursor;
 
 use anyhow::Result;
+use cerium::Scheduler;
 use png::{BitDepth, ColorType, Compression, Decoder, Encoder, Info, PixelDimensions, Unit};
 
 use super::metadata::{Metadata, Native, Resolution};
+use super::png_bands::Rows;
 use crate::files::{Kind, Page};
 
 pub(super) fn describe(bytes: &[u8], metadata: &mut Metadata) -> Result<()> {
@@ -29,7 +31,7 @@ pub(super) fn describe(bytes: &[u8], metadata: &mut Metadata) -> Result<()> {
 }
 
 /// Several pages are the frames of an animation.
-pub(super) fn encode(pages: &mut [Page]) -> Result<Vec<u8>> {
+pub(super) fn encode(scheduler: &Scheduler, pages: &mut [Page]) -> Result<Vec<u8>> {
     let Page { width, height, channels, colours, ref samples, ref metadata, .. } = pages[0];
     let is_deep = samples.kind() == Kind::U16;
     let mut info =
@@ -73,7 +75,13 @@ pub(super) fn encode(pages: &mut [Page]) -> Result<Vec<u8>> {
         if is_deep {
             page.samples.as_mut_slice::<u16>().iter_mut().for_each(|sample| *sample = sample.to_be());
         }
-        writer.write_image_data(page.samples.as_slice())?;
+        let (bytes, pixel) = (page.samples.as_slice(), channels * page.samples.kind().size());
+        if page.metadata.timing.is_some() {
+            writer.write_image_data(bytes)?;
+        } else {
+            let chunks = Rows { bytes, row: width * pixel, pixel }.compress(scheduler)?;
+            chunks.iter().try_for_each(|chunk| writer.write_chunk(png::chunk::IDAT, chunk))?;
+        }
     }
     writer.finish()?;
     Ok(bytes)

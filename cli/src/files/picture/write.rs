@@ -1,6 +1,7 @@
 //! The formats that are written, and what each can hold.
 
 use anyhow::{Result, anyhow, ensure};
+use cerium::Scheduler;
 use image::{ColorType, ImageEncoder};
 
 use super::levels::{self, Range};
@@ -91,13 +92,13 @@ impl Format {
     }
 
     /// `range` is that of the samples before they were filtered.
-    pub fn encode(self, mut raster: Raster, range: Range) -> Result<Vec<u8>> {
+    pub fn encode(self, scheduler: &Scheduler, mut raster: Raster, range: Range) -> Result<Vec<u8>> {
         for page in &mut raster.pages {
             levels::fit(page, raster.format, self, range)?;
         }
         let pages = &mut raster.pages;
         match self {
-            Self::Png => png::encode(pages),
+            Self::Png => png::encode(scheduler, pages),
             Self::Jpeg => jpeg::encode(&pages[0]),
             Self::Tiff => tiff::encode(pages),
             Self::Bmp => bmp::encode(&pages[0]),

@@ -6,7 +6,7 @@ use bytemuck::cast_slice_mut;
 use rustfft::{Fft, FftPlanner};
 
 use super::chirp::Chirp;
-use super::lanes::{Cell, Lanes, Vectors};
+use super::lanes::{Cell, Float, Lanes, Vectors};
 use super::stage::Stage;
 
 /// Longer transforms take one lane: theirs alone fill the cache.
@@ -15,27 +15,27 @@ const MAX_LEN_ON_LANES: usize = 1 << 15;
 const CACHED: usize = 16 << 10;
 
 /// Transforms of one length. The spectrum is in whatever order is fastest: see [`Axis::frequency`].
-pub struct Axis {
+pub struct Axis<T: Float> {
     pub len: usize,
-    pub vectors: Vectors,
-    method: Method,
+    pub vectors: Vectors<T>,
+    method: Method<T>,
 }
 
-enum Method {
+enum Method<T: Float> {
     /// Our own stages, which leave the frequencies in digit-reversed order.
-    Stages { stages: Vec<Stage>, frequencies: Vec<u32> },
+    Stages { stages: Vec<Stage<T>>, frequencies: Vec<u32> },
     /// A length with a large prime factor, in natural order.
-    Chirp(Box<Chirp>),
+    Chirp(Box<Chirp<T>>),
     /// Any length, one transform at a time, in natural order: forward and inverse.
-    Library([Arc<dyn Fft<f32>>; 2]),
+    Library([Arc<dyn Fft<T>>; 2]),
 }
 
-impl Axis {
+impl<T: Float> Axis<T> {
     /// Uses at most `lanes` lanes.
-    pub fn new(len: usize, lanes: usize, planner: &mut FftPlanner<f32>) -> Self {
+    pub fn new(len: usize, lanes: usize, planner: &mut FftPlanner<T>) -> Self {
         let vectors = Vectors::widest(lanes);
         let on_lanes = Self::in_stages(len, vectors).or_else(|| {
-            Some(Self { len, vectors, method: Method::Chirp(Box::new(Chirp::new(len, vectors, planner)?)) })
+            Some(Self { len, vectors, method: Method::Chirp(Box::new(Chirp::new(len, vectors)?)) })
         });
         on_lanes.unwrap_or_else(|| {
             let transforms = [planner.plan_fft_forward(len), planner.plan_fft_inverse(len)];
@@ -44,7 +44,7 @@ impl Axis {
     }
 
     /// Uses `vectors`, if the length suits them.
-    pub fn in_stages(len: usize, vectors: Vectors) -> Option<Self> {
+    pub fn in_stages(len: usize, vectors: Vectors<T>) -> Option<Self> {
         if vectors.lanes() == 1 || len > MAX_LEN_ON_LANES {
             return None;
         }
@@ -64,7 +64,7 @@ impl Axis {
         }
     }
 
-    /// How many `f32` of scratch the transforms need.
+    /// How many numbers of scratch the transforms need.
     pub fn scratch(&self) -> usize {
         match &self.method {
             Method::Stages { .. } => 0,
@@ -76,7 +76,7 @@ impl Axis {
     }
 
     /// Transforms `len` cells. The inverse is not divided by `len`.
-    pub fn run<L: Lanes>(&self, lanes: L, inverse: bool, cells: &mut [Cell<L>], scratch: &mut [f32]) {
+    pub fn run<L: Lanes<Real = T>>(&self, lanes: L, inverse: bool, cells: &mut [Cell<L>], scratch: &mut [T]) {
         match &self.method {
             Method::Library(transforms) => {
                 transforms[usize::from(inverse)]
@@ -91,7 +91,13 @@ impl Axis {
 
     /// Transforms `len` cells, lets `multiply` change each part of the spectrum (it is told the part's first
     /// position) while that is in the cache, and transforms back.
-    pub fn filter<L: Lanes>(&self, lanes: L, cells: &mut [Cell<L>], scratch: &mut [f32], multiply: Visit<L>) {
+    pub fn filter<L: Lanes<Real = T>>(
+        &self,
+        lanes: L,
+        cells: &mut [Cell<L>],
+        scratch: &mut [T],
+        multiply: Visit<L>,
+    ) {
         if let Method::Stages { stages, .. } = &self.method {
             return descend(lanes, stages, cells, 0, [true; 2], multiply);
         }
@@ -106,7 +112,7 @@ type Visit<'a, L> = &'a mut dyn FnMut(usize, &mut [Cell<L>]);
 /// Goes down through the stages if `forward`, depth first, and back up if `inverse`.
 fn descend<L: Lanes>(
     lanes: L,
-    stages: &[Stage],
+    stages: &[Stage<L::Real>],
     cells: &mut [Cell<L>],
     position: usize,
     [forward, inverse]: [bool; 2],

@@ -10,47 +10,51 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
-use num_complex::Complex32;
+use num_complex::Complex;
 
-use super::super::mask::{Gains, Spectrum, kept_columns};
 use super::axis::Axis;
-use super::butterfly::{Twiddles, Values, butterfly, root};
+use super::butterfly::{Twiddles, Values, butterfly};
 use super::columns::Halves;
-use super::lanes::{Cell, Lanes, MAX_LANES, Vectors, with_lanes};
+use super::lanes::{Cell, Float, Lanes, MAX_LANES, Vectors, with_lanes};
 use super::panel::{Panel, transpose};
 use super::pass::{Cut, Pass, Pieces, split_cells};
+use crate::api::Number;
+use crate::fft::frame::Frame;
+use crate::fft::mask::{Gains, Row, kept_columns};
+use crate::fft::roots::root;
 
 /// How many bytes are copied and transposed together, in the first-level cache.
 const PANEL: usize = 16 << 10;
 
-pub struct Bands {
-    along: Axis,
+pub struct Bands<T: Float> {
+    along: Axis<T>,
     /// 1, 4 or 8, and no more than the lanes.
     depth: usize,
     sections: usize,
     real: bool,
-    gains: Gains,
+    /// Not an argument.
+    gains: Gains<T>,
     /// min(u, W − u) at each position of a row's spectrum.
     distances: Vec<u32>,
     /// For each band, a user's spectrum as the cells that it multiplies; filled by the first to need it.
-    spectra: Vec<OnceLock<Vec<f32>>>,
+    spectra: Vec<OnceLock<Vec<T>>>,
 }
 
 /// `depth` rows of a band, stored as a [`Row`](super::panel::Row) is.
-struct Section<'a, const PARTS: usize> {
-    parts: [&'a mut [f32]; PARTS],
-    twiddles: [Complex32; 7],
+struct Section<'a, T, const PARTS: usize> {
+    parts: [&'a mut [T]; PARTS],
+    twiddles: [Complex<T>; 7],
 }
 
-impl Bands {
-    pub fn new(along: Axis, depth: usize, sections: usize, real: bool, gains: Gains) -> Self {
+impl<T: Float> Bands<T> {
+    pub fn new(along: Axis<T>, depth: usize, sections: usize, real: bool, gains: Gains<T>) -> Self {
         let (mut distances, mut spectra) = (Vec::new(), Vec::new());
         match gains {
             Gains::Ring { .. } => {
                 let frequencies = (0..along.len).map(|position| along.frequency(position));
                 distances.extend(frequencies.map(|u| u.min(along.len - u) as u32));
             }
-            Gains::Spectrum(_) => spectra.resize_with(sections, OnceLock::new),
+            _ => spectra.resize_with(sections, OnceLock::new),
         }
         Self { along, depth, sections, real, gains, distances, spectra }
     }
@@ -59,7 +63,7 @@ impl Bands {
         [self.along.len, self.sections * self.depth]
     }
 
-    /// `f32` that a section takes in the picture; half of a complex one if that is real.
+    /// The numbers that a section takes in the picture; half of a complex one if that is real.
     fn section_floats(&self) -> usize {
         self.depth * self.along.len * if self.real { 1 } else { 2 }
     }
@@ -68,17 +72,14 @@ impl Bands {
         self.along.len.next_multiple_of(self.along.vectors.lanes())
     }
 
-    /// `f32` of scratch for the imaginary parts of the sections that have none in a real picture.
+    /// The scratch for the imaginary parts of the sections that have none in a real picture.
     fn spare(&self) -> usize {
         if self.real { (2 - self.sections % 2) * self.section_floats() } else { 0 }
     }
 
-    fn run<L: Lanes>(&self, lanes: L, Pieces { input, mut output }: Pieces, scratch: &mut [f32]) {
-        let first = output.origin()[0] / self.section_floats();
-        for (y, data) in output.rows_mut().enumerate() {
-            if let Some(input) = &input {
-                data.copy_from_slice(input.row(y));
-            }
+    fn run<L: Lanes<Real = T>>(&self, lanes: L, mut pieces: Pieces<T>, scratch: &mut [T]) {
+        let first = pieces.output.origin()[0] / self.section_floats();
+        for data in pieces.rows_in_place() {
             match (self.depth, self.real) {
                 (8, false) if const { L::COUNT >= 8 } => {
                     self.run_frame::<L, 8, 1>(lanes, first, data, scratch)
@@ -99,12 +100,12 @@ impl Bands {
     }
 
     /// Filters the sections of one frame that `data` holds, from the one with index `first`.
-    fn run_frame<L: Lanes, const DEPTH: usize, const PARTS: usize>(
+    fn run_frame<L: Lanes<Real = T>, const DEPTH: usize, const PARTS: usize>(
         &self,
         lanes: L,
         first: usize,
-        data: &mut [f32],
-        scratch: &mut [f32],
+        data: &mut [T],
+        scratch: &mut [T],
     ) {
         let (cells, scratch) = split_cells::<L>(scratch, self.cells());
         let (scratch, spare) = scratch.split_at_mut(self.along.scratch());
@@ -125,14 +126,14 @@ impl Bands {
                         data.take().or_else(|| stored.next_if(|_| paired).map(|(_, imaginary)| imaginary));
                     part.unwrap_or_else(|| {
                         let zeros = spare.next().expect("there is a spare for each real section");
-                        zeros.fill(0.0);
+                        zeros.fill(T::ZERO);
                         zeros
                     })
                 });
                 let twiddles = array::from_fn(|j| {
-                    if j + 1 < DEPTH { root((j + 1) * k, self.size()[1]) } else { Complex32::ONE }
+                    if j + 1 < DEPTH { root((j + 1) * k, self.size()[1]) } else { root(0, 1) }
                 });
-                band.push(Section::<PARTS> { parts, twiddles });
+                band.push(Section::<T, PARTS> { parts, twiddles });
                 frequencies.extend((0..DEPTH).map(|j| k + self.sections * j));
             }
             self.gather::<L, DEPTH, PARTS>(lanes, &band, cells);
@@ -141,8 +142,8 @@ impl Bands {
         }
     }
 
-    /// Cuts the cells into panels, each with the `f32` of a row that it holds.
-    fn panels<'a, L: Lanes, const PARTS: usize>(
+    /// Cuts the cells into panels, each with the numbers of a row that it holds.
+    fn panels<'a, L: Lanes<Real = T>, const PARTS: usize>(
         &self,
         cells: &'a mut [Cell<L>],
     ) -> impl Iterator<Item = (&'a mut [Cell<L>], Range<usize>)> {
@@ -152,10 +153,10 @@ impl Bands {
         cells.chunks_mut(len).enumerate().map(move |(index, panel)| (panel, floats(index)..floats(index + 1)))
     }
 
-    fn gather<L: Lanes, const DEPTH: usize, const PARTS: usize>(
+    fn gather<L: Lanes<Real = T>, const DEPTH: usize, const PARTS: usize>(
         &self,
         lanes: L,
-        band: &[Section<PARTS>],
+        band: &[Section<T, PARTS>],
         cells: &mut [Cell<L>],
     ) {
         let row = self.along.len * 2 / PARTS;
@@ -179,10 +180,10 @@ impl Bands {
         }
     }
 
-    fn scatter<L: Lanes, const DEPTH: usize, const PARTS: usize>(
+    fn scatter<L: Lanes<Real = T>, const DEPTH: usize, const PARTS: usize>(
         &self,
         lanes: L,
-        band: &mut [Section<PARTS>],
+        band: &mut [Section<T, PARTS>],
         cells: &mut [Cell<L>],
     ) {
         let row = self.along.len * 2 / PARTS;
@@ -208,16 +209,16 @@ impl Bands {
         }
     }
 
-    fn filter<L: Lanes>(
+    fn filter<L: Lanes<Real = T>>(
         &self,
         lanes: L,
         band: usize,
         frequencies: &[usize],
         cells: &mut [Cell<L>],
-        scratch: &mut [f32],
+        scratch: &mut [T],
     ) {
         let size = self.size();
-        let scale = (1.0 / (size[0] * size[1]) as f64) as f32;
+        let scale = (1.0 / (size[0] * size[1]) as f64).cast();
         match &self.gains {
             &Gains::Ring { low, high } => {
                 let (mut firsts, mut counts) = ([0; MAX_LANES], [0; MAX_LANES]);
@@ -229,6 +230,7 @@ impl Bands {
                     keep_ring(lanes, cells, &self.distances[position..], [firsts, counts], scale);
                 });
             }
+            Gains::Argument => unreachable!("bands keep their gains"),
             Gains::Spectrum(spectrum) => {
                 let gains =
                     self.spectra[band].get_or_init(|| self.arrange::<L>(spectrum, frequencies, scale));
@@ -239,12 +241,18 @@ impl Bands {
         }
     }
 
-    fn arrange<L: Lanes>(&self, spectrum: &Spectrum, frequencies: &[usize], scale: f32) -> Vec<f32> {
-        let mut gains = vec![0.0; 2 * L::COUNT * self.along.len];
-        let at = if self.real { Spectrum::hermitian_at } else { Spectrum::at };
+    fn arrange<L: Lanes<Real = T>>(
+        &self,
+        spectrum: &[Complex<T>],
+        frequencies: &[usize],
+        scale: T,
+    ) -> Vec<T> {
+        let mut gains = vec![T::ZERO; 2 * L::COUNT * self.along.len];
+        let frame = Frame { shape: [self.size()[1], self.along.len].into(), axes: [0, 1].into() };
         for (lane, &v) in frequencies.iter().enumerate() {
+            let row = Row::at(&frame, &frame, v);
             for (position, [re, im]) in cast_slice_mut::<_, Cell<L>>(&mut gains).iter_mut().enumerate() {
-                let gain = at(spectrum, self.along.frequency(position), v) * scale;
+                let gain = row.gain(&frame, self.real, spectrum, self.along.frequency(position)) * scale;
                 (re.as_mut()[lane], im.as_mut()[lane]) = (gain.re, gain.im);
             }
         }
@@ -263,7 +271,7 @@ fn keep_ring<L: Lanes>(
     cells: &mut [Cell<L>],
     distances: &[u32],
     [firsts, counts]: [[u32; MAX_LANES]; 2],
-    scale: f32,
+    scale: L::Real,
 ) {
     lanes.run(
         #[inline(always)]
@@ -271,7 +279,8 @@ fn keep_ring<L: Lanes>(
             for (cell, distance) in cells.iter_mut().zip(distances) {
                 let mut gains = L::Array::zeroed();
                 for (lane, gain) in gains.as_mut().iter_mut().enumerate() {
-                    *gain = if distance.wrapping_sub(firsts[lane]) < counts[lane] { scale } else { 0.0 };
+                    *gain =
+                        if distance.wrapping_sub(firsts[lane]) < counts[lane] { scale } else { Number::ZERO };
                 }
                 Values::load(lanes, cell).scaled(lanes.load(gains.as_ref())).store(cell);
             }
@@ -290,21 +299,21 @@ fn multiply<L: Lanes>(lanes: L, cells: &mut [Cell<L>], gains: &[Cell<L>]) {
     );
 }
 
-impl Pass for Bands {
+impl<T: Float> Pass<T> for Bands<T> {
     fn name(&self) -> &'static str {
         "filter_bands"
     }
 
-    fn cuts(&self) -> [Cut; 2] {
+    fn cut(&self) -> Cut {
         let frame = self.sections * self.section_floats();
-        [Cut { width: frame, piece: [frame.min(2 * self.along.len * self.along.vectors.lanes()), 1] }; 2]
+        Cut::in_place(frame, [frame.min(2 * self.along.len * self.along.vectors.lanes()), 1])
     }
 
     fn scratch(&self) -> usize {
         self.cells() * 2 * self.along.vectors.lanes() + self.spare() + self.along.scratch()
     }
 
-    fn run(&self, pieces: Pieces, scratch: &mut [f32]) {
+    fn run(&self, pieces: Pieces<T>, scratch: &mut [T]) {
         with_lanes!(self.along.vectors, lanes => Bands::run(self, lanes, pieces, scratch));
     }
 }

@@ -1,18 +1,12 @@
 //! Complex arithmetic on lanes, and the short transforms that longer ones are made of.
 
-use std::f32::consts::FRAC_1_SQRT_2;
-use std::f64::consts::TAU;
+use std::f64::consts::FRAC_1_SQRT_2;
 use std::ops::{Add, Mul, Sub};
 
-use num_complex::Complex32;
+use num_complex::Complex;
 
 use super::lanes::{Cell, Lanes};
-
-/// e^(−2πik/n)
-pub fn root(k: usize, n: usize) -> Complex32 {
-    let (sin, cos) = (-TAU * k as f64 / n as f64).sin_cos();
-    Complex32::new(cos as f32, sin as f32)
-}
+use crate::api::Number;
 
 /// One complex value for each lane, in registers.
 #[derive(Clone, Copy)]
@@ -23,7 +17,12 @@ pub struct Values<L: Lanes> {
 
 impl<L: Lanes> Values<L> {
     #[inline(always)]
-    pub fn splat(lanes: L, value: Complex32) -> Self {
+    pub fn zero(lanes: L) -> Self {
+        Self::splat(lanes, Complex::new(Number::ZERO, Number::ZERO))
+    }
+
+    #[inline(always)]
+    pub fn splat(lanes: L, value: Complex<L::Real>) -> Self {
         Self { re: lanes.splat(value.re), im: lanes.splat(value.im) }
     }
 
@@ -111,10 +110,10 @@ pub(super) use for_each_leg;
 
 /// Factors for all the legs of a butterfly but the first. The inverse uses their conjugates.
 #[derive(Clone, Copy)]
-pub enum Twiddles<'a> {
+pub enum Twiddles<'a, T> {
     None,
-    Before(&'a [Complex32]),
-    After(&'a [Complex32]),
+    Before(&'a [Complex<T>]),
+    After(&'a [Complex<T>]),
 }
 
 /// The transform of `R` values, at most 8.
@@ -122,7 +121,7 @@ pub enum Twiddles<'a> {
 pub fn butterfly<L: Lanes, const R: usize, const INVERSE: bool>(
     lanes: L,
     x: &mut [Values<L>; R],
-    twiddles: Twiddles,
+    twiddles: Twiddles<L::Real>,
 ) {
     for_each_leg!(k in R {
         x[k] = x[k].swapped_if(INVERSE);
@@ -159,7 +158,7 @@ fn eight<L: Lanes>(lanes: L, x: &mut [Values<L>]) {
     (x[0], x[4]) = (even[0] + odd[0], even[0] - odd[0]);
     (x[2], x[6]) = even[2].minus_plus_i(odd[2]);
     // The eighth roots are (1 − i)/√2 and −(1 + i)/√2.
-    let (plus, minus) = (lanes.splat(FRAC_1_SQRT_2), lanes.splat(-FRAC_1_SQRT_2));
+    let (plus, minus) = (lanes.splat(FRAC_1_SQRT_2.cast()), lanes.splat((-FRAC_1_SQRT_2).cast()));
     let (first, third) = (odd[1].minus_plus_i(odd[1]).0, odd[3].minus_plus_i(odd[3]).1);
     (x[1], x[5]) = (first.scaled_add(plus, even[1]), first.scaled_add(minus, even[1]));
     (x[3], x[7]) = (third.scaled_add(minus, even[3]), third.scaled_add(plus, even[3]));
@@ -167,16 +166,16 @@ fn eight<L: Lanes>(lanes: L, x: &mut [Values<L>]) {
 
 /// The cosine and the sine of 2πk/`radix`, for a radix of 3, 5 or 7 and k from 1 to `radix` − 1.
 #[inline(always)]
-fn odd_root(k: usize, radix: usize) -> (f32, f32) {
-    let (cos, sin) = match (radix, if 2 * k < radix { k } else { radix - k }) {
-        (3, _) => (-0.5, 0.866_025_4),
-        (5, 1) => (0.309_017, 0.951_056_54),
-        (5, _) => (-0.809_017, 0.587_785_24),
-        (_, 1) => (0.623_489_8, 0.781_831_5),
-        (_, 2) => (-0.222_520_93, 0.974_927_9),
-        _ => (-0.900_968_85, 0.433_883_73),
+fn odd_root<T: Number>(k: usize, radix: usize) -> (T, T) {
+    let (cos, sin): (f64, f64) = match (radix, if 2 * k < radix { k } else { radix - k }) {
+        (3, _) => (-0.5, 0.866_025_403_784_438_6),
+        (5, 1) => (0.309_016_994_374_947_45, 0.951_056_516_295_153_5),
+        (5, _) => (-0.809_016_994_374_947_3, 0.587_785_252_292_473_2),
+        (_, 1) => (0.623_489_801_858_733_6, 0.781_831_482_468_029_8),
+        (_, 2) => (-0.222_520_933_956_314_34, 0.974_927_912_181_823_6),
+        _ => (-0.900_968_867_902_419, 0.433_883_739_117_558_23),
     };
-    (cos, if 2 * k < radix { sin } else { -sin })
+    (cos.cast(), if 2 * k < radix { sin } else { -sin }.cast())
 }
 
 /// Outputs k and R − k share their cosine and their sine terms.

@@ -1,41 +1,43 @@
 //! Bluestein's algorithm: a transform of any length as a convolution of a convenient one.
 
 use bytemuck::Zeroable;
-use num_complex::Complex32;
-use rustfft::FftPlanner;
+use num_complex::Complex;
 
 use super::axis::Axis;
-use super::butterfly::{Values, root};
-use super::lanes::{Cell, Lanes, Vectors};
+use super::butterfly::Values;
+use super::lanes::{Cell, Float, Lanes, Vectors};
 use super::pass::split_cells;
+use crate::fft::roots::{chirp, chirp_spectrum};
 
-/// With wⱼ = e^(−πij²/n), the transform of x is w times the convolution of xw with the conjugate of w.
-pub struct Chirp {
-    w: Vec<Complex32>,
-    padded: Axis,
-    /// The spectrum of the conjugate of w, in the order of `padded` and divided by its length.
-    gains: Vec<Complex32>,
+/// The length of the convolution.
+pub fn padded_len(len: usize) -> usize {
+    let multiple = |odd: usize| odd * (2 * len - 1).div_ceil(odd).next_power_of_two();
+    [3, 5, 7].map(multiple).into_iter().fold(multiple(1), usize::min)
 }
 
-impl Chirp {
+/// With wⱼ = e^(−πij²/n), the transform of x is w times the convolution of xw with the conjugate of w.
+pub struct Chirp<T: Float> {
+    w: Vec<Complex<T>>,
+    padded: Axis<T>,
+    /// The spectrum of the conjugate of w, in the order of `padded` and divided by its length.
+    gains: Vec<Complex<T>>,
+}
+
+impl<T: Float> Chirp<T> {
     /// Nothing if the convolution does not suit `vectors`.
-    pub fn new(len: usize, vectors: Vectors, planner: &mut FftPlanner<f32>) -> Option<Self> {
-        let lengths = [1, 3, 5, 7].map(|odd| odd * (2 * len - 1).div_ceil(odd).next_power_of_two());
-        let padded = Axis::in_stages(lengths.into_iter().min()?, vectors)?;
-        let w = Vec::from_iter((0..len).map(|j| root(j * j % (2 * len), 2 * len)));
-        let at = |j: usize| w.get(j.min(padded.len - j)).map_or(Complex32::ZERO, Complex32::conj);
-        let mut kernel = Vec::from_iter((0..padded.len).map(at));
-        planner.plan_fft_forward(padded.len).process(&mut kernel);
-        let gains = (0..padded.len).map(|position| kernel[padded.frequency(position)] / padded.len as f32);
-        Some(Self { gains: gains.collect(), w, padded })
+    pub fn new(len: usize, vectors: Vectors<T>) -> Option<Self> {
+        let padded = Axis::in_stages(padded_len(len), vectors)?;
+        let spectrum = chirp_spectrum(len, padded.len);
+        let gains = (0..padded.len).map(|position| spectrum[padded.frequency(position)]).collect();
+        Some(Self { gains, w: (0..len).map(|j| chirp(j, len)).collect(), padded })
     }
 
-    /// How many `f32` of scratch `run` needs.
+    /// How many numbers of scratch `run` needs.
     pub fn scratch(&self) -> usize {
         2 * self.padded.len * self.padded.vectors.lanes()
     }
 
-    pub fn run<L: Lanes>(&self, lanes: L, inverse: bool, cells: &mut [Cell<L>], scratch: &mut [f32]) {
+    pub fn run<L: Lanes<Real = T>>(&self, lanes: L, inverse: bool, cells: &mut [Cell<L>], scratch: &mut [T]) {
         let (padded, _) = split_cells::<L>(scratch, self.padded.len);
         multiply(lanes, Some(cells), padded, &self.w, [inverse, false]);
         padded[cells.len()..].fill(Zeroable::zeroed());
@@ -51,7 +53,7 @@ fn multiply<L: Lanes>(
     lanes: L,
     input: Option<&[Cell<L>]>,
     output: &mut [Cell<L>],
-    factors: &[Complex32],
+    factors: &[Complex<L::Real>],
     [before, after]: [bool; 2],
 ) {
     lanes.run(

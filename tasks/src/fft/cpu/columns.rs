@@ -6,14 +6,18 @@ use std::sync::Arc;
 
 use super::axis::Axis;
 use super::butterfly::Values;
-use super::lanes::{Cell, Lanes, Vectors, with_lanes};
+use super::lanes::{Cell, Float, Lanes, Vectors, with_lanes};
 use super::panel::Panel;
 use super::pass::{Cut, Pass, Pieces, split_cells};
+use crate::api::Number;
 
-/// The most `f32` in a strip, which should stay in the second-level cache.
-const STRIP: usize = 256 << 10;
-/// The most `f32` in a row of a strip. Memory delivers wider ones no faster.
-const STRIP_WIDTH: usize = 512;
+/// The most bytes in a strip, which should stay in the second-level cache.
+const STRIP: usize = 1 << 20;
+/// The most bytes in a row of a strip. Memory delivers wider ones no faster.
+const STRIP_WIDTH: usize = 2048;
+/// Strips are narrowed to as few bytes as this, until there are `STRIPS` of them to share among workers.
+const NARROW_STRIP: usize = 256;
+const STRIPS: usize = 32;
 /// Bytes in a cache line.
 const CACHE_LINE: usize = 64;
 
@@ -21,13 +25,13 @@ const CACHE_LINE: usize = 64;
 ///
 /// Complex columns leave frequency k in row k. Real columns are transformed two at a time, as the parts of a
 /// complex one, and leave the half of their spectra that determines the rest: see [`Halves`].
-pub struct Columns {
-    axis: Axis,
-    /// `f32` in a row, and in a row of a strip.
-    width: usize,
-    strip: usize,
+pub struct Columns<T: Float> {
+    pub axis: Axis<T>,
+    /// The numbers in a row, and in a row of a strip.
+    pub width: usize,
+    pub strip: usize,
     /// For each row of the spectrum, its position in the axis's order.
-    positions: Vec<u32>,
+    pub positions: Vec<u32>,
     /// How many rows of the spectrum hold a real or an imaginary part.
     paired_rows: usize,
 }
@@ -70,11 +74,13 @@ impl Halves {
     }
 }
 
-impl Columns {
-    /// `width` counts `f32`.
-    pub fn new(axis: Axis, width: usize, real: bool) -> Arc<Self> {
+impl<T: Float> Columns<T> {
+    /// `width` counts numbers, of which a complex value has two.
+    pub fn new(axis: Axis<T>, width: usize, real: bool) -> Arc<Self> {
         let (len, cell) = (axis.len, 2 * axis.vectors.lanes());
-        let strip = ((STRIP / len).clamp(cell.max(16), STRIP_WIDTH) / cell * cell).min(width);
+        let shared = (width * size_of::<T>() / STRIPS).max(NARROW_STRIP);
+        let bytes = (STRIP / len).min(shared).clamp(CACHE_LINE, STRIP_WIDTH);
+        let strip = ((bytes / size_of::<T>() / cell).max(1) * cell).min(width);
         let (halves, mut positions) = (Halves { len }, vec![0; len]);
         for position in 0..len {
             let k = axis.frequency(position);
@@ -89,12 +95,13 @@ impl Columns {
         })
     }
 
-    pub fn pass(self: &Arc<Self>, inverse: bool) -> Arc<dyn Pass> {
-        Arc::new(ColumnPass { columns: self.clone(), inverse })
+    /// The pass multiplies by `scale` too.
+    pub fn pass(self: &Arc<Self>, inverse: bool, scale: T) -> Arc<dyn Pass<T>> {
+        Arc::new(ColumnPass { columns: self.clone(), inverse, scale })
     }
 
     /// Cells from one column of scratch to the next. An odd number spreads a row over the cache's sets.
-    fn pitch(&self) -> usize {
+    pub fn pitch(&self) -> usize {
         self.axis.len | 1
     }
 
@@ -102,28 +109,48 @@ impl Columns {
         floats.div_ceil(2 * self.axis.vectors.lanes()) * self.pitch()
     }
 
-    fn run<L: Lanes>(
+    pub fn scratch(&self) -> usize {
+        self.cells(self.strip) * 2 * self.axis.vectors.lanes() + self.axis.scratch()
+    }
+
+    /// Transforms the strip `floats` of the rows that `source` gives, into columns of scratch.
+    pub fn transform<'a, 's, L: Lanes<Real = T>>(
         &self,
         lanes: L,
         inverse: bool,
-        Pieces { input, mut output }: Pieces,
-        scratch: &mut [f32],
+        floats: Range<usize>,
+        source: &dyn Fn(usize) -> &'a [T],
+        scratch: &'s mut [T],
+    ) -> &'s mut [Cell<L>] {
+        let (cells, scratch) = split_cells::<L>(scratch, self.cells(floats.len()));
+        self.gather(lanes, &Strip { floats, is_spectrum: inverse }, source, cells);
+        for column in cells.chunks_exact_mut(self.pitch()) {
+            self.axis.run(lanes, inverse, &mut column[..self.axis.len], scratch);
+        }
+        cells
+    }
+
+    fn run<L: Lanes<Real = T>>(
+        &self,
+        lanes: L,
+        inverse: bool,
+        scale: T,
+        pieces: Pieces<T>,
+        scratch: &mut [T],
     ) {
-        let len = self.axis.len;
-        let width = output.width();
-        let height = output.height();
+        let (len, input, mut output) = (self.axis.len, pieces.input_tile(), pieces.output);
+        let (width, height) = (output.width(), output.height());
         let (mut rows, mut targets) = (output.rows_mut(), Vec::with_capacity(len));
         for top in (0..height).step_by(len) {
             targets.clear();
             targets.extend(rows.by_ref().take(len));
             for left in (0..width).step_by(self.strip) {
                 let floats = left..width.min(left + self.strip);
-                let (cells, scratch) = split_cells::<L>(scratch, self.cells(floats.len()));
                 let source =
                     |y: usize| input.as_ref().map_or_else(|| &*targets[y], |input| input.row(top + y));
-                self.gather(lanes, &Strip { floats: floats.clone(), is_spectrum: inverse }, source, cells);
-                for column in cells.chunks_exact_mut(self.pitch()) {
-                    self.axis.run(lanes, inverse, &mut column[..len], scratch);
+                let cells = self.transform(lanes, inverse, floats.clone(), &source, scratch);
+                if scale != T::ONE {
+                    bytemuck::cast_slice_mut(cells).iter_mut().for_each(|value: &mut T| *value *= scale);
                 }
                 self.scatter(lanes, &Strip { floats, is_spectrum: !inverse }, &mut targets, cells);
             }
@@ -147,11 +174,11 @@ impl Columns {
         Panel { positions: array::from_fn(|k| position(y + k)), pitch: self.pitch() }
     }
 
-    fn gather<'a, L: Lanes>(
+    fn gather<'a, L: Lanes<Real = T>>(
         &self,
         lanes: L,
         strip: &Strip,
-        source: impl Fn(usize) -> &'a [f32],
+        source: &dyn Fn(usize) -> &'a [T],
         cells: &mut [Cell<L>],
     ) {
         for (y, count, paired) in self.groups(strip) {
@@ -165,7 +192,13 @@ impl Columns {
         }
     }
 
-    fn scatter<L: Lanes>(&self, lanes: L, strip: &Strip, targets: &mut [&mut [f32]], cells: &[Cell<L>]) {
+    fn scatter<L: Lanes<Real = T>>(
+        &self,
+        lanes: L,
+        strip: &Strip,
+        targets: &mut [&mut [T]],
+        cells: &[Cell<L>],
+    ) {
         let mut rows = targets.iter_mut().map(|row| [&mut row[strip.floats.clone()]]);
         for (y, count, paired) in self.groups(strip) {
             let row = |_| rows.next().expect("the groups cover the rows");
@@ -185,7 +218,8 @@ impl Columns {
 fn untangle<L: Lanes, const R: usize>(lanes: L, x: &mut [Values<L>; R]) {
     for [up, down] in x.as_chunks_mut().0 {
         let imaginary = Values::<L> { re: up.im - down.im, im: down.re - up.re };
-        (*up, *down) = ((*up + *down).scaled(lanes.splat(0.5)), imaginary.scaled(lanes.splat(0.5)));
+        let half = lanes.splat(0.5.cast());
+        (*up, *down) = ((*up + *down).scaled(half), imaginary.scaled(half));
     }
 }
 
@@ -197,33 +231,34 @@ fn tangle<L: Lanes, const R: usize>(_: L, x: &mut [Values<L>; R]) {
     }
 }
 
-struct ColumnPass {
-    columns: Arc<Columns>,
+struct ColumnPass<T: Float> {
+    columns: Arc<Columns<T>>,
     inverse: bool,
+    scale: T,
 }
 
-impl Pass for ColumnPass {
+impl<T: Float> Pass<T> for ColumnPass<T> {
     fn name(&self) -> &'static str {
         if self.inverse { "inverse_fft_columns" } else { "fft_columns" }
     }
 
-    fn lead(&self, output: &[f32]) -> usize {
+    fn lead(&self, output: &[T]) -> usize {
         let Columns { width, strip, .. } = &*self.columns;
         let lead = output.as_ptr().align_offset(CACHE_LINE);
-        let helps = width > strip && (width * size_of::<f32>()).is_multiple_of(CACHE_LINE);
+        let helps = width > strip && (width * size_of::<T>()).is_multiple_of(CACHE_LINE);
         if helps && lead < *strip && lead.is_multiple_of(2) { lead } else { 0 }
     }
 
-    fn cuts(&self) -> [Cut; 2] {
-        [Cut { width: self.columns.width, piece: [self.columns.strip, self.columns.axis.len] }; 2]
+    fn cut(&self) -> Cut {
+        Cut::in_place(self.columns.width, [self.columns.strip, self.columns.axis.len])
     }
 
     fn scratch(&self) -> usize {
-        let Columns { axis, strip, .. } = &*self.columns;
-        self.columns.cells(*strip) * 2 * axis.vectors.lanes() + axis.scratch()
+        self.columns.scratch()
     }
 
-    fn run(&self, pieces: Pieces, scratch: &mut [f32]) {
-        with_lanes!(self.columns.axis.vectors, lanes => self.columns.run(lanes, self.inverse, pieces, scratch));
+    fn run(&self, pieces: Pieces<T>, scratch: &mut [T]) {
+        let Self { columns, inverse, scale } = self;
+        with_lanes!(columns.axis.vectors, lanes => columns.run(lanes, *inverse, *scale, pieces, scratch));
     }
 }

@@ -1,12 +1,31 @@
 //! SIMD vectors that hold one transform in each lane, so that a butterfly needs no shuffles.
 
+use std::marker::PhantomData;
 use std::ops::{Add, Mul, Sub};
 
 use bytemuck::Pod;
-use fearless_simd::{Level, Simd, SimdBase, SimdFloat, f32x4};
+use fearless_simd::{Level, SimdBase, SimdFloat};
+use rustfft::FftNum;
+
+use crate::api::Number;
 
 /// The most lanes that any processor has.
 pub const MAX_LANES: usize = 16;
+
+/// A precision, with its vectors of 128, 256 and 512 bits.
+pub trait Float: Number + FftNum {
+    #[cfg(any(target_arch = "aarch64", target_arch = "x86_64"))]
+    type Narrow: Lanes<Real = Self> + From<Baseline>;
+    #[cfg(target_arch = "x86_64")]
+    type Medium: Lanes<Real = Self> + From<fearless_simd::Avx2>;
+    #[cfg(target_arch = "x86_64")]
+    type Wide: Lanes<Real = Self> + From<fearless_simd::Avx512>;
+}
+
+#[cfg(target_arch = "aarch64")]
+type Baseline = fearless_simd::Neon;
+#[cfg(target_arch = "x86_64")]
+type Baseline = fearless_simd::Sse2;
 
 /// One complex value for each lane, in memory: the real parts, then the imaginary parts.
 pub type Cell<L> = [<L as Lanes>::Array; 2];
@@ -14,16 +33,17 @@ pub type Cell<L> = [<L as Lanes>::Array; 2];
 /// The proof that this processor has one kind of vector, and that vector's operations.
 ///
 /// Code that uses them must be inlined into [`Lanes::run`], which compiles it for that processor.
-pub trait Lanes: Copy {
+pub trait Lanes: Copy + Send + Sync {
     const COUNT: usize;
-    type Array: Pod + AsRef<[f32]> + AsMut<[f32]>;
+    type Real: Float;
+    type Array: Pod + AsRef<[Self::Real]> + AsMut<[Self::Real]>;
     type Vector: Copy + Add<Output = Self::Vector> + Sub<Output = Self::Vector> + Mul<Output = Self::Vector>;
 
     fn run(self, code: impl FnOnce());
-    fn splat(self, value: f32) -> Self::Vector;
+    fn splat(self, value: Self::Real) -> Self::Vector;
     /// Takes exactly `COUNT` values.
-    fn load(self, values: &[f32]) -> Self::Vector;
-    fn store(vector: Self::Vector, values: &mut [f32]);
+    fn load(self, values: &[Self::Real]) -> Self::Vector;
+    fn store(vector: Self::Vector, values: &mut [Self::Real]);
     /// a × b + c
     fn mul_add(a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
     /// a × b − c
@@ -45,17 +65,15 @@ pub trait Lanes: Copy {
 }
 
 /// The vectors that a pass works with.
-#[derive(Clone, Copy, Debug)]
-pub enum Vectors {
-    One(One),
-    #[cfg(target_arch = "aarch64")]
-    Four(Four<fearless_simd::Neon>),
+#[derive(Clone, Copy)]
+pub enum Vectors<T: Float> {
+    One(One<T>),
+    #[cfg(any(target_arch = "aarch64", target_arch = "x86_64"))]
+    Narrow(T::Narrow),
     #[cfg(target_arch = "x86_64")]
-    Four(Four<fearless_simd::Sse2>),
+    Medium(T::Medium),
     #[cfg(target_arch = "x86_64")]
-    Eight(x86::Eight),
-    #[cfg(target_arch = "x86_64")]
-    Sixteen(x86::Sixteen),
+    Wide(T::Wide),
 }
 
 /// Evaluates an expression that is generic over [`Lanes`] with the given [`Vectors`].
@@ -64,32 +82,33 @@ macro_rules! with_lanes {
         match $vectors {
             Vectors::One($lanes) => $code,
             #[cfg(any(target_arch = "aarch64", target_arch = "x86_64"))]
-            Vectors::Four($lanes) => $code,
+            Vectors::Narrow($lanes) => $code,
             #[cfg(target_arch = "x86_64")]
-            Vectors::Eight($lanes) => $code,
+            Vectors::Medium($lanes) => $code,
             #[cfg(target_arch = "x86_64")]
-            Vectors::Sixteen($lanes) => $code,
+            Vectors::Wide($lanes) => $code,
         }
     };
 }
 pub(super) use with_lanes;
 
-impl Vectors {
+impl<T: Float> Vectors<T> {
     /// This processor's widest vectors of at most `limit` lanes.
     pub fn widest(limit: usize) -> Self {
         let level = Level::new();
         let offered = [
             #[cfg(target_arch = "x86_64")]
-            level.as_avx512().map(|simd| Self::Sixteen(x86::Sixteen(simd))),
+            level.as_avx512().map(|simd| Self::Wide(simd.into())),
             #[cfg(target_arch = "x86_64")]
-            level.as_avx2().map(|simd| Self::Eight(x86::Eight(simd))),
+            level.as_avx2().map(|simd| Self::Medium(simd.into())),
             #[cfg(target_arch = "x86_64")]
-            level.as_sse2().map(|simd| Self::Four(Four(simd))),
+            level.as_sse2().map(|simd| Self::Narrow(simd.into())),
             #[cfg(target_arch = "aarch64")]
-            level.as_neon().map(|simd| Self::Four(Four(simd))),
+            level.as_neon().map(|simd| Self::Narrow(simd.into())),
             None::<Self>,
         ];
-        offered.into_iter().flatten().find(|vectors| vectors.lanes() <= limit).unwrap_or(Self::One(One))
+        let fitting = offered.into_iter().flatten().find(|vectors| vectors.lanes() <= limit);
+        fitting.unwrap_or(Self::One(One(PhantomData)))
     }
 
     pub fn lanes(self) -> usize {
@@ -101,8 +120,8 @@ impl Vectors {
 }
 
 /// A single lane, whose cell is an ordinary complex number.
-#[derive(Clone, Copy, Debug)]
-pub struct One;
+#[derive(Clone, Copy)]
+pub struct One<T>(PhantomData<T>);
 
 /// Marks each function to be inlined always.
 macro_rules! inlined {
@@ -111,77 +130,98 @@ macro_rules! inlined {
     };
 }
 
-impl Lanes for One {
+impl<T: Float> Lanes for One<T> {
     const COUNT: usize = 1;
-    type Array = [f32; 1];
-    type Vector = f32;
+    type Real = T;
+    type Array = [T; 1];
+    type Vector = T;
 
     inlined! {
         fn run(self, code: impl FnOnce()) { code() }
-        fn splat(self, value: f32) -> f32 { value }
-        fn load(self, values: &[f32]) -> f32 { values[0] }
-        fn store(vector: f32, values: &mut [f32]) { values[0] = vector }
-        fn mul_add(a: f32, b: f32, c: f32) -> f32 { a * b + c }
-        fn mul_sub(a: f32, b: f32, c: f32) -> f32 { a * b - c }
-        fn interleave(a: f32, b: f32) -> (f32, f32) { (a, b) }
-        fn deinterleave(a: f32, b: f32) -> (f32, f32) { (a, b) }
+        fn splat(self, value: T) -> T { value }
+        fn load(self, values: &[T]) -> T { values[0] }
+        fn store(vector: T, values: &mut [T]) { values[0] = vector }
+        fn mul_add(a: T, b: T, c: T) -> T { a * b + c }
+        fn mul_sub(a: T, b: T, c: T) -> T { a * b - c }
+        fn interleave(a: T, b: T) -> (T, T) { (a, b) }
+        fn deinterleave(a: T, b: T) -> (T, T) { (a, b) }
     }
 }
 
-/// The body of `impl Lanes` for a wrapper of a `fearless_simd` token.
+/// Declares the lanes of one `fearless_simd` vector, around the token of its instructions.
 macro_rules! simd_lanes {
-    ($count:literal, $vector:ty) => {
-        const COUNT: usize = $count;
-        type Array = [f32; $count];
-        type Vector = $vector;
+    ($name:ident, $count:literal x $real:ty, $vector:ident, $token:ty $(, $more:item)?) => {
+        #[derive(Clone, Copy, Debug)]
+        pub struct $name($token);
 
-        inlined! {
-            fn run(self, code: impl FnOnce()) { self.0.vectorize(code) }
-            fn splat(self, value: f32) -> $vector { <$vector>::splat(self.0, value) }
-            fn load(self, values: &[f32]) -> $vector { <$vector>::from_slice(self.0, values) }
-            fn store(vector: $vector, values: &mut [f32]) { vector.store_slice(values) }
-            fn mul_add(a: $vector, b: $vector, c: $vector) -> $vector { a.mul_add(b, c) }
-            fn mul_sub(a: $vector, b: $vector, c: $vector) -> $vector { a.mul_sub(b, c) }
-            fn interleave(a: $vector, b: $vector) -> ($vector, $vector) { a.interleave(b) }
-            fn deinterleave(a: $vector, b: $vector) -> ($vector, $vector) { a.deinterleave(b) }
+        impl From<$token> for $name {
+            fn from(token: $token) -> Self {
+                Self(token)
+            }
+        }
+
+        impl Lanes for $name {
+            const COUNT: usize = $count;
+            type Real = $real;
+            type Array = [$real; $count];
+            type Vector = fearless_simd::$vector<$token>;
+
+            inlined! {
+                fn run(self, code: impl FnOnce()) { fearless_simd::Simd::vectorize(self.0, code) }
+                fn splat(self, value: $real) -> Self::Vector { Self::Vector::splat(self.0, value) }
+                fn load(self, values: &[$real]) -> Self::Vector { Self::Vector::from_slice(self.0, values) }
+                fn store(vector: Self::Vector, values: &mut [$real]) { vector.store_slice(values) }
+                fn mul_add(a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector { a.mul_add(b, c) }
+                fn mul_sub(a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector { a.mul_sub(b, c) }
+                fn interleave(a: Self::Vector, b: Self::Vector) -> (Self::Vector, Self::Vector) { a.interleave(b) }
+                fn deinterleave(a: Self::Vector, b: Self::Vector) -> (Self::Vector, Self::Vector) { a.deinterleave(b) }
+            }
+            $($more)?
         }
     };
 }
 
-/// 128-bit vectors.
-#[derive(Clone, Copy, Debug)]
-pub struct Four<S>(S);
-
-impl<S: Simd> Lanes for Four<S> {
-    simd_lanes!(4, f32x4<S>);
+impl Float for f32 {
+    #[cfg(any(target_arch = "aarch64", target_arch = "x86_64"))]
+    type Narrow = FourSingles;
+    #[cfg(target_arch = "x86_64")]
+    type Medium = x86::EightSingles;
+    #[cfg(target_arch = "x86_64")]
+    type Wide = x86::SixteenSingles;
 }
+
+impl Float for f64 {
+    #[cfg(any(target_arch = "aarch64", target_arch = "x86_64"))]
+    type Narrow = TwoDoubles;
+    #[cfg(target_arch = "x86_64")]
+    type Medium = x86::FourDoubles;
+    #[cfg(target_arch = "x86_64")]
+    type Wide = x86::EightDoubles;
+}
+
+#[cfg(any(target_arch = "aarch64", target_arch = "x86_64"))]
+simd_lanes!(FourSingles, 4 x f32, f32x4, Baseline);
+#[cfg(any(target_arch = "aarch64", target_arch = "x86_64"))]
+simd_lanes!(TwoDoubles, 2 x f64, f64x2, Baseline);
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
     use std::arch::x86_64::*;
 
-    use fearless_simd::{Avx2, Avx512, SimdInto, f32x8, f32x16};
+    use fearless_simd::{Avx2, Avx512, SimdInto, f32x8};
 
     use super::*;
 
-    #[derive(Clone, Copy, Debug)]
-    pub struct Sixteen(pub Avx512);
-
-    impl Lanes for Sixteen {
-        simd_lanes!(16, f32x16<Avx512>);
-    }
-
-    #[derive(Clone, Copy, Debug)]
-    pub struct Eight(pub Avx2);
-
-    impl Lanes for Eight {
-        simd_lanes!(8, f32x8<Avx2>);
-
+    simd_lanes!(SixteenSingles, 16 x f32, f32x16, Avx512);
+    simd_lanes!(EightDoubles, 8 x f64, f64x8, Avx512);
+    simd_lanes!(FourDoubles, 4 x f64, f64x4, Avx2);
+    simd_lanes!(
+        EightSingles, 8 x f32, f32x8, Avx2,
         #[inline(always)]
         fn transpose(self, square: &mut [f32x8<Avx2>; MAX_LANES]) {
             transpose_eight(self.0, square);
         }
-    }
+    );
 
     // Half the shuffles of the portable form, which crosses the vectors' halves in every round.
     fearless_simd::kernel!(

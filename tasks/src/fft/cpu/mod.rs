@@ -1,6 +1,6 @@
 //! Transforms and filters on CPU workers.
 //!
-//! - `planner` turns an operation into passes through memory: `rows`, `columns` and `bands`;
+//! - `planner` and `line` turn an operation into passes through memory: `rows`, `columns`, `bands`, `turn` and `pointwise`;
 //! - `step` runs each `pass` as a child task, which the workers share;
 //! - a pass copies a `panel` to scratch and transforms it along an `axis`;
 //! - an axis is a chain of each `stage` of `butterfly` on SIMD `lanes`, or a `chirp` made of one.
@@ -11,56 +11,58 @@ mod butterfly;
 mod chirp;
 mod columns;
 mod lanes;
+mod line;
 mod panel;
 mod pass;
 mod planner;
+mod pointwise;
 mod rows;
 mod stage;
 mod step;
+mod turn;
 
 use std::sync::OnceLock;
 
-use rustfft::FftDirection;
-
-use self::planner::Planner;
-use self::step::{PassTasks, run_steps};
-use super::job::Operation;
+pub(super) use self::lanes::Float;
+use self::pass::Passes;
+use self::step::{Steps, WorkingSpace};
+use super::frame::{Action, Frame, Operation};
 use super::mask::Gains;
-use crate::api::{Error, ErrorKind, Result, Scheduler};
+use crate::api::{Result, Scheduler};
 
 /// Tables for a longer side take time and memory, which a plan that only runs on a device should not pay.
 const MAX_SIDE_PLANNED_AHEAD: usize = 1 << 15;
 
-/// The steps of each operation on one size of frame, planned on first use. It serves one mask only.
-pub(super) struct CpuPlan {
-    planner: Planner,
-    steps: [OnceLock<Vec<PassTasks>>; 6],
+/// The passes of one operation, and their steps for a call in place and for one with an input.
+type Planned<T> = (Passes<T>, [OnceLock<Steps<T>>; 2]);
+
+/// Each operation on one shape of frame, planned on first use.
+pub(super) struct CpuPlan<T> {
+    frame: Frame,
+    gains: Gains<T>,
+    /// By action, and then complex or real.
+    planned: [[OnceLock<Planned<T>>; 2]; 3],
+    space: WorkingSpace<T>,
 }
 
-impl CpuPlan {
-    pub fn new(width: usize, height: usize) -> Self {
-        Self { planner: Planner { width, height }, steps: Default::default() }
-    }
-
-    /// Spares a filter's first call the planning.
-    pub fn prepare_filters(&self, gains: &Gains) {
-        if self.planner.width.max(self.planner.height) <= MAX_SIDE_PLANNED_AHEAD {
-            self.steps(Operation::Filter(gains));
-            self.steps(Operation::RealFilter(gains));
+impl<T: Float> CpuPlan<T> {
+    pub fn new(frame: &Frame, gains: &Gains<T>) -> Self {
+        let (planned, space) = (Default::default(), WorkingSpace::default());
+        let plan = Self { frame: frame.clone(), gains: gains.clone(), planned, space };
+        // This spares a filter's first call the planning.
+        if planner::banded(frame, gains)
+            .is_some_and(|[width, height]| width.max(height) <= MAX_SIDE_PLANNED_AHEAD)
+        {
+            for real in [false, true] {
+                plan.planned(Operation { action: Action::Filter, real });
+            }
         }
+        plan
     }
 
-    fn steps(&self, operation: Operation) -> &[PassTasks] {
-        let Self { planner, steps } = self;
-        let (index, plan): (_, &dyn Fn() -> _) = match operation {
-            Operation::Forward => (0, &|| planner.complex(FftDirection::Forward)),
-            Operation::Inverse => (1, &|| planner.complex(FftDirection::Inverse)),
-            Operation::RealForward => (2, &|| planner.real_forward()),
-            Operation::RealInverse => (3, &|| planner.real_inverse()),
-            Operation::Filter(gains) => (4, &|| planner.filter(gains, false)),
-            Operation::RealFilter(gains) => (5, &|| planner.filter(gains, true)),
-        };
-        steps[index].get_or_init(|| plan().into_iter().map(PassTasks::new).collect())
+    fn planned(&self, operation: Operation) -> &Planned<T> {
+        self.planned[operation.action as usize][usize::from(operation.real)]
+            .get_or_init(|| (planner::passes(&self.frame, operation, &self.gains), Default::default()))
     }
 
     /// Runs on whole frames, in place if there is no input.
@@ -68,26 +70,16 @@ impl CpuPlan {
         &self,
         scheduler: &Scheduler,
         operation: Operation,
-        input: Option<&[f32]>,
-        output: &mut [f32],
+        gains: &[T],
+        input: Option<&[T]>,
+        output: &mut [T],
     ) -> Result<()> {
         if output.is_empty() {
             return Ok(());
         }
-        match (operation, self.steps(operation), input) {
-            // The half spectrum is larger than the output, so its columns need room of their own.
-            (Operation::RealInverse, steps @ [_, _], Some(input)) => {
-                let mut spectrum = zeros(input.len())?;
-                run_steps(scheduler, &steps[..1], Some(input), &mut spectrum)?;
-                run_steps(scheduler, &steps[1..], Some(&spectrum), output)
-            }
-            (_, steps, _) => run_steps(scheduler, steps, input, output),
-        }
+        let (passes, steps) = self.planned(operation);
+        let steps =
+            steps[usize::from(input.is_some())].get_or_init(|| Steps::new(passes.clone(), input.is_some()));
+        steps.run(scheduler, &self.space, gains, input, output)
     }
-}
-
-fn zeros(len: usize) -> Result<Vec<f32>> {
-    bytemuck::try_zeroed_vec(len).map_err(|()| {
-        Error::new(ErrorKind::OutOfMemory, format!("the host has no room for {len} values of working space"))
-    })
 }

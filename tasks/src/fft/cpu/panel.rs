@@ -5,15 +5,14 @@
 use std::array;
 
 use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
-use num_complex::Complex32;
 
 use super::butterfly::{Values, for_each_leg};
 use super::lanes::{Cell, Lanes};
 
 /// The complex values of a row, as `[pairs of a real and an imaginary part]` or `[real parts, imaginary parts]`.
-pub type Row<'a, const PARTS: usize> = [&'a [f32]; PARTS];
+pub type Row<'a, T, const PARTS: usize> = [&'a [T]; PARTS];
 /// A [`Row`] to write.
-pub type RowMut<'a, const PARTS: usize> = [&'a mut [f32]; PARTS];
+pub type RowMut<'a, T, const PARTS: usize> = [&'a mut [T]; PARTS];
 
 /// Where `R` rows lie in scratch: each `L::COUNT` values of row k are cell `positions[k]` of a column of `pitch`.
 #[derive(Clone, Copy)]
@@ -27,7 +26,7 @@ impl<const R: usize> Panel<R> {
     pub fn gather<L: Lanes, const PARTS: usize>(
         self,
         lanes: L,
-        rows: [Row<PARTS>; R],
+        rows: [Row<L::Real, PARTS>; R],
         cells: &mut [Cell<L>],
         step: impl Fn(L, &mut [Values<L>; R]),
     ) {
@@ -48,7 +47,7 @@ impl<const R: usize> Panel<R> {
     pub fn scatter<L: Lanes, const PARTS: usize>(
         self,
         lanes: L,
-        mut rows: [RowMut<PARTS>; R],
+        mut rows: [RowMut<L::Real, PARTS>; R],
         cells: &[Cell<L>],
         step: impl Fn(L, &mut [Values<L>; R]),
     ) {
@@ -69,7 +68,7 @@ impl<const R: usize> Panel<R> {
     fn gather_whole<L: Lanes, const PARTS: usize>(
         self,
         lanes: L,
-        rows: &[Row<PARTS>; R],
+        rows: &[Row<L::Real, PARTS>; R],
         count: usize,
         cells: &mut [Cell<L>],
         step: &impl Fn(L, &mut [Values<L>; R]),
@@ -88,7 +87,7 @@ impl<const R: usize> Panel<R> {
                 for c in 0..count {
                     let column = &mut cells[c * pitch..][..pitch];
                     let [first, second] = halves::<PARTS>(c);
-                    let mut x = [Values::splat(lanes, Complex32::ZERO); R];
+                    let mut x = [Values::zero(lanes); R];
                     for_each_leg!(k in R {
                         let a = legs[k][0][first].as_ref();
                         let b = legs[k][PARTS - 1][second].as_ref();
@@ -106,7 +105,7 @@ impl<const R: usize> Panel<R> {
     fn scatter_whole<L: Lanes, const PARTS: usize>(
         self,
         lanes: L,
-        rows: &mut [RowMut<PARTS>; R],
+        rows: &mut [RowMut<L::Real, PARTS>; R],
         count: usize,
         cells: &[Cell<L>],
         step: &impl Fn(L, &mut [Values<L>; R]),
@@ -127,7 +126,7 @@ impl<const R: usize> Panel<R> {
                 for c in 0..count {
                     let column = &cells[c * pitch..][..pitch];
                     let [first, second] = halves::<PARTS>(c);
-                    let mut x = [Values::splat(lanes, Complex32::ZERO); R];
+                    let mut x = [Values::zero(lanes); R];
                     for_each_leg!(k in R { x[k] = Values::load(lanes, &column[positions[k]]) });
                     step(lanes, &mut x);
                     for_each_leg!(k in R {
@@ -154,7 +153,7 @@ pub fn transpose<L: Lanes>(lanes: L, cells: &mut [Cell<L>]) {
         move || {
             for cells in cells.chunks_exact_mut(L::COUNT) {
                 for part in [0, 1] {
-                    let mut square = [lanes.splat(0.0); _];
+                    let mut square = [Values::zero(lanes).re; _];
                     for i in 0..L::COUNT {
                         square[i] = lanes.load(cells[i][part].as_ref());
                     }

@@ -2,26 +2,27 @@
 
 use std::array;
 
-use num_complex::Complex32;
+use num_complex::Complex;
 
-use super::butterfly::{Twiddles, Values, butterfly, for_each_leg, root};
-use super::lanes::{Cell, Lanes};
+use super::butterfly::{Twiddles, Values, butterfly, for_each_leg};
+use super::lanes::{Cell, Float, Lanes};
+use crate::fft::roots::root;
 
 /// A radix costs its size for each value, so beyond this a [`Chirp`](super::chirp::Chirp) is faster.
 const MAX_RADIX: usize = 61;
 
 /// Forward, it turns each transform of `len` cells into `radix` transforms of `len / radix`, in place
 /// (decimation in frequency). The inverse undoes that, but for a factor of `radix`.
-pub struct Stage {
+pub struct Stage<T> {
     pub radix: usize,
     pub len: usize,
     /// For each butterfly, the factors of all its legs but the first.
-    twiddles: Vec<Complex32>,
+    twiddles: Vec<Complex<T>>,
     /// Every `radix`th root of unity.
-    roots: Vec<Complex32>,
+    roots: Vec<Complex<T>>,
 }
 
-impl Stage {
+impl<T: Float> Stage<T> {
     /// The stages of a transform of `len`, if it has no prime factor above [`MAX_RADIX`].
     pub fn chain(len: usize) -> Option<Vec<Self>> {
         let (mut radices, mut rest) = (Vec::new(), len);
@@ -47,7 +48,7 @@ impl Stage {
     }
 
     /// Runs on each `len` of the cells.
-    pub fn run<L: Lanes, const INVERSE: bool>(&self, lanes: L, cells: &mut [Cell<L>]) {
+    pub fn run<L: Lanes<Real = T>, const INVERSE: bool>(&self, lanes: L, cells: &mut [Cell<L>]) {
         match (self.radix, self.len) {
             (8, 8) => last::<L, 8, INVERSE>(lanes, cells),
             (8, _) => self.twiddled::<L, 8, INVERSE>(lanes, cells),
@@ -62,14 +63,13 @@ impl Stage {
 
     /// Follows the definition, but outputs k and `radix` − k share their cosine and their sine terms.
     #[inline(never)]
-    fn any_odd<L: Lanes>(&self, lanes: L, inverse: bool, cells: &mut [Cell<L>]) {
+    fn any_odd<L: Lanes<Real = T>>(&self, lanes: L, inverse: bool, cells: &mut [Cell<L>]) {
         let radix = self.radix;
         let count = self.len / self.radix;
-        let zero = Complex32::ZERO;
         lanes.run(
             #[inline(always)]
             move || {
-                let mut folded = [[Values::splat(lanes, zero); 2]; MAX_RADIX / 2];
+                let mut folded = [[Values::zero(lanes); 2]; MAX_RADIX / 2];
                 let folded = &mut folded[..radix / 2];
                 for block in cells.chunks_exact_mut(self.len) {
                     for (j, factors) in self.twiddles.chunks_exact(radix - 1).enumerate() {
@@ -84,7 +84,7 @@ impl Stage {
                         legs.store(0, sum);
                         for k in 1..=radix / 2 {
                             let mut cosines = first;
-                            let mut sines = Values::splat(lanes, zero);
+                            let mut sines = Values::zero(lanes);
                             let mut turn = 0;
                             for [even, odd] in &*folded {
                                 turn = if turn + k < radix { turn + k } else { turn + k - radix };
@@ -102,7 +102,11 @@ impl Stage {
     }
 
     #[inline(never)]
-    fn twiddled<L: Lanes, const R: usize, const INVERSE: bool>(&self, lanes: L, cells: &mut [Cell<L>]) {
+    fn twiddled<L: Lanes<Real = T>, const R: usize, const INVERSE: bool>(
+        &self,
+        lanes: L,
+        cells: &mut [Cell<L>],
+    ) {
         let (count, twiddles) = (self.len / R, self.twiddles.as_slice());
         lanes.run(
             #[inline(always)]
@@ -114,7 +118,7 @@ impl Stage {
                         (*leg, rest) = rest.split_at_mut(count);
                     }
                     for (j, factors) in (0..count).zip(twiddles.chunks_exact(R - 1)) {
-                        let mut x = [Values::splat(lanes, Complex32::ZERO); R];
+                        let mut x = [Values::zero(lanes); R];
                         for_each_leg!(k in R { x[k] = Values::load(lanes, &legs[k][j]) });
                         let twiddles =
                             if INVERSE { Twiddles::Before(factors) } else { Twiddles::After(factors) };
@@ -132,7 +136,7 @@ struct Legs<'a, L: Lanes> {
     lanes: L,
     cells: &'a mut [Cell<L>],
     stride: usize,
-    factors: &'a [Complex32],
+    factors: &'a [Complex<L::Real>],
     inverse: bool,
 }
 
@@ -159,7 +163,7 @@ fn last<L: Lanes, const R: usize, const INVERSE: bool>(lanes: L, cells: &mut [Ce
         #[inline(always)]
         move || {
             for cells in cells.as_chunks_mut::<R>().0 {
-                let mut x = [Values::splat(lanes, Complex32::ZERO); R];
+                let mut x = [Values::zero(lanes); R];
                 for_each_leg!(k in R { x[k] = Values::load(lanes, &cells[k]) });
                 butterfly::<L, R, INVERSE>(lanes, &mut x, Twiddles::None);
                 for_each_leg!(k in R { x[k].store(&mut cells[k]) });

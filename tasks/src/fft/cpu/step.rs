@@ -2,94 +2,125 @@
 
 use std::sync::Arc;
 
-use super::pass::{Pass, Pieces};
-use super::zeros;
-use crate::api::{Call, Mode, Parameter, Result, Scheduler, Split, Task, Tile, TileMut, TileView};
+use parking_lot::Mutex;
 
-/// The most `f32` that one worker finishes sooner than it could share them out.
-const SMALL: usize = 32 << 10;
+use super::lanes::Float;
+use super::pass::{Pass, Passes, Pieces};
+use crate::api::{Error, ErrorKind, Mode, Parameter, Result, Scheduler, Split, Task, Tile, TileMut};
 
-/// A pass with its tasks.
-pub struct PassTasks {
-    pass: Arc<dyn Pass>,
-    in_place: Task,
-    apart: Task,
+/// The most bytes that one worker finishes sooner than it could share them out.
+const SMALL: usize = 128 << 10;
+
+/// A pass, with its task and the array that it writes.
+struct Step<T> {
+    pass: Arc<dyn Pass<T>>,
+    task: Task,
+    /// An index into the working space, or else the output.
+    writes: Option<usize>,
 }
 
-impl PassTasks {
-    pub fn new(pass: Arc<dyn Pass>) -> Self {
-        Self { in_place: task(pass.clone(), false), apart: task(pass.clone(), true), pass }
-    }
+/// The passes of one operation.
+pub struct Steps<T>(Vec<Step<T>>);
 
-    fn call<'a>(&self, input: Option<TileView<'a, f32>>, output: TileView<'a, f32>) -> Call<'a> {
-        let scratch = self.pass.scratch();
-        match input {
-            Some(input) => self.apart.call().scratch(scratch).overwrites(output).reads(input),
-            None => self.in_place.call().scratch(scratch).writes(output),
+/// Two arrays for what lies between passes. They are kept, since new memory takes longer to touch than a pass takes.
+pub type WorkingSpace<T> = Mutex<[Vec<T>; 2]>;
+
+impl<T: Float> Steps<T> {
+    /// Each pass works where the next one reads, and in place if it can. The first reads another array than the
+    /// output only if the call `has_input`.
+    pub fn new(passes: Passes<T>, has_input: bool) -> Self {
+        let is_apart = |pass: &Arc<dyn Pass<T>>| pass.cut().reads.is_some();
+        let must_leave_output = !has_input && is_apart(&passes[0]);
+        let (mut steps, mut writes) = (Vec::new(), None);
+        for pass in passes.into_iter().rev() {
+            let moves = is_apart(&pass) || must_leave_output && writes.is_none();
+            steps.insert(0, Step { task: task(pass.clone()), pass, writes });
+            if moves {
+                writes = Some(writes.map_or(0, |index| 1 - index));
+            }
         }
+        Self(steps)
     }
 
-    fn is_one_piece(&self, output: &[f32]) -> bool {
-        let [width, height] = self.pass.cuts()[1].piece;
-        output.len() <= width * height
-    }
-
-    fn run_here(&self, input: Option<&[f32]>, output: &mut [f32]) -> Result<()> {
-        let [from, to] = self.pass.cuts();
-        let input = input.map(|input| Tile::from_slice(input, from.width));
-        let output = TileMut::from_slice(output, to.width);
-        // With room to start on a cache line, as a task's scratch does.
-        let mut scratch = zeros(self.pass.scratch() + 16)?;
-        let skip = scratch.as_ptr().align_offset(64).min(16);
-        self.pass.run(Pieces { input, output }, &mut scratch[skip..][..self.pass.scratch()]);
+    pub fn run(
+        &self,
+        scheduler: &Scheduler,
+        space: &WorkingSpace<T>,
+        gains: &[T],
+        input: Option<&[T]>,
+        output: &mut [T],
+    ) -> Result<()> {
+        let mut work = std::mem::take(&mut *space.lock());
+        // Where the values are, unless they are still in the input, and how many.
+        let (mut at, mut len) = (input.is_none().then_some(None), input.map_or(output.len(), <[T]>::len));
+        for step in &self.0 {
+            let (cut, read) = (step.pass.cut(), len);
+            len = cut.reads.map_or(len, |width| len / width * cut.width);
+            if let Some(index) = step.writes.filter(|&index| work[index].len() < len) {
+                work[index] = zeros(len)?;
+            }
+            let [first, second] = &mut work;
+            let mut arrays = [Some(&mut *output), Some(&mut first[..]), Some(&mut second[..])];
+            let mut take = |array: Option<usize>| arrays[array.map_or(0, |index| index + 1)].take();
+            let to = take(step.writes).expect("none is taken yet");
+            let from = at.map_or(input, |array| take(array).map(|array| &array[..read]));
+            step.run(scheduler, gains, from, &mut to[..len])?;
+            at = Some(step.writes);
+        }
+        *space.lock() = work;
         Ok(())
     }
 }
 
-/// The task that runs a pass. Its parameters are the scratch, the output and, if `apart`, the input.
-fn task(pass: Arc<dyn Pass>, apart: bool) -> Task {
-    let [from, to] = pass.cuts().map(|cut| Split::tiles(cut.piece[0], cut.piece[1]));
-    let mut builder = Task::builder(pass.name())
-        .module("cerium::fft")
-        .parameter(Parameter::scratch::<f32>("scratch"))
-        .parameter(Parameter::tile::<f32>("output", if apart { Mode::Overwrite } else { Mode::Write }))
-        .split(1, move |_| to);
-    if apart {
-        builder = builder.parameter(Parameter::tile::<f32>("input", Mode::Read)).split(2, move |_| from);
+impl<T: Float> Step<T> {
+    fn run(&self, scheduler: &Scheduler, gains: &[T], input: Option<&[T]>, output: &mut [T]) -> Result<()> {
+        let (cut, scratch) = (self.pass.cut(), self.pass.scratch());
+        if size_of_val(output) <= SMALL || output.len() <= cut.piece[0] * cut.piece[1] {
+            // With room to start on a cache line, as a task's scratch does.
+            let mut memory = zeros::<T>(scratch + 16)?;
+            let (skip, output) =
+                (memory.as_ptr().align_offset(64).min(16), TileMut::from_slice(output, cut.width));
+            run(&*self.pass, gains, input.unwrap_or_default(), output, &mut memory[skip..][..scratch]);
+            return Ok(());
+        }
+        let lead = self.pass.lead(output);
+        scheduler.scope(|scope| {
+            let (gains, input) = (scope.borrow(gains), scope.borrow(input.unwrap_or_default()));
+            let output = scope.borrow_mut(output).matrix(cut.width)?;
+            for columns in [lead..cut.width, 0..lead].into_iter().filter(|columns| !columns.is_empty()) {
+                let call = self.task.call().scratch(scratch).reads(gains).reads(input);
+                scheduler.spawn(call.writes(output.tile(columns, ..)?))?;
+            }
+            Ok(())
+        })
     }
+}
+
+/// Works in place if the input is empty.
+fn run<T: Float>(pass: &dyn Pass<T>, gains: &[T], input: &[T], output: TileMut<T>, scratch: &mut [T]) {
+    let cut = pass.cut();
+    let input = (!input.is_empty()).then(|| Tile::from_slice(input, cut.reads.unwrap_or(cut.width)));
+    pass.run(Pieces { input, gains, output }, scratch);
+}
+
+fn task<T: Float>(pass: Arc<dyn Pass<T>>) -> Task {
+    let [width, height] = pass.cut().piece;
+    let builder = Task::builder(pass.name())
+        .module("cerium::fft")
+        .parameter(Parameter::scratch::<T>("scratch"))
+        .parameter(Parameter::slice::<T>("gains", Mode::Read))
+        .parameter(Parameter::slice::<T>("input", Mode::Read))
+        .parameter(Parameter::tile::<T>("output", Mode::Write))
+        .split(3, move |_| Split::tiles(width, height));
     let builder = builder.cpu(move |args| {
-        let pieces = Pieces { input: apart.then(|| args.tile(2)), output: args.tile_mut(1) };
-        pass.run(pieces, &mut args.scratch(0));
+        run(&*pass, args.slice(1), args.slice(2), args.tile_mut(3), &mut args.scratch(0));
         Ok(())
     });
-    builder.build().expect("it has a body, and each tile is split")
+    builder.build().expect("it has a body, and its tile is split")
 }
 
-/// The first step reads `input`, if there is one. The others work on `output` in place.
-pub fn run_steps(
-    scheduler: &Scheduler,
-    steps: &[PassTasks],
-    mut input: Option<&[f32]>,
-    output: &mut [f32],
-) -> Result<()> {
-    if output.len() <= SMALL || steps.iter().all(|step| step.is_one_piece(output)) {
-        return steps.iter().try_for_each(|step| step.run_here(input.take(), output));
-    }
-    let leads = Vec::from_iter(steps.iter().map(|step| step.pass.lead(output)));
-    scheduler.scope(|scope| {
-        let mut input = input.map(|input| scope.borrow(input));
-        let output = scope.borrow_mut(output);
-        for (step, lead) in steps.iter().zip(leads) {
-            let [from, to] = step.pass.cuts();
-            let input = input.take().map(|input| input.matrix(from.width)).transpose()?;
-            let output = output.matrix(to.width)?;
-            if lead > 0 {
-                let input = input.map(|input| input.tile(..lead, ..)).transpose()?;
-                scheduler.spawn(step.call(input, output.tile(..lead, ..)?))?;
-            }
-            let input = input.map(|input| input.tile(lead.., ..)).transpose()?;
-            scheduler.spawn(step.call(input, output.tile(lead.., ..)?))?;
-        }
-        Ok(())
+fn zeros<T: Float>(len: usize) -> Result<Vec<T>> {
+    bytemuck::try_zeroed_vec(len).map_err(|()| {
+        Error::new(ErrorKind::OutOfMemory, format!("the host has no room for {len} values of working space"))
     })
 }

@@ -72,7 +72,7 @@ impl Layout {
 pub(super) enum ElementType {
     Real,
     Complex,
-    /// Two neighbours in a slice of real numbers that starts on an 8-byte boundary.
+    /// Two neighbours in a slice of real numbers that starts where a complex number could.
     RealPair,
 }
 
@@ -92,9 +92,9 @@ impl Array {
     /// The kernel parameter `name`, and the statements that define its accessor, `NAME`.
     pub fn declare(&self, name: &str, qualifier: &str, direction: Orientation) -> (String, String) {
         let (stored, used) = match self.element {
-            ElementType::Real => ("float", "float"),
-            ElementType::Complex => ("float2", "float2"),
-            ElementType::RealPair => ("float", "float2"),
+            ElementType::Real => ("real", "real"),
+            ElementType::Complex => ("real2", "real2"),
+            ElementType::RealPair => ("real", "real2"),
         };
         // Temporaries hold only the frames of the current batch.
         let frame =

@@ -2,7 +2,7 @@
 
 use super::array::{Array, Layout, Orientation, Storage};
 use super::geometry::{Demand, Geometry, GroupBudget, MAX_RADIX, prime_factors};
-use super::pass::{Constants, Draft, KernelPass, Lines, Snippet};
+use super::pass::{Constants, Draft, KernelPass, Pieces, Snippet};
 
 /// Something done to a whole line.
 #[derive(Clone)]
@@ -30,12 +30,14 @@ impl End {
     }
 }
 
-/// The rows or the columns of a frame.
+/// The rows or the columns of the matrices that a frame is seen as.
 #[derive(Clone, Copy)]
 pub(super) struct FrameAxis {
     pub direction: Orientation,
     pub length: usize,
+    /// The lines in a matrix, and the matrices in a frame.
     pub count: usize,
+    pub matrices: usize,
     /// The neighbouring lines that a work-group should take together.
     pub lanes: usize,
     pub budget: GroupBudget,
@@ -54,7 +56,10 @@ impl FrameAxis {
     /// The shape of a work-group that takes whole lines, if there is one.
     pub fn geometry(&self, folds: bool) -> Option<Geometry> {
         let Self { direction, length, lanes, budget, .. } = *self;
-        Geometry::choose(Demand { direction, length: Self::padded_length(length), lanes, folds }, budget)
+        Geometry::choose(
+            Demand { direction, length: Self::padded_length(length), lanes, folds, rows: 1 },
+            budget,
+        )
     }
 
     pub fn passes(&self, load: End, steps: Vec<LineStep>, store: End) -> Vec<KernelPass> {
@@ -63,7 +68,11 @@ impl FrameAxis {
         let Some(geometry) = self.geometry(load.folded || store.folded) else {
             return self.long_passes(load, steps, store);
         };
-        let mut draft = self.draft(geometry, 1, load.array);
+        vec![self.one_pass(geometry, load, steps, store)]
+    }
+
+    pub fn one_pass(&self, geometry: Geometry, load: End, steps: Vec<LineStep>, store: End) -> KernelPass {
+        let (n, mut draft) = (self.length, self.draft(geometry, 1, load.array));
         if load.folded {
             draft.unfold(n, load.code);
         } else {
@@ -80,7 +89,7 @@ impl FrameAxis {
         } else {
             draft.map(self.guarded(store.code));
         }
-        vec![draft.finish(store.array)]
+        draft.finish(store.array)
     }
 
     /// Stockham's method again, with whole passes as its stages. As in registers, the last pass of one transform
@@ -99,7 +108,7 @@ impl FrameAxis {
             let both =
                 format!("TO(across, i, c) = z;\nif (i > 0 && 2 * i < {n}) TO(across, {n} - i, 0) = mirror;");
             let between = spare();
-            let code = load.code.within(&format!("float2 mirror;\n@\n{both}"));
+            let code = load.code.within(&format!("real2 mirror;\n@\n{both}"));
             passes.push(self.half_line_pass(load.array, code, between));
             load = End::load(between);
         }
@@ -132,9 +141,8 @@ impl FrameAxis {
             let between = spare();
             draft.map(self.guarded(End::store(between).code));
             passes.push(draft.finish(between));
-            let both = format!(
-                "z = FROM(across, i, c);\nconst float2 mirror = FROM(across, i ? {n} - i : 0, 0);\n@"
-            );
+            let both =
+                format!("z = FROM(across, i, c);\nconst real2 mirror = FROM(across, i ? {n} - i : 0, 0);\n@");
             passes.push(self.half_line_pass(between, store.code.within(&both), store.array));
         } else {
             draft.map(self.guarded(store.code));
@@ -152,7 +160,8 @@ impl FrameAxis {
     }
 
     fn draft(&self, geometry: Geometry, pieces: usize, from: Array) -> Draft {
-        Draft::new(geometry, Lines { direction: self.direction, count: self.count, pieces }, from)
+        let Self { direction, count, matrices, .. } = *self;
+        Draft::new(geometry, Pieces { direction, count, matrices, pieces }, from)
     }
 
     /// `code`, for the values that exist.
@@ -166,10 +175,10 @@ impl FrameAxis {
 /// Replaces each transform of length `n` by a convolution with a chirp, of length `padded`.
 fn bluestein(steps: Vec<LineStep>, n: usize, padded: usize) -> Vec<LineStep> {
     let chirp = |value: &str| {
-        let statement = format!("if (i + c < {n}) z = times({value}, chirp[i + c]);\nelse z = 0;");
+        let statement = format!("if (i + c < {n}) z = times({value}, chirp[i + c]);\nelse z = ZERO;");
         LineStep::Map(Snippet::new(statement).reading("chirp", Constants::Chirp(n)))
     };
-    let convolve = Snippet::new("z = times(z, chirp_spectrum[i + c]).yx;")
+    let convolve = Snippet::new("z = swapped(times(z, chirp_spectrum[i + c]));")
         .reading("chirp_spectrum", Constants::ChirpSpectrum { n, padded });
     let expand = |step| match step {
         LineStep::Map(code) => vec![LineStep::Map(code.within(&format!("if (i + c < {n}) {{\n@\n}}")))],
@@ -179,7 +188,7 @@ fn bluestein(steps: Vec<LineStep>, n: usize, padded: usize) -> Vec<LineStep> {
                 LineStep::Transform,
                 LineStep::Map(convolve.clone()),
                 LineStep::Transform,
-                chirp("z.yx"),
+                chirp("swapped(z)"),
             ]
         }
     };

@@ -11,7 +11,7 @@ pub(super) fn function(radix: usize) -> String {
     let outputs = body.transform(&inputs);
     let stores: String =
         outputs.iter().enumerate().map(|(k, value)| format!("v[{k}] = {value};\n")).collect();
-    format!("INLINE void dft{radix}(float2 *v) {{\n{}{stores}}}\n", body.statements.concat())
+    format!("INLINE void dft{radix}(real2 *v) {{\n{}{stores}}}\n", body.statements.concat())
 }
 
 #[derive(Default)]
@@ -22,7 +22,7 @@ struct Statements {
 impl Statements {
     fn bind(&mut self, expression: String) -> String {
         let name = format!("a{}", self.statements.len());
-        self.statements.push(format!("const float2 {name} = {expression};\n"));
+        self.statements.push(format!("const real2 {name} = {expression};\n"));
         name
     }
 
@@ -50,7 +50,7 @@ impl Statements {
         for k in 1..=n / 2 {
             let weighted = |terms: &[String], weight: fn(f64) -> f64| {
                 let term =
-                    |(term, j)| format!("{term} * {:?}f", weight(TAU * (j * k) as f64 / n as f64) as f32);
+                    |(term, j)| format!("{term} * REAL({:?})", weight(TAU * (j * k % n) as f64 / n as f64));
                 terms.iter().zip(1usize..).map(term).collect::<Vec<_>>().join(" + ")
             };
             let even = self.bind(format!("{} + {}", x[0], weighted(&sums, f64::cos)));
@@ -81,14 +81,13 @@ impl Statements {
     /// `value` × e^(−2πi·k/n).
     fn rotate(&mut self, value: &str, k: usize, n: usize) -> String {
         let (sin, cos) = (-TAU * k as f64 / n as f64).sin_cos();
-        let (sin, cos) = (sin as f32, cos as f32);
         if k == 0 {
             value.to_owned()
         } else if 4 * k == n {
             self.bind(format!("-times_i({value})"))
         } else {
             // The outer product fuses with the additions that follow.
-            self.bind(format!("({value} + times_i({value}) * {:?}f) * {cos:?}f", sin / cos))
+            self.bind(format!("({value} + times_i({value}) * REAL({:?})) * REAL({cos:?})", sin / cos))
         }
     }
 }

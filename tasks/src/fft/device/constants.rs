@@ -1,59 +1,38 @@
-//! Fills the kernels' tables. They are computed in f64 here, so a device needs no fp64.
+//! Fills the kernels' tables. They are computed in f64 here, so a device needs no fp64 for `f32`.
 
-use std::f64::consts::TAU;
-
-use num_complex::{Complex32, Complex64};
-use rustfft::FftPlannerScalar;
+use num_complex::Complex;
 
 use super::pass::Constants;
-use crate::fft::mask::Gains;
+use crate::api::Number;
+use crate::fft::frame::Frame;
+use crate::fft::mask::{Gains, Row};
+use crate::fft::roots::{cast, chirp, chirp_spectrum, root};
 
 impl Constants {
     /// The table's contents. `gains` are those of the filter, if it is one.
-    pub(super) fn values(&self, gains: Option<&Gains>) -> Vec<Complex32> {
+    pub(super) fn values<T: Number>(&self, frame: &Frame, gains: &Gains<T>) -> Vec<Complex<T>> {
         match *self {
-            Self::Twiddles(ref stages) => narrow(stages.iter().flat_map(|&(radix, span)| {
+            Self::Twiddles(ref stages) => Vec::from_iter(stages.iter().flat_map(|&(radix, span)| {
                 (1..radix).flat_map(move |k| (0..span).map(move |j| root(j * k, radix * span)))
             })),
-            Self::Roots { n, fine } => narrow((0..fine).chain((0..n).step_by(fine)).map(|k| root(k, n))),
-            Self::Chirp(n) => narrow((0..n).map(|k| chirp(k, n))),
-            Self::ChirpSpectrum { n, padded } => {
-                let mut values = vec![Complex64::ZERO; padded];
-                for k in 0..n {
-                    values[k] = chirp(k, n).conj() / padded as f64;
-                    values[(padded - k) % padded] = values[k];
-                }
-                FftPlannerScalar::new().plan_fft_forward(padded).process(&mut values);
-                narrow(values)
-            }
-            Self::Gains { layout, frame_width, hermitian } => {
-                let Some(Gains::Spectrum(spectrum)) = gains else {
-                    unreachable!("only a spectrum has this table")
-                };
-                let scale = 1.0 / (frame_width * layout.height) as f32;
-                let mut values = vec![Complex32::ZERO; layout.size()];
-                for v in 0..layout.height {
-                    for u in 0..layout.width {
-                        let gain = if hermitian { spectrum.hermitian_at(u, v) } else { spectrum.at(u, v) };
-                        values[layout.offset(u, v)] = gain * scale;
+            Self::Roots { n, fine } => (0..fine).chain((0..n).step_by(fine)).map(|k| root(k, n)).collect(),
+            Self::Chirp(n) => (0..n).map(|k| chirp(k, n)).collect(),
+            Self::ChirpSpectrum { n, padded } => chirp_spectrum(n, padded),
+            Self::Gains { layout, real } => {
+                let Gains::Spectrum(gains) = gains else { unreachable!("only a spectrum has this table") };
+                let (spectrum, matrix) = (frame.spectrum(real), layout.width * layout.height);
+                let (width, points) = (spectrum.shape[spectrum.shape.len() - 1], frame.points() as f64);
+                let mut values = vec![Complex::default(); spectrum.len() / matrix * layout.size()];
+                for y in 0..spectrum.len() / width {
+                    let row = Row::at(frame, &spectrum, y);
+                    for (u, bin) in (0..width).zip(y * width..) {
+                        let offset = layout.offset(bin % layout.width, bin % matrix / layout.width);
+                        let gain = cast::<T, f64>(row.gain(frame, real, gains, u)) / points;
+                        values[bin / matrix * layout.size() + offset] = cast(gain);
                     }
                 }
                 values
             }
         }
     }
-}
-
-/// e^(−2πik/n).
-fn root(k: usize, n: usize) -> Complex64 {
-    Complex64::cis(-TAU * k as f64 / n as f64)
-}
-
-/// e^(−πik²/n). The angle is reduced in integers, where it is exact.
-fn chirp(k: usize, n: usize) -> Complex64 {
-    root(((k as u64).pow(2) % (2 * n as u64)) as usize, 2 * n)
-}
-
-fn narrow(values: impl IntoIterator<Item = Complex64>) -> Vec<Complex32> {
-    values.into_iter().map(|value| Complex32::new(value.re as f32, value.im as f32)).collect()
 }

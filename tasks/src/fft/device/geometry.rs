@@ -4,14 +4,30 @@ use super::array::Orientation;
 
 /// The largest transform done in registers. Lengths with a larger prime factor take Bluestein's method.
 pub(super) const MAX_RADIX: usize = 32;
-/// The values that a work-group holds if it has a choice: two such groups fill a compute unit's registers.
-const GROUP_VALUES: usize = 8192;
+/// The bytes that a work-group holds if it has a choice: two such groups fill a compute unit's registers.
+const GROUP_BYTES: usize = 64 << 10;
+/// The least that a GPU moves to or from its memory, in bytes.
+const SECTOR: usize = 32;
 
 /// What a work-group may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct GroupBudget {
     pub work_items: usize,
     pub local_bytes: usize,
+    /// The size of a complex value.
+    pub value_bytes: usize,
+}
+
+impl GroupBudget {
+    /// The complex values in a sector.
+    pub fn sector(&self) -> usize {
+        SECTOR / self.value_bytes
+    }
+
+    /// The complex values that a work-group holds if it has a choice.
+    pub fn values(&self) -> usize {
+        GROUP_BYTES / self.value_bytes
+    }
 }
 
 /// What a pass asks of its work-groups.
@@ -23,6 +39,8 @@ pub(super) struct Demand {
     pub lanes: usize,
     /// Whether values k and n − k must meet, as in a real transform.
     pub folds: bool,
+    /// More than 1 if the line is a whole picture of so many rows, which is transformed both ways.
+    pub rows: usize,
 }
 
 /// The shape of a work-group. `stockham.cl` explains the terms.
@@ -37,16 +55,18 @@ pub(super) struct Geometry {
     pub split: bool,
     pub turns: usize,
     pub folds: bool,
+    pub rows: usize,
+    pub value_bytes: usize,
 }
 
 impl Geometry {
     /// The best shape that meets `demand`, if there is one.
     pub fn choose(demand: Demand, budget: GroupBudget) -> Option<Self> {
-        let Demand { direction, length, lanes, folds } = demand;
-        if length * lanes > 2 * GROUP_VALUES {
+        let Demand { direction, length, lanes, folds, rows } = demand;
+        if length * lanes > 2 * budget.values() {
             return None;
         }
-        let (radices, threads) = best_stages(demand, budget.work_items / lanes)?;
+        let (radices, threads) = best_stages(demand, budget)?;
         let interleaved = lanes > 1 || direction == Orientation::Columns;
         // With more rows interleaved, 32 neighbouring work-items would hold under a sector of each.
         let most_lanes =
@@ -61,24 +81,36 @@ impl Geometry {
             .chain((lanes > 1).then_some((lanes, true, 2)))
             .map(|(lanes, split, turns)| {
                 let radices = radices.clone();
-                Self { length, radices, threads, lanes, interleaved, split, turns, folds }
+                Self {
+                    length,
+                    radices,
+                    threads,
+                    lanes,
+                    interleaved,
+                    split,
+                    turns,
+                    folds,
+                    rows,
+                    value_bytes: budget.value_bytes,
+                }
             })
             .find(|geometry| geometry.local_bytes() <= budget.local_bytes)
     }
 
     /// Shapes for the fewest passes whose lengths multiply to `length`.
     pub fn choose_passes(direction: Orientation, length: usize, budget: GroupBudget) -> Vec<Self> {
-        let lanes = 1 << budget.work_items.min(8).ilog2();
+        let lanes = 1 << budget.work_items.min(2 * budget.sector()).ilog2();
         let primes = prime_factors(length);
         let attempt = |count: usize| {
             let mut factors = vec![1; count];
             for prime in primes.iter().rev() {
                 *factors.iter_mut().min()? *= prime;
             }
-            let choose = |length| Self::choose(Demand { direction, length, lanes, folds: false }, budget);
+            let choose =
+                |length| Self::choose(Demand { direction, length, lanes, folds: false, rows: 1 }, budget);
             factors
                 .into_iter()
-                .map(|length| choose(length).filter(|_| length * lanes <= GROUP_VALUES))
+                .map(|length| choose(length).filter(|_| length * lanes <= budget.values()))
                 .collect()
         };
         (1..).find_map(attempt).expect("one work-item can transform any prime up to MAX_RADIX")
@@ -96,13 +128,17 @@ impl Geometry {
     /// The unused cells after each block that a stage of `radix`, joining transforms of length `span`, writes.
     pub fn padding(&self, radix: usize, span: usize) -> usize {
         let run = span * if self.interleaved { self.lanes / self.turns } else { 1 };
-        let banks = if self.split { 32 } else { 16 };
+        let banks = 128 / self.cell_bytes();
         if run < banks && radix.is_multiple_of(2) { span } else { 0 }
+    }
+
+    fn cell_bytes(&self) -> usize {
+        if self.split { self.value_bytes / 2 } else { self.value_bytes }
     }
 
     /// The cells of local memory that one line needs for its exchanges, in either order of the radices.
     pub fn cells(&self) -> usize {
-        let mut cells = 0;
+        let mut cells = if self.rows > 1 { self.length / self.rows * (self.rows | 1) } else { 0 };
         for radices in [self.radices.clone(), self.radices.iter().rev().copied().collect()] {
             let mut span = 1;
             for &radix in &radices[..radices.len() - 1] {
@@ -114,8 +150,8 @@ impl Geometry {
     }
 
     pub fn local_bytes(&self) -> usize {
-        let exchanges = self.cells() * self.lanes / self.turns * if self.split { 4 } else { 8 };
-        let fold = if self.folds { (self.length / 2 + 1) * self.lanes * 8 } else { 0 };
+        let exchanges = self.cells() * self.lanes / self.turns * self.cell_bytes();
+        let fold = if self.folds { (self.length / 2 + 1) * self.lanes * self.value_bytes } else { 0 };
         exchanges.max(fold)
     }
 }
@@ -141,14 +177,18 @@ fn values(length: usize, radices: &[usize], threads: usize) -> usize {
 }
 
 /// The radices and the number of work-items that transform a line most cheaply.
-fn best_stages(demand: Demand, max_threads: usize) -> Option<(Vec<usize>, usize)> {
-    let Demand { direction, length, lanes, .. } = demand;
+fn best_stages(demand: Demand, budget: GroupBudget) -> Option<(Vec<usize>, usize)> {
+    let (Demand { direction, length, lanes, rows, .. }, max_threads) =
+        (demand, budget.work_items / demand.lanes);
+    // Values of 128 bytes in all leave room for enough work-items.
+    let ideal = 128 / budget.value_bytes;
     if length == 1 && max_threads > 0 {
         return Some((vec![1], 1));
     }
     let mut best = None;
     let mut lowest = f64::INFINITY;
-    for radices in factorisations(length, MAX_RADIX) {
+    let (down, across) = (factorisations(rows, MAX_RADIX), factorisations(length / rows, MAX_RADIX));
+    for radices in down.iter().flat_map(|down| across.iter().map(|across| [&down[..], across].concat())) {
         for threads in
             radices.iter().flat_map(|radix| (1..=4).map(move |each| (length / radix).div_ceil(each)))
         {
@@ -157,20 +197,21 @@ fn best_stages(demand: Demand, max_threads: usize) -> Option<(Vec<usize>, usize)
                 continue;
             }
             // A stage costs an exchange and its arithmetic, and half as much for a work-item that idles through it.
-            // Like radices need fewer twiddles, and registers beyond 16 values leave room for fewer work-items.
+            // Like radices need fewer twiddles, and registers beyond the ideal leave room for fewer work-items.
             let stage = |&radix: &usize| {
                 let occupied = (values(length, &[radix], threads) * threads) as f64 / length as f64;
                 (1.0 + occupied) * (6.0 + (radix as f64).log2() + radix as f64 / 100.0)
             };
             let handicap = match direction {
                 // They would write parts of sectors.
-                Orientation::Rows if threads < 4 => 2.0,
+                Orientation::Rows if threads < budget.sector() => 2.0,
                 // Compilers give a filter's two transforms so many registers that one such group fills a compute unit.
                 Orientation::Columns if threads * lanes > 256 => 1.25,
                 _ => 1.0,
             };
-            let cost =
-                radices.iter().map(stage).sum::<f64>() * (1.0 + held.abs_diff(16) as f64 / 100.0) * handicap;
+            let cost = radices.iter().map(stage).sum::<f64>()
+                * (1.0 + held.abs_diff(ideal) as f64 / ideal as f64 * 0.16)
+                * handicap;
             if cost < lowest {
                 (lowest, best) = (cost, Some((radices.clone(), threads)));
             }

@@ -20,8 +20,8 @@ pub(super) enum Constants {
     Chirp(usize),
     /// The transform of the chirp's conjugate, wrapped round to length `padded`, over `padded`.
     ChirpSpectrum { n: usize, padded: usize },
-    /// The filter's own gains, over the number of values in a frame.
-    Gains { layout: Layout, frame_width: usize, hermitian: bool },
+    /// The filter's own gains, over the number of points, in matrices of this layout.
+    Gains { layout: Layout, real: bool },
 }
 
 /// Statements that run on each value, with the tables and macros that they use.
@@ -30,6 +30,8 @@ pub(super) struct Snippet {
     pub statements: String,
     pub tables: Vec<(&'static str, Constants)>,
     pub macros: String,
+    /// They read `gains`, which is an argument of the task.
+    pub reads_gains: bool,
 }
 
 impl Snippet {
@@ -60,21 +62,24 @@ impl Snippet {
 
 /// The lines that a pass works on.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Lines {
+pub(super) struct Pieces {
     pub direction: Orientation,
-    /// Rows or columns in a frame.
+    /// Rows or columns in a matrix, and matrices in a frame. A kernel knows its matrix as `frame`.
     pub count: usize,
+    pub matrices: usize,
     /// The pieces into which each is cut. A kernel knows its piece as `piece`.
     pub pieces: usize,
 }
 
-/// A finished kernel, named `pass`. Its parameters are `from`, `to`, the tables, then [`SCALARS`].
+/// A finished kernel, named `pass`. Its parameters are `from`, `to`, the gains if it reads them, the tables, then [`SCALARS`].
 #[derive(Debug)]
 pub(super) struct KernelPass {
     pub source: String,
     pub from: Array,
     pub to: Array,
     pub tables: Vec<Constants>,
+    pub reads_gains: bool,
+    pub matrices: usize,
     pub work_items: usize,
     lanes: usize,
     lines_per_frame: usize,
@@ -84,14 +89,14 @@ const SCALARS: &str = "ulong first_frame, uint frames, ulong ring_start, ulong r
 
 impl KernelPass {
     pub fn global_size(&self, frames: usize) -> usize {
-        (frames * self.lines_per_frame).div_ceil(self.lanes) * self.work_items
+        (frames * self.matrices * self.lines_per_frame).div_ceil(self.lanes) * self.work_items
     }
 }
 
 /// A pass that is being written.
 pub(super) struct Draft {
     geometry: Geometry,
-    lines: Lines,
+    lines: Pieces,
     from: Array,
     code: Snippet,
     twiddles: Vec<(usize, usize)>,
@@ -101,7 +106,7 @@ pub(super) struct Draft {
 }
 
 impl Draft {
-    pub fn new(geometry: Geometry, lines: Lines, from: Array) -> Self {
+    pub fn new(geometry: Geometry, lines: Pieces, from: Array) -> Self {
         let code = Snippet::new("int i = piece + t * PIECES;\n");
         Self {
             geometry,
@@ -124,9 +129,10 @@ impl Draft {
         let (radix, spacing) = (self.geometry.radices[0], self.spacing);
         self.push(&format!(
             "EACH({radix}) {{\nconst int slot = SLOT({radix}), c = slot * {spacing};\n\
-             float2 z = VALUE({radix});\n{}\nVALUE({radix}) = z;\n}}",
+             real2 z = VALUE({radix});\n{}\nVALUE({radix}) = z;\n}}",
             code.statements
         ));
+        self.code.reads_gains |= code.reads_gains;
         if !self.code.macros.contains(&code.macros) {
             self.code.macros += &code.macros;
         }
@@ -139,25 +145,30 @@ impl Draft {
 
     /// Transforms each piece, as the step of a longer transform that joins transforms of length `span`.
     pub fn transform(&mut self, span: usize) {
-        let radices = self.geometry.radices.clone();
+        let Geometry { rows, split, .. } = self.geometry;
+        let (radices, cells) = (self.geometry.radices.clone(), self.geometry.cells());
+        let parts: &[_] = if split { &["real, .x", "real, .y"] } else { &["real2, "] };
         let mut done = 1;
         for (stage, &radix) in radices.iter().enumerate() {
-            if done > 1 {
+            // Once a picture's columns are done, its rows begin afresh, side by side.
+            let unit = if done >= rows { rows } else { 1 };
+            if done > unit {
                 // A second transform gets entries of its own. Were they the same, compilers would keep the first
                 // one's in registers.
                 let first: usize = self.twiddles.iter().map(|(radix, span)| (radix - 1) * span).sum();
-                self.push(&format!("TWIDDLE({radix}, {done}, {first})"));
-                self.twiddles.push((radix, done));
+                self.push(&format!("TWIDDLE({radix}, {}, {unit}, {first})", done / unit));
+                self.twiddles.push((radix, done / unit));
             }
             self.push(&format!("BUTTERFLIES({radix}) dft{radix}(v + b * {radix});"));
-            if let Some(next) = radices.get(stage + 1) {
-                let (pad, cells) = (self.geometry.padding(radix, done), self.geometry.cells());
-                let parts: &[_] =
-                    if self.geometry.split { &["float, .x", "float, .y"] } else { &["float2, .xy"] };
-                for part in parts {
-                    self.claim_shared();
-                    self.push(&format!("EXCHANGE({part}, {radix}, {done}, {next}, {pad}, {cells})"));
-                }
+            let pad = self.geometry.padding(radix, done);
+            for part in parts {
+                let exchange = match radices.get(stage + 1) {
+                    Some(next) => format!("EXCHANGE({part}, {radix}, {done}, {next}, {pad}, {cells})"),
+                    None if rows > 1 => format!("TRANSPOSE({part}, {radix}, {rows}, {cells})"),
+                    None => break,
+                };
+                self.claim_shared();
+                self.push(&exchange);
             }
             done *= radix;
         }
@@ -181,7 +192,7 @@ impl Draft {
         self.push("SYNC;");
         self.map(store.within(&format!(
             "if (live && i + c <= {n} / 2) {{\n\
-             const float2 mirror = i + c == 0 || 2 * (i + c) == {n} ? z : MIRROR(i + c);\n@\n}}"
+             const real2 mirror = i + c == 0 || 2 * (i + c) == {n} ? z : MIRROR(i + c);\n@\n}}"
         )));
     }
 
@@ -189,7 +200,7 @@ impl Draft {
     pub fn unfold(&mut self, n: usize, load: Snippet) {
         self.claim_shared();
         self.map(load.within(&format!(
-            "if (i + c <= {n} / 2) {{\nfloat2 mirror = 0;\nif (live) {{\n@\n}}\nMIRROR(i + c) = mirror;\n}}"
+            "if (i + c <= {n} / 2) {{\nreal2 mirror = ZERO;\nif (live) {{\n@\n}}\nMIRROR(i + c) = mirror;\n}}"
         )));
         self.push("SYNC;");
         self.map(Snippet::new(format!("if (i + c > {n} / 2 && i + c < {n}) z = MIRROR({n} - i - c);")));
@@ -197,7 +208,7 @@ impl Draft {
 
     pub fn finish(mut self, to: Array) -> KernelPass {
         let Geometry { length, threads, lanes, interleaved, turns, .. } = self.geometry;
-        let Lines { direction, count, pieces } = self.lines;
+        let Pieces { direction, count, matrices, pieces } = self.lines;
         if !self.twiddles.is_empty() {
             self.code.tables.push(("twiddles", Constants::Twiddles(self.twiddles)));
         }
@@ -214,10 +225,13 @@ impl Draft {
         };
         let (from_parameter, from_accessor) = self.from.declare("from", "const", direction);
         let (to_parameter, to_accessor) = to.declare("to", "", direction);
-        let (mut table_parameters, mut table_starts) = (String::new(), String::new());
+        let (mut table_parameters, mut table_starts) = match self.code.reads_gains {
+            true => ("SLICE(const real2, gains),\n".to_owned(), "gains += gains_offset;\n".to_owned()),
+            false => Default::default(),
+        };
         for (name, _) in &self.code.tables {
             table_parameters +=
-                &format!("global const float2 *restrict {name}, ulong {name}_offset, ulong {name}_len,\n");
+                &format!("global const real2 *restrict {name}, ulong {name}_offset, ulong {name}_len,\n");
             table_starts += &format!("{name} += {name}_offset;\n");
         }
         let butterflies: String = BTreeSet::from_iter(&self.geometry.radices)
@@ -225,34 +239,48 @@ impl Draft {
             .map(|&r| butterfly::function(r))
             .collect();
         let (work_items, values) = (self.geometry.work_items(), self.geometry.values());
-        let cells = self.geometry.local_bytes().div_ceil(8).max(1);
+        let cells = self.geometry.local_bytes().div_ceil(self.geometry.value_bytes).max(1);
+        let (real, suffix) = if self.geometry.value_bytes == 8 { ("float", "##f") } else { ("double", "") };
         let interleaved = u8::from(interleaved);
-        let Snippet { statements, macros, tables } = self.code;
+        let Snippet { statements, macros, tables, reads_gains } = self.code;
         let source = format!(
-            "#define LENGTH {length}
+            "typedef {real} real;
+typedef {real}2 real2;
+#define REAL(literal) literal{suffix}
+#define LENGTH {length}
 #define THREADS {threads}
 #define LANES {lanes}
 #define INTERLEAVED {interleaved}
 #define TURNS {turns}
 #define PIECES {pieces}
-#define MIRROR(index) SHARED(float2, LANES, LENGTH / 2 + 1, index)
+#define MIRROR(index) SHARED(real2, LANES, LENGTH / 2 + 1, index)
 {PARTS}{macros}{butterflies}
 kernel __attribute__((reqd_work_group_size({work_items}, 1, 1)))
 void pass({from_parameter}, {to_parameter},
 {table_parameters}{SCALARS}) {{
-local float2 shared[{cells}];
+local real2 shared[{cells}];
 const uint id = get_local_id(0);
 const int t = (INTERLEAVED ? id / LANES : id) % THREADS, lane = (INTERLEAVED ? id : id / THREADS) % LANES;
 const uint line = (uint)get_group_id(0) * LANES + lane, frame = line / {lines_per_frame}, piece = {piece};
 const int across = {across};
 const bool live = {live};
-{from_accessor}{to_accessor}{table_starts}float2 v[{values}];
-UNROLL for (int k = 0; k < {values}; k++) v[k] = 0;
+{from_accessor}{to_accessor}{table_starts}real2 v[{values}];
+UNROLL for (int k = 0; k < {values}; k++) v[k] = ZERO;
 {statements}}}
 "
         );
         let tables = tables.into_iter().map(|(_, table)| table).collect();
-        KernelPass { source, from: self.from, to, tables, work_items, lanes, lines_per_frame }
+        KernelPass {
+            source,
+            from: self.from,
+            to,
+            tables,
+            reads_gains,
+            matrices,
+            work_items,
+            lanes,
+            lines_per_frame,
+        }
     }
 }
 

@@ -10,9 +10,13 @@
 // The global fence orders the loads and stores of a pass that works in place.
 #define SYNC barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 
-INLINE float2 times(float2 a, float2 b) { return (float2)(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x); }
-INLINE float2 conjugate(float2 a) { return (float2)(a.x, -a.y); }
-INLINE float2 times_i(float2 a) { return (float2)(-a.y, a.x); }
+// `real` and `real2` are the precision's types. Every value is made by `pair`, since only OpenCL has vector literals.
+INLINE real2 pair(real x, real y) { real2 z; z.x = x; z.y = y; return z; }
+INLINE real2 times(real2 a, real2 b) { return pair(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x); }
+INLINE real2 conjugate(real2 a) { return pair(a.x, -a.y); }
+INLINE real2 times_i(real2 a) { return pair(-a.y, a.x); }
+INLINE real2 swapped(real2 a) { return pair(a.y, a.x); }
+#define ZERO pair(0, 0)
 
 // Index i + c of an axis, c being a constant. If c is whole tiles, it becomes the instruction's fixed offset.
 #define ELEMENT(line, ALONG, TILE, i, c) \
@@ -30,11 +34,11 @@ INLINE float2 times_i(float2 a) { return (float2)(-a.y, a.x); }
 // VALUE(R) is number t + SLOT(R) of its line.
 #define SLOT(R) (b * THREADS + k * (LENGTH / R))
 
-// Before a stage that joins transforms of length SPAN. Reading every factor would cost more than the arithmetic,
-// so most are the product of two that are read.
-#define TWIDDLE(R, SPAN, FIRST)                                                                          \
+// Before a stage that joins transforms of length SPAN, of which UNIT lie side by side. Reading every factor would
+// cost more than the arithmetic, so most are the product of two that are read.
+#define TWIDDLE(R, SPAN, UNIT, FIRST)                                                                    \
     EACH(R) if (k > 0) {                                                                                 \
-        global const float2 *w = twiddles + (uint)(t + b * THREADS) % SPAN + (FIRST - SPAN);             \
+        global const real2 *w = twiddles + (uint)(t + b * THREADS) / UNIT % SPAN + (FIRST - SPAN);     \
         const int fine = k % 4, coarse = k - fine;                                                       \
         VALUE(R) = times(VALUE(R), fine && coarse ? times(w[fine * SPAN], w[coarse * SPAN]) : w[k * SPAN]); \
     }
@@ -61,4 +65,16 @@ INLINE float2 times_i(float2 a) { return (float2)(-a.y, a.x); }
             VALUE(NEXT) PART =                                                                             \
                 SHARED(TYPE, LANES / TURNS, SIZE, first + k * (LENGTH / NEXT / (SPAN * R) * (SPAN * R + PAD))); \
         }                                                                                                  \
+    }
+
+// Turns a picture that lies column by column into rows. An odd pitch keeps the reads on different banks.
+#define TRANSPOSE(TYPE, PART, R, HEIGHT, SIZE)                                                             \
+    EACH(R) {                                                                                              \
+        const uint at = t + SLOT(R);                                                                       \
+        SHARED(TYPE, LANES, SIZE, at / HEIGHT * (HEIGHT | 1) + at % HEIGHT) = VALUE(R) PART;               \
+    }                                                                                                      \
+    SYNC;                                                                                                  \
+    EACH(R) {                                                                                              \
+        const uint at = t + SLOT(R), width = LENGTH / HEIGHT;                                              \
+        VALUE(R) PART = SHARED(TYPE, LANES, SIZE, at % width * (HEIGHT | 1) + at / width);                 \
     }

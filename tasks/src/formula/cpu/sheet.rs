@@ -10,11 +10,23 @@ pub struct Sheet<'a, T> {
     pub columns: Vec<&'a [T]>,
     /// The row of each buffer's first cell.
     pub first_row: i64,
+    /// The helper columns that have been computed, from row 0, and the rows of those that are sorted.
+    pub helpers: Vec<Vec<T>>,
+    pub orders: Vec<Vec<usize>>,
 }
 
 impl<T: Real> Sheet<'_, T> {
     pub fn longest(&self) -> usize {
         self.columns.iter().map(|cells| cells.len()).max().unwrap_or(0)
+    }
+
+    /// The rows of a helper column.
+    pub fn rows(&self) -> usize {
+        self.longest() + self.first_row as usize
+    }
+
+    pub fn helper(&self, column: usize) -> &[T] {
+        &self.helpers[column - self.columns.len()]
     }
 
     pub fn cell(&self, column: usize, row: i64) -> T {
@@ -26,7 +38,10 @@ impl<T: Real> Sheet<'_, T> {
     /// Sets each of `out` to `update(itself, cell)`, for the cells from `row` down.
     #[inline(always)]
     pub fn read(&self, column: usize, row: i64, out: &mut [T], update: impl Fn(T, T) -> T) {
-        let (cells, index) = (self.columns[column], row - self.first_row);
+        let (cells, index) = match self.columns.get(column) {
+            Some(&cells) => (cells, row - self.first_row),
+            None => (self.helper(column), row),
+        };
         let (above, rest) = out.split_at_mut((-index).clamp(0, out.len() as i64) as usize);
         let cells = &cells[index.clamp(0, cells.len() as i64) as usize..];
         let (within, below) = rest.split_at_mut(cells.len().min(rest.len()));

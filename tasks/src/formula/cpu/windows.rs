@@ -1,5 +1,7 @@
 //! Totals a range for each row of a block, at a cost per row that does not depend on the range's height.
 
+use std::collections::HashMap;
+
 use super::pyramid::{Summary, total_of_cells};
 use super::sheet::Sheet;
 use super::{BLOCK, HIGHEST_WITHOUT_PYRAMID, for_fold};
@@ -10,6 +12,9 @@ use crate::formula::total::{Fold, Total, single};
 /// Up to this height, adding up each row's terms with vectors beats sharing them between rows without.
 const HIGHEST_UNSHARED: i64 = 8;
 
+/// So many totals stay in the second-level cache.
+const MOST_STRETCHES: usize = 1 << 12;
+
 pub(super) struct Windows<'a, T> {
     sheet: &'a Sheet<'a, T>,
     pyramids: &'a Pyramids,
@@ -18,11 +23,34 @@ pub(super) struct Windows<'a, T> {
     /// For each row, the total of its range down to some term, and of the rest.
     upper: Vec<Total<T>>,
     lower: Vec<Total<T>>,
+    /// Long stretches that rows have asked for, by their pyramid. Rows that have the same keys ask for the same.
+    stretches: HashMap<(usize, std::ops::Range<i64>), Total<T>>,
 }
 
 impl<'a, T: Real> Windows<'a, T> {
     pub fn new(sheet: &'a Sheet<'a, T>, pyramids: &'a Pyramids, summary: &'a Summary<'a, T>) -> Self {
-        Self { sheet, pyramids, summary, terms: Vec::new(), upper: Vec::new(), lower: Vec::new() }
+        Self {
+            sheet,
+            pyramids,
+            summary,
+            terms: Vec::new(),
+            upper: Vec::new(),
+            lower: Vec::new(),
+            stretches: HashMap::new(),
+        }
+    }
+
+    /// The total of any `rows` of a range that has a pyramid.
+    pub fn total(&mut self, range: &Range, rows: std::ops::Range<i64>) -> Total<T> {
+        if rows.end - rows.start <= HIGHEST_UNSHARED {
+            return total_of_cells(self.sheet, &range.terms, rows);
+        }
+        if self.stretches.len() == MOST_STRETCHES {
+            self.stretches.clear();
+        }
+        let index = self.pyramids.index(range).expect("a range that grows has a pyramid");
+        let total = || self.summary.total(self.pyramids, index, self.sheet, rows.clone());
+        *self.stretches.entry((index, rows.clone())).or_insert_with(total)
     }
 
     /// Merges the range into the totals of the rows from `row` down.

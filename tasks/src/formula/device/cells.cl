@@ -3,11 +3,9 @@
 #if DOUBLE
 #define BITS(x) as_ulong(x)
 #define MARKED(mark) as_double(0x7ff8000000000000UL | (0xce0UL + (mark)) << 29)
-#define WHOLE 0x1p52
 #else
 #define BITS(x) as_uint(x)
 #define MARKED(mark) as_float(0x7fc00ce0U + (mark))
-#define WHOLE 0x1p23f
 #endif
 #define EMPTY MARKED(0)
 #define TEXT MARKED(1)
@@ -21,8 +19,8 @@ typedef struct {
     long shift; // from a row to its index
 } column;
 
-column column_of(global const real *cells, long len) {
-    column made = {cells, len, -FIRST_ROW};
+column column_of(global const real *cells, long len, long first_row) {
+    column made = {cells, len, -first_row};
     return made;
 }
 
@@ -41,11 +39,9 @@ real operand(real x, real empty, real text) {
 
 real alone(real x) { return operand(x, 0, VALUE_ERROR); }
 
-// The first error among the operands, or the result if that is finite.
-real checked(real result, real x, real y) {
-    return isnan(x) ? x : isnan(y) ? y : isfinite(result) ? result : NUM_ERROR;
-}
+real in_range(real x) { return operand(x, EMPTY, TEXT); }
 
-real checked_division(real result, real x, real y) {
-    return y == 0 && !isnan(x) ? DIV_ERROR : checked(result, x, y);
-}
+real checked(real result) { return isfinite(result) ? result : NUM_ERROR; }
+
+// The result, unless the operand is an error.
+real after(real x, real result) { return isnan(x) ? x : result; }

@@ -1,5 +1,5 @@
 // Totals that can be merged in any grouping, as in total.rs.
-enum { Sum, Count, Min, Max, All, Any };
+enum { Sum, Count, Min, Max, All, Any, Product };
 
 typedef struct {
     real value; // or the first error
@@ -14,7 +14,11 @@ total single(real term) {
 
 bool takes_least(int fold) { return fold == Min || fold == All; }
 
-real neutral(int fold) { return fold == Sum || fold == Count ? 0 : takes_least(fold) ? INFINITY : -INFINITY; }
+real neutral(int fold) {
+    return fold == Sum || fold == Count ? 0 : fold == Product ? 1 : takes_least(fold) ? INFINITY : -INFINITY;
+}
+
+real times(real x, real y) { return after(x, after(y, checked(x * y))); }
 
 real term(int fold, real x) {
     if (fold == Count) return isfinite(x) ? 1 : 0;
@@ -23,21 +27,24 @@ real term(int fold, real x) {
 }
 
 total merge(int fold, total a, total b) {
+    if (fold == Product) return single(times(a.value, b.value));
     if (fold != Sum && fold != Count) {
         const bool better = takes_least(fold) ? b.value < a.value : b.value > a.value;
         return single(better || (isnan(b.value) && !isnan(a.value)) ? b.value : a.value);
     }
     const real sum = a.value + b.value, from_b = sum - a.value;
     const real lost = (a.value - (sum - from_b)) + (b.value - from_b);
-    total made = {checked(sum, a.value, b.value), b.lost + (a.lost + lost), a.size + b.size};
+    total made = {after(a.value, after(b.value, checked(sum))), b.lost + (a.lost + lost), a.size + b.size};
     return made;
 }
 
 real finish(int fold, total all) {
     if (isinf(all.value)) return fold == All || fold == Any ? VALUE_ERROR : 0;
     const real value = all.value + all.lost;
-    return checked(fold == Sum && is_noise_of(value, all.size) ? 0 : value, all.value, 0);
+    return after(all.value, checked(fold == Sum && is_noise_of(value, all.size) ? 0 : value));
 }
+
+real residual(total sum) { return after(sum.value, checked(sum.value - finish(Sum, sum) + sum.lost)); }
 
 column shifted(column from, long rows) {
     from.shift += rows;
@@ -47,10 +54,7 @@ column shifted(column from, long rows) {
 // The term of a row: one cell, or the product of `n`.
 total term_at(int fold, const column *factors, int n, long row) {
     real product = term(fold, cell(factors[0], row));
-    for (int k = 1; k < n; k++) {
-        const real next = term(fold, cell(factors[k], row));
-        product = checked(product * next, product, next);
-    }
+    for (int k = 1; k < n; k++) product = times(product, term(fold, cell(factors[k], row)));
     return single(product);
 }
 

@@ -1,18 +1,18 @@
 //! Turns a call into operations, and checks its arguments.
 
+use super::names::{self, Definition, Summary};
 use super::parser::{Meaning, Operand, Parser};
-use super::{MAX_RANGES, MAX_ROW, MAX_WEIGHTS, Parsed, Span};
-use crate::formula::functions::{self, Definition};
-use crate::formula::program::{Node, NodeId, Part};
-use crate::formula::range::{Factor, Range, Row, Terms};
+use super::{MAX_HELPERS, MAX_WEIGHTS, Parsed, Span};
+use crate::formula::functions::{self, Function};
+use crate::formula::program::{Cells, Node, NodeId, Part};
+use crate::formula::range::{Factor, Terms};
 use crate::formula::total::Fold;
 
 impl Parser<'_> {
     /// `arguments` is `None` if no parenthesis follows the name.
     pub fn call(&mut self, name: &str, span: &Span, arguments: Option<Vec<Operand>>) -> Parsed<NodeId> {
-        let Some((name, form)) = functions::named().find(|(known, _)| known.eq_ignore_ascii_case(name))
-        else {
-            let known = functions::named().map(|(name, _)| name).collect::<Vec<_>>().join(" ");
+        let Some((name, form)) = names::find(name) else {
+            let known = names::all().map(|(name, _)| name).collect::<Vec<_>>().join(" ");
             let message = match arguments {
                 Some(_) => format!("unknown function `{name}` (there are {known})"),
                 None => {
@@ -28,132 +28,151 @@ impl Parser<'_> {
         };
         let (fewest, most) = form.arity();
         if !(fewest..=most).contains(&arguments.len()) {
-            let wanted = match (fewest, most) {
-                (1, 1) => "1 argument".into(),
-                (_, usize::MAX) => "at least 1 argument".into(),
-                _ if fewest == most => format!("{most} arguments"),
-                _ => format!("{fewest} or {most} arguments"),
+            let plural = if fewest == 1 { "" } else { "s" };
+            let wanted = match most - fewest {
+                0 => format!("{most} argument{plural}"),
+                1 => format!("{fewest} or {most} arguments"),
+                _ if most == usize::MAX => format!("at least {fewest} argument{plural}"),
+                _ => format!("{fewest} to {most} arguments"),
             };
             let place = arguments.get(most).map_or(span, |extra| &extra.span);
             return Err(self.error(place, format!("{name} takes {wanted}, not {}", arguments.len())));
         }
-        let takes_columns = match form {
-            Definition::Total(_) | Definition::Average => arguments.len() == 1,
-            _ => matches!(form, Definition::SumOfProducts),
-        };
-        for argument in arguments.iter_mut().filter(|argument| takes_columns && argument.is_bare_name) {
-            if let Meaning::Cells(_, rows) = &mut argument.meaning {
-                *rows = [Row::Fixed(1), Row::Fixed(MAX_ROW)];
-            }
-        }
-        Ok(match form {
+        let node = match form {
             Definition::Truth(truth) => self.program.number(truth.into()),
             Definition::Constant(number) => self.program.number(number),
-            Definition::Plain(function) => {
-                let mut operands = self.values(&arguments)?;
-                operands.resize_with(function.arity, || self.program.number(0.0));
-                self.program.apply(function, &operands)
+            Definition::Plain(function) => self.plain(function, &arguments)?,
+            Definition::Kind(function) => self.kind(function, &arguments[0])?,
+            Definition::Summary(summary) => {
+                if let [only] = &mut arguments[..] {
+                    only.widen();
+                }
+                self.summary(summary, &arguments)?
             }
-            Definition::Total(fold) => self.total(fold, &arguments)?,
-            Definition::Average => {
-                let operands = [self.total(Fold::Sum, &arguments)?, self.total(Fold::Count, &arguments)?];
-                self.program.apply(&functions::DIVIDE, &operands)
+            Definition::SumOfProducts => self.sum_of_products(&mut arguments)?,
+            Definition::Conditional { total, has_many } => {
+                self.conditional(total, has_many, &mut arguments, span)?
             }
-            Definition::SumOfProducts => self.sum_of_products(&arguments)?,
-        })
-    }
-
-    fn values(&mut self, arguments: &[Operand]) -> Parsed<Vec<NodeId>> {
-        arguments.iter().map(|argument| self.value(argument)).collect()
-    }
-
-    fn range(&mut self, terms: Terms, ends: [Row; 2], span: &Span) -> Parsed<Part> {
-        self.ranges += terms.factors.len();
-        if self.ranges > MAX_RANGES {
-            let message =
-                format!("a formula may have at most {MAX_RANGES} ranges, counting each of their columns");
-            return Err(self.error(span, message));
+            Definition::Regression(regression) => self.regression(regression, &mut arguments)?,
+            Definition::PresentValue => self.present_value(&mut arguments)?,
+        };
+        if self.program.size()[1] > MAX_HELPERS {
+            return Err(self.error(span, format!("a formula may need at most {MAX_HELPERS} helper columns")));
         }
-        Ok(Part::Range(Range { terms, ends }))
+        Ok(node)
     }
 
-    fn total(&mut self, fold: Fold, arguments: &[Operand]) -> Parsed<NodeId> {
+    fn plain(&mut self, function: &'static Function, arguments: &[Operand]) -> Parsed<NodeId> {
+        let mut operands =
+            arguments.iter().map(|argument| self.value(argument)).collect::<Parsed<Vec<_>>>()?;
+        let missing = &function.defaults[function.defaults.len() + operands.len() - function.arity..];
+        operands.extend(missing.iter().map(|&default| self.program.number(default)));
+        Ok(self.program.apply(function, &operands))
+    }
+
+    /// It sees a cell before that becomes 0 or an error.
+    fn kind(&mut self, function: &'static Function, argument: &Operand) -> Parsed<NodeId> {
+        let value = self.value(argument)?;
+        let cell = match (argument.meaning, self.program.node(value)) {
+            (Meaning::Cells(_), &Node::Cell { column, row, .. }) => self.program.cell_in_range(column, row),
+            (Meaning::Cells(_), alone) => alone.operands()[0],
+            _ => value,
+        };
+        Ok(self.program.apply(function, &[cell]))
+    }
+
+    /// The parts that total what `term` makes of each value and cell among the arguments.
+    pub fn parts_of(
+        &mut self,
+        fold: Fold,
+        arguments: &[Operand],
+        term: impl Fn(&mut Self, NodeId) -> NodeId,
+    ) -> Parsed<Vec<Part>> {
         let mut parts = Vec::new();
         for argument in arguments {
-            match &argument.meaning {
-                Meaning::Value(node) => parts.push(Part::Value(*node)),
-                Meaning::Cells(columns, ends) => {
-                    for column in columns.clone() {
-                        let factors = vec![Factor { column, shift: 0, pinned: false }];
-                        parts.push(self.range(Terms { fold, factors }, *ends, &argument.span)?);
-                    }
-                }
-            }
+            let each = self.each(argument)?;
+            let term = term(self, each);
+            parts.extend(self.parts(fold, term, &argument.span)?);
         }
-        Ok(self.program.add(Node::Total { fold, parts }))
+        Ok(parts)
     }
 
-    fn sum_of_products(&mut self, arguments: &[Operand]) -> Parsed<NodeId> {
-        let first = OperandShape::of(&arguments[0]);
-        if let Some(odd) = arguments.iter().find(|argument| OperandShape::of(argument) != first) {
-            let hint = match arguments.iter().any(|argument| argument.is_bare_name) {
-                true => "; here [name] is the column below its header, and [@name] this row's cell",
-                false => "",
-            };
-            let message = format!("SUMPRODUCT's arguments must have the same shape in every row{hint}");
-            return Err(self.error(&odd.span, message));
-        }
-        let cells = arguments.iter().map(|argument| match &argument.meaning {
-            Meaning::Cells(columns, [from, to]) => Some((*columns.start(), *from.min(to), *from.max(to))),
-            Meaning::Value(_) => None,
-        });
-        let Some(cells) = cells.collect::<Option<Vec<_>>>() else {
-            // One is a value, so all are single.
-            let mut product = self.program.number(1.0);
-            for argument in arguments.chunks(1) {
-                let factor = self.total(Fold::Sum, argument)?;
-                product = self.program.apply(&functions::MULTIPLY, &[product, factor]);
+    fn total(
+        &mut self,
+        fold: Fold,
+        arguments: &[Operand],
+        term: impl Fn(&mut Self, NodeId) -> NodeId,
+    ) -> Parsed<NodeId> {
+        self.parts_of(fold, arguments, term).map(|parts| self.program.total(fold, parts))
+    }
+
+    fn summary(&mut self, summary: Summary, arguments: &[Operand]) -> Parsed<NodeId> {
+        let mut total = |fold| self.total(fold, arguments, |_, cell| cell);
+        match summary {
+            Summary::Total(Fold::Product) => {
+                let (product, count) = (total(Fold::Product)?, total(Fold::Count)?);
+                // That of nothing is 0.
+                let any = self.program.apply(&functions::SIGN, &[count]);
+                Ok(self.program.apply(&functions::MULTIPLY, &[product, any]))
             }
-            return Ok(product);
+            Summary::Total(fold) => total(fold),
+            Summary::Average => {
+                let operands = [total(Fold::Sum)?, total(Fold::Count)?];
+                Ok(self.program.apply(&functions::DIVIDE, &operands))
+            }
+            Summary::CountFilled => self.total(Fold::Sum, arguments, |parser, cell| {
+                let is_blank = parser.program.apply(&functions::IS_BLANK, &[cell]);
+                parser.program.apply(&functions::NOT, &[is_blank])
+            }),
+            Summary::SumOfSquares => self.total(Fold::Sum, arguments, |parser, cell| {
+                let term = parser.program.term(cell);
+                parser.program.apply(&functions::MULTIPLY, &[term; 2])
+            }),
+            Summary::Variance { is_sample } => self.variance(arguments, is_sample),
+            Summary::Deviation { is_sample } => {
+                self.variance(arguments, is_sample).map(|it| self.program.apply(&functions::SQRT, &[it]))
+            }
+        }
+    }
+
+    fn sum_of_products(&mut self, arguments: &mut [Operand]) -> Parsed<NodeId> {
+        arguments.iter_mut().for_each(Operand::widen);
+        let factors = self.alike("SUMPRODUCT's arguments", &Vec::from_iter(&*arguments))?;
+        let cells = |argument: &Operand| {
+            if let Meaning::Cells(cells) = argument.meaning { Some(cells) } else { None }
         };
-        // The uppermost range leads, a moving one if there is any, so that no shift leads above the header.
-        let (_, from, to) = *cells.iter().min_by_key(|(_, from, _)| from).expect("the arity was checked");
-        let pinned = |start: Row| start.is_fixed() && !from.is_fixed();
-        if cells.iter().any(|&(_, start, _)| pinned(start)) && to.number() - from.number() >= MAX_WEIGHTS {
-            let message = format!("a sliding range times a fixed one may have at most {MAX_WEIGHTS} rows");
-            return Err(self.error(&arguments[0].span, message));
-        }
-        let mut parts = Vec::new();
-        for step in 0..first.columns {
-            let factors = cells.iter().map(|&(column, start, _)| Factor {
-                column: column + step,
-                shift: start.number() - from.number(),
-                pinned: pinned(start),
-            });
-            let terms = Terms { fold: Fold::Sum, factors: factors.collect() };
-            parts.push(self.range(terms, [from, to], &arguments[0].span)?);
-        }
-        Ok(self.program.add(Node::Total { fold: Fold::Sum, parts }))
+        let parts = match arguments.iter().map(cells).collect::<Option<Vec<_>>>() {
+            Some(ranges) => self.products_of_ranges(&ranges, &arguments[0].span)?,
+            None => {
+                let terms = Vec::from_iter(factors.into_iter().map(|factor| self.program.term(factor)));
+                let product =
+                    terms.into_iter().reduce(|a, b| self.program.apply(&functions::MULTIPLY, &[a, b]));
+                self.parts(Fold::Sum, product.expect("the arity was checked"), &arguments[0].span)?
+            }
+        };
+        Ok(self.program.total(Fold::Sum, parts))
     }
-}
 
-/// Equal for arguments that have as many rows and columns as each other, whichever row is computed.
-#[derive(PartialEq)]
-struct OperandShape {
-    columns: usize,
-    grows: bool,
-    distance: i64,
-}
-
-impl OperandShape {
-    fn of(argument: &Operand) -> Self {
-        match &argument.meaning {
-            Meaning::Value(_) => Self { columns: 1, grows: false, distance: 0 },
-            Meaning::Cells(columns, [from, to]) => Self {
-                columns: columns.clone().count(),
-                grows: from.is_fixed() != to.is_fixed(),
-                distance: from.max(to).number() - from.min(to).number(),
-            },
+    /// Whole ranges need no helper column, and a fixed one may weigh a sliding one.
+    fn products_of_ranges(&mut self, ranges: &[Cells], span: &Span) -> Parsed<Vec<Part>> {
+        let lead = Cells::lead(ranges);
+        let pinned = |cells: &Cells| cells.ends[0].is_fixed() != lead.ends[0].is_fixed();
+        if ranges.iter().any(pinned) && lead.height() > Some(MAX_WEIGHTS) {
+            let message = format!("a sliding range times a fixed one may have at most {MAX_WEIGHTS} rows");
+            return Err(self.error(span, message));
         }
+        let part = |step: usize| {
+            let factor = |cells: &Cells| Factor {
+                column: cells.column + step,
+                shift: cells.below(lead),
+                pinned: pinned(cells),
+            };
+            self.range(
+                Terms { fold: Fold::Sum, factors: ranges.iter().map(factor).collect() },
+                lead.ends,
+                span,
+            )
+        };
+        (0..lead.width).map(part).collect()
     }
 }

@@ -1,12 +1,12 @@
-//! Operators and their precedence. Only parentheses recurse, so the limit on nesting bounds the stack.
+//! Operators and their precedence. Only parentheses and `&` recurse, so the limit on nesting bounds the stack.
 
-use std::ops::RangeInclusive;
-
+use super::names;
 use super::token::{Token, tokens};
-use super::{MAX_CHARACTERS, MAX_COLUMNS, MAX_NESTING, MAX_ROW, ParseError, Parsed, Span};
+use super::{MAX_CHARACTERS, MAX_COLUMNS, MAX_NESTING, MAX_ROW, NO_TEXT, ParseError, Parsed, Span};
 use crate::formula::Column;
+use crate::formula::builder::ProgramBuilder;
 use crate::formula::functions::{self, Function};
-use crate::formula::program::{Node, NodeId, Program, ProgramBuilder};
+use crate::formula::program::{Cells, Node, NodeId, Program};
 use crate::formula::range::Row;
 
 /// From the loosest to the tightest. All group from the left, `^` too.
@@ -25,6 +25,7 @@ static OPERATORS: [&[(&str, &Function)]; 4] = [
 ];
 
 /// An expression. Cells stay cells until it is known whether they stand alone or for a range.
+#[derive(Clone)]
 pub(super) struct Operand {
     pub meaning: Meaning,
     pub span: Span,
@@ -36,12 +37,21 @@ impl Operand {
     fn computed(node: NodeId, span: Span) -> Self {
         Self { meaning: Meaning::Value(node), span, is_bare_name: false }
     }
+
+    /// Makes a bare name stand for its column below the header.
+    pub fn widen(&mut self) {
+        if let (Meaning::Cells(cells), true) = (&mut self.meaning, self.is_bare_name) {
+            cells.ends = [Row::Fixed(1), Row::Fixed(MAX_ROW)];
+        }
+    }
 }
 
+#[derive(Clone, Copy)]
 pub(super) enum Meaning {
     Value(NodeId),
-    /// Indices into the program's columns, and the rows of the two corners.
-    Cells(RangeInclusive<usize>, [Row; 2]),
+    Cells(Cells),
+    /// A relation such as `>`, and what it compares with.
+    Criterion(&'static str, NodeId),
 }
 
 pub(super) struct Parser<'a> {
@@ -52,6 +62,8 @@ pub(super) struct Parser<'a> {
     next: usize,
     columns: Vec<Column>,
     depth: usize,
+    /// Whether operators and plain functions here take ranges, cell by cell.
+    takes_arrays: bool,
     omitted: &'a [i64],
 }
 
@@ -65,12 +77,13 @@ pub fn parse(text: &str, omitted: &[i64]) -> Parsed<Program> {
     let columns = columns(text, &tokens)?;
     let mut parser = Parser {
         text,
-        program: ProgramBuilder::default(),
+        program: ProgramBuilder::new(columns.len()),
         ranges: 0,
         tokens,
         next: 0,
         columns,
         depth: 0,
+        takes_arrays: false,
         omitted,
     };
     parser.take("=");
@@ -130,17 +143,35 @@ impl<'a> Parser<'a> {
         ParseError::new(self.text, span.clone(), message)
     }
 
-    /// An operand as one number.
+    /// An operand as one number, or as one for each cell where arrays are taken.
     pub fn value(&mut self, operand: &Operand) -> Parsed<NodeId> {
-        match &operand.meaning {
-            Meaning::Value(node) => Ok(*node),
-            Meaning::Cells(columns, [from, to]) if columns.start() == columns.end() && from == to => {
-                Ok(self.program.add(Node::Cell { column: *columns.start(), row: *from }))
+        let mut operand = operand.clone();
+        if self.takes_arrays {
+            operand.widen();
+        }
+        match operand.meaning {
+            Meaning::Cells(cells @ Cells { column, width: 1, ends: [row, last] }) if row == last => {
+                self.program.mention(cells);
+                Ok(self.program.add(Node::Cell { column, row, is_in_range: false }))
             }
-            Meaning::Cells(..) => Err(self.error(
+            Meaning::Cells(_) if !self.takes_arrays => Err(self.error(
                 &operand.span,
-                "a range can only be a whole argument of SUM, AVERAGE, MIN, MAX, COUNT, SUMPRODUCT, AND or OR",
+                "a range can only be a whole argument of a function such as SUM; SUMPRODUCT also takes arithmetic on ranges",
             )),
+            Meaning::Cells(_) => self.each(&operand).map(|cell| self.program.apply(&functions::ALONE, &[cell])),
+            _ => self.each(&operand),
+        }
+    }
+
+    /// An operand as each of its cells, which may be empty or text, or as its one value.
+    pub fn each(&mut self, operand: &Operand) -> Parsed<NodeId> {
+        match operand.meaning {
+            Meaning::Value(node) => Ok(node),
+            Meaning::Cells(cells) => {
+                self.program.mention(cells);
+                Ok(self.program.add(Node::Each(cells)))
+            }
+            Meaning::Criterion(..) => Err(self.error(&operand.span, NO_TEXT)),
         }
     }
 
@@ -161,6 +192,9 @@ impl<'a> Parser<'a> {
     }
 
     fn missing_operator(&self, message: &str) -> ParseError {
+        if self.peek() == Token::Symbol("&") {
+            return self.error_here(NO_TEXT);
+        }
         let hint = if self.at_decimal_comma() { "; a formula's numbers have a decimal point" } else { "" };
         self.error_here(format!("{message}{hint}"))
     }
@@ -223,16 +257,35 @@ impl<'a> Parser<'a> {
         let meaning = match token {
             Token::Number(number) => Meaning::Value(self.program.number(number)),
             Token::Cells([first, last], rows) => {
-                let index = self.column_index(|column| *column == Column::Letter(first));
-                Meaning::Cells(index..=index + last - first, after_omitting(rows, self.omitted))
+                let column = self.column_index(|column| *column == Column::Letter(first));
+                let [a, b] = after_omitting(rows, self.omitted);
+                Meaning::Cells(Cells { column, width: last - first + 1, ends: [a.min(b), a.max(b)] })
             }
             Token::Header(name) | Token::ThisRow(name) => {
-                let index = self.column_index(|column| column.matches(usize::MAX, name));
-                Meaning::Cells(index..=index, [Row::Relative(0); 2])
+                let column = self.column_index(|column| column.matches(usize::MAX, name));
+                Meaning::Cells(Cells { column, width: 1, ends: [Row::Relative(0); 2] })
+            }
+            Token::Criterion(relation, Some(number)) => {
+                Meaning::Criterion(relation, self.program.number(number))
+            }
+            Token::Criterion(..) if self.peek() != Token::Symbol("&") => {
+                return Err(self.error(
+                    &span,
+                    "a criterion needs a number, as in \">5\" or \">\"&A2; COUNTA counts what is not empty",
+                ));
+            }
+            Token::Criterion(relation, None) => {
+                self.next += 1;
+                let operand = self.deeper(&span, |parser| parser.binary(1))?;
+                Meaning::Criterion(relation, self.value(&operand)?)
             }
             Token::Word(name) => {
+                let inside = names::takes_arrays(name).unwrap_or(self.takes_arrays);
+                let outside = std::mem::replace(&mut self.takes_arrays, inside);
                 let arguments = if self.take("(") { Some(self.nested(Self::arguments)?) } else { None };
-                Meaning::Value(self.call(name, &span, arguments)?)
+                let node = self.call(name, &span, arguments)?;
+                self.takes_arrays = outside;
+                Meaning::Value(node)
             }
             Token::Symbol("(") => {
                 let inside = self.nested(|parser| parser.binary(0))?;
@@ -250,15 +303,20 @@ impl<'a> Parser<'a> {
         self.columns.iter().position(is_it).expect("the columns were collected from these tokens")
     }
 
-    /// What follows the `(` just taken, and its `)`.
-    fn nested<R>(&mut self, inside: impl FnOnce(&mut Self) -> Parsed<R>) -> Parsed<R> {
-        let opening = self.tokens[self.next - 1].1.clone();
+    fn deeper<R>(&mut self, opening: &Span, inside: impl FnOnce(&mut Self) -> Parsed<R>) -> Parsed<R> {
         if self.depth == MAX_NESTING {
-            return Err(self.error(&opening, format!("parentheses may nest at most {MAX_NESTING} deep")));
+            return Err(self.error(opening, format!("parentheses may nest at most {MAX_NESTING} deep")));
         }
         self.depth += 1;
         let inside = inside(self)?;
         self.depth -= 1;
+        Ok(inside)
+    }
+
+    /// What follows the `(` just taken, and its `)`.
+    fn nested<R>(&mut self, inside: impl FnOnce(&mut Self) -> Parsed<R>) -> Parsed<R> {
+        let opening = self.tokens[self.next - 1].1.clone();
+        let inside = self.deeper(&opening, inside)?;
         match self.peek() {
             Token::End => Err(self.error(&opening, "this `(` is never closed")),
             _ if self.take(")") => Ok(inside),

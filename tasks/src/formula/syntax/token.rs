@@ -1,11 +1,11 @@
 //! Cuts a formula into tokens.
 
-use super::{MAX_ROW, ParseError, Parsed, Span};
+use super::{MAX_ROW, NO_TEXT, ParseError, Parsed, Span};
 use crate::formula::range::Row;
 
-/// Longer ones first.
-const SYMBOLS: [&str; 16] =
-    ["<=", ">=", "<>", "<", ">", "=", "+", "-", "*", "/", "^", "%", "(", ")", ",", ";"];
+/// The relations come first, and of those the longer ones.
+const SYMBOLS: [&str; 17] =
+    ["<=", ">=", "<>", "<", ">", "=", "+", "-", "*", "/", "^", "%", "(", ")", ",", ";", "&"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Token<'a> {
@@ -17,6 +17,8 @@ pub(super) enum Token<'a> {
     ThisRow(&'a str),
     /// A cell or a range: its first and last column, and the rows of its two corners.
     Cells([usize; 2], [Row; 2]),
+    /// `">5"`, or `">"` where `&` and the number follow.
+    Criterion(&'static str, Option<f64>),
     Symbol(&'static str),
     End,
 }
@@ -40,12 +42,15 @@ fn first_token(text: &str) -> (Result<Token<'_>, String>, usize) {
     if let Some(symbol) = SYMBOLS.into_iter().find(|symbol| text.starts_with(symbol)) {
         return (Ok(Token::Symbol(symbol)), symbol.len());
     }
+    if let Some((token, length)) = criterion(text) {
+        return (Ok(token), length);
+    }
     let first = text.chars().next().unwrap_or_default();
     let message = match first {
         '0'..='9' | '.' => return number(text),
         '[' => return header(text),
         _ if first == '$' || first.is_alphabetic() => return word(text),
-        '"' | '\'' | '&' => "a formula computes with numbers only; a column's name goes in [brackets]".into(),
+        '"' | '\'' => NO_TEXT.into(),
         ':' => "a range is two cells with a colon and no spaces between them, such as A2:A11".into(),
         '!' => "unexpected `!`; \"not equal\" is written <>".into(),
         _ => format!("unexpected character `{}`", first.escape_debug()),
@@ -69,6 +74,16 @@ fn number(text: &str) -> (Result<Token<'_>, String>, usize) {
         Err(_) => Err("this is not a number".into()),
     };
     (token, length)
+}
+
+fn criterion(text: &str) -> Option<(Token<'_>, usize)> {
+    let (inside, _) = text.strip_prefix('"')?.split_once('"')?;
+    let relation = SYMBOLS[..6].iter().find(|symbol| inside.starts_with(**symbol));
+    let number = match inside[relation.map_or(0, |it| it.len())..].trim() {
+        "" if relation.is_some() => None,
+        digits => Some(digits.parse().ok().filter(|number: &f64| number.is_finite())?),
+    };
+    Some((Token::Criterion(relation.unwrap_or(&"="), number), inside.len() + 2))
 }
 
 fn header(text: &str) -> (Result<Token<'_>, String>, usize) {

@@ -75,11 +75,20 @@ impl Copier {
         context: &Arc<Context>,
         queues: &Arc<[QueueHandle; 2]>,
         pieces: Receiver<Piece>,
+        is_first: bool,
     ) -> Result<JoinHandle<()>, Fault> {
-        let free = vec![PinnedBuffer::new(context, CHUNK)?, PinnedBuffer::new(context, CHUNK)?];
-        let copier =
-            Self { context: Arc::clone(context), queues: Arc::clone(queues), free, moving: VecDeque::new() };
-        let spawned = thread::Builder::new().name("cerium-staging".into()).spawn(move || copier.run(&pieces));
+        let chunks = |context: &Arc<Context>| {
+            (0..2).map(|_| PinnedBuffer::new(context, CHUNK)).collect::<Result<Vec<_>, _>>()
+        };
+        let (pinned, context, queues) =
+            (is_first.then(|| chunks(context)).transpose()?, Arc::clone(context), Arc::clone(queues));
+        // Pinning takes longer than a transfer of several megabytes, which the earlier threads can make meanwhile.
+        // They also do without a thread that gets no memory.
+        let spawned = thread::Builder::new().name("cerium-staging".into()).spawn(move || {
+            if let Some(free) = pinned.or_else(|| chunks(&context).ok()) {
+                Self { context, queues, free, moving: VecDeque::new() }.run(&pieces);
+            }
+        });
         spawned.map_err(|error| Fault::Failed(format!("starting a thread for transfers failed: {error}")))
     }
 

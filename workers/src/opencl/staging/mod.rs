@@ -109,7 +109,9 @@ impl Staging {
         let (sender, receiver) = self.pieces.get_or_insert_with(crossbeam_channel::unbounded);
         while self.threads.len() < pieces.len().min(threads).min(self.max_threads) {
             // SAFETY: pieces are sent only below, cut to fit from a transfer that the caller vouches for.
-            match unsafe { Copier::spawn(&self.context, &self.queues, receiver.clone()) } {
+            match unsafe {
+                Copier::spawn(&self.context, &self.queues, receiver.clone(), self.threads.is_empty())
+            } {
                 Ok(thread) => self.threads.push(thread),
                 Err(fault) if self.threads.is_empty() => return Err(fault),
                 Err(_) => self.max_threads = self.threads.len(),

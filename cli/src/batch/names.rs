@@ -1,0 +1,90 @@
+//! Names the outputs in a folder, so that none replaces an input or another output.
+
+use std::collections::{HashMap, HashSet};
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use unicode_normalization::UnicodeNormalization;
+
+use crate::files::{Format, cannot_read};
+use crate::output::cannot_write;
+use crate::usage;
+
+/// Each input file with its output. The folder is made if it is missing.
+pub fn in_folder(inputs: &[PathBuf], folder: &Path, format: Option<&str>) -> Result<Vec<[PathBuf; 2]>> {
+    // The last of `*.jpg` is no place to write.
+    let is_named_as_file = Format::from_extension(&extension(folder)).is_some() || extension(folder) == "npy";
+    if !folder.is_dir() && (folder.exists() || is_named_as_file) {
+        return Err(usage(format!(
+            "{} is not a folder, which OUT must be for these inputs",
+            folder.display()
+        )));
+    }
+    let mut files = Vec::new();
+    for input in inputs {
+        match input.is_dir() {
+            true => files.extend(pictures_in(input).with_context(|| cannot_read(input))?),
+            false => files.push(input.clone()),
+        }
+    }
+    let real_folder = fs::create_dir_all(folder).and_then(|()| folder.canonicalize());
+    let real_folder = real_folder.with_context(|| cannot_write(folder.display()))?;
+
+    let name = |input: &Path, number: usize| {
+        let mut name = input.file_stem().unwrap_or_default().to_owned();
+        name.push(if number > 1 { format!("-{number}.") } else { ".".into() });
+        name.push(format.unwrap_or(if extension(input) == "npy" { "npy" } else { "png" }));
+        name
+    };
+    let mut taken = HashSet::<_>::from_iter(files.iter().map(|file| identity(file)));
+    let mut take = |input: &Path, number| taken.insert(identity(&real_folder.join(name(input, number))));
+    // Files get their own names first, so that no numbered name displaces one.
+    let mut numbers = Vec::from_iter(files.iter().map(|input| usize::from(take(input, 1))));
+    let mut last_numbers = HashMap::new();
+    for (input, number) in files.iter().zip(&mut numbers).filter(|(_, number)| **number == 0) {
+        let last = last_numbers.entry(name(input, 1)).or_insert(1);
+        *last = (*last + 1..).find(|&number| take(input, number)).expect("some number is free");
+        *number = *last;
+        let output = folder.join(name(input, *number));
+        // The work goes on whether or not anybody reads this.
+        let _ = writeln!(
+            io::stderr(),
+            "cerium: the name is taken, so {} becomes {}",
+            input.display(),
+            output.display()
+        );
+    }
+    let outputs =
+        Vec::from_iter(files.iter().zip(numbers).map(|(input, number)| folder.join(name(input, number))));
+    Ok(files.into_iter().zip(outputs).map(Into::into).collect())
+}
+
+fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
+}
+
+/// The same for all the names of one file, also where a file system ignores case and the form of accents.
+fn identity(path: &Path) -> Vec<u8> {
+    let path = path.canonicalize().unwrap_or_else(|_| path.into());
+    match path.to_str() {
+        Some(text) => text.nfc().collect::<String>().to_lowercase().into_bytes(),
+        None => path.into_os_string().into_encoded_bytes(),
+    }
+}
+
+/// The files that are named as pictures or arrays, and are not hidden, in the order of their names.
+fn pictures_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let is_picture = |path: &PathBuf| {
+        let (extension, name) = (extension(path), path.file_name().unwrap_or_default());
+        let is_known = image::ImageFormat::from_extension(&extension).is_some()
+            || ["heic", "npy"].contains(&&*extension);
+        is_known && !name.as_encoded_bytes().starts_with(b".") && !path.is_dir()
+    };
+    let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    paths.retain(is_picture);
+    ensure!(!paths.is_empty(), "the folder holds no picture");
+    paths.sort();
+    Ok(paths)
+}

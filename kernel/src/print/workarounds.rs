@@ -1,0 +1,29 @@
+//! What generated source does about the faults of particular compilers.
+
+pub(super) const TO_SHORT: &str = r#"#ifdef __NV_CL_C_VERSION
+// This compiler would narrow the arithmetic, and its negation of -32768 in 16 bits is 32768.
+short to_short(uint wide) { int low; asm("bfe.s32 %0, %1, 0, 16;" : "=r"(low) : "r"(wide)); return low; }
+#else
+#define to_short(wide) ((short)(wide))
+#endif
+"#;
+
+pub(super) const UNKNOWN: &str = "#ifdef POCL_DEVICE_ADDRESS_BITS
+// This compiler drops the code around a function whose argument it knows to be huge or NaN.
+#define UNKNOWN(x) ({ volatile __typeof__(-(x)) hidden = (x); hidden; })
+#else
+#define UNKNOWN(x) (x)
+#endif
+";
+
+/// Whether a function's operands go through [`UNKNOWN`]. Those that are single instructions need not.
+pub(super) fn hides_operands(function: &str) -> bool {
+    !["copysign", "fabs", "fma", "rsqrt", "sqrt"].contains(&function)
+}
+
+/// For a kernel that has a private array.
+pub(super) const SCALAR_ON_INTEL: &str = "#ifdef cl_intel_vec_len_hint
+// This compiler's vectorised code reads such an array at a stray index in a branch that no work-item takes.
+__attribute__((intel_vec_len_hint(1)))
+#endif
+";
