@@ -135,6 +135,30 @@ fn other_keys_sort() {
 }
 
 #[test]
+fn a_running_sum_of_tenths_stays_near_and_never_falls() {
+    for place in places() {
+        let (tenths, sums) = (place.0.buffer(vec![0.1f32; 200_000]), place.0.zeros(200_000).unwrap());
+        place.run(algorithms::scan(Sum, &tenths, &sums)).unwrap();
+        let sums = sums.read().unwrap();
+        assert!(sums.is_sorted(), "{:?}", place.1);
+        assert!(
+            sums.iter().zip(1..).all(|(&sum, count)| (f64::from(sum) / f64::from(count) - 0.1).abs() < 5e-6)
+        );
+    }
+}
+
+#[test]
+fn values_without_a_size_are_counted_and_not_touched() {
+    for place in places() {
+        let [values, output] = [(); 2].map(|()| place.0.buffer(vec![(); 3]));
+        let (flags, count) = (place.0.buffer(vec![1, 0, 1]), place.0.buffer(vec![9]));
+        place.run(algorithms::compact(&values, &flags, &output, &count)).unwrap();
+        assert_eq!(count.to_vec().unwrap(), [2]);
+        place.run(algorithms::scatter(&values, &place.0.buffer(vec![2, 0, 0]), &output)).unwrap();
+    }
+}
+
+#[test]
 fn ones_are_not_lost_beside_a_large_sum_of_f32() {
     const LEN: usize = 1 << 25;
     let place = Place(cerium::builder().threads(1).start().unwrap(), On::Cpu);

@@ -15,7 +15,7 @@ mod table;
 
 use std::fmt;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
@@ -67,19 +67,17 @@ fn describe(error: &anyhow::Error) -> String {
 }
 
 /// The files that the subcommand reads, if any.
-fn inputs(matches: &ArgMatches) -> Option<String> {
-    let (_, arguments) = matches.subcommand()?;
+fn inputs(matches: &ArgMatches) -> Vec<&Path> {
+    let Some((_, arguments)) = matches.subcommand() else { return Vec::new() };
     let paths = ["input", "second_input"]
         .into_iter()
         .filter_map(|name| arguments.try_get_one::<PathBuf>(name).ok()?);
-    paths.map(|path| path.display().to_string()).reduce(|first, second| format!("{first} and {second}"))
+    paths.map(PathBuf::as_path).collect()
 }
 
 fn main() -> ExitCode {
     let matches = Arguments::command().get_matches();
-    if let Some(names) = inputs(&matches) {
-        memory::name_files(names);
-    }
+    memory::name_files(inputs(&matches));
     match Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command.run() {
         Ok(()) => ExitCode::SUCCESS,
         // Whoever closed the pipe of the result, as `head` does, has all that it wanted.

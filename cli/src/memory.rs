@@ -3,16 +3,22 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::io::{self, Write};
-use std::sync::OnceLock;
+use std::path::Path;
+use std::sync::Mutex;
 
 #[global_allocator]
 static ALLOCATOR: Reporting = Reporting;
 
-static FILES: OnceLock<String> = OnceLock::new();
+static FILES: Mutex<String> = Mutex::new(String::new());
 
 /// Sets the files that the error names.
-pub fn name_files(names: String) {
-    FILES.get_or_init(|| format!(" for {names}"));
+pub fn name_files<'a>(paths: impl IntoIterator<Item = &'a Path>) {
+    let names = Vec::from_iter(paths.into_iter().map(Path::to_string_lossy)).join(" and ");
+    // Nothing is allocated under the lock, which a failed allocation takes.
+    let names = if names.is_empty() { names } else { format!(" for {names}") };
+    if let Ok(mut files) = FILES.lock() {
+        *files = names;
+    }
 }
 
 struct Reporting;
@@ -68,12 +74,13 @@ fn prefer_huge_pages(memory: *mut u8, bytes: usize) {
     }
 }
 
-/// Allocates nothing. No output has been committed, so every old file stays.
+/// Allocates nothing. An output replaces its old file only once it is whole, so no file is left damaged.
 #[cold]
 fn exit(bytes: usize) -> ! {
     // The lock is kept, so that only one thread reports.
     let mut errors = io::stderr().lock();
-    let files = FILES.get().map_or("", String::as_str);
+    let files = FILES.lock();
+    let files = files.as_deref().map_or("", String::as_str);
     let _ = writeln!(errors, "cerium: there is not enough memory{files}: {bytes} more bytes were refused");
     // SAFETY: it only ends the process. Unlike `exit`, it runs no driver's handlers, which could allocate.
     unsafe { libc::_exit(1) }

@@ -87,9 +87,11 @@ impl Target {
 }
 
 /// The library would replace a link, not its file (test `links_are_followed_and_kept_even_when_they_dangle`).
-fn follow_links(path: &Path) -> PathBuf {
+pub fn follow_links(path: &Path) -> PathBuf {
     let mut path = path.to_path_buf();
-    while let Ok(next) = fs::read_link(&path) {
+    // Links may form a circle. Linux gives up after as many.
+    for _ in 0..40 {
+        let Ok(next) = fs::read_link(&path) else { break };
         path.pop();
         path.push(next);
     }

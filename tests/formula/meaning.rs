@@ -171,6 +171,7 @@ fn cells_are_told_apart_and_summed_up() {
             ("PRODUCT(A2:A3)", "2 0 #N/A #N/A -3"),
             ("SUMSQ(A2:A3,2)", "8 4 #N/A #N/A 13"),
             ("COUNTIF(A:A,A2)", "1 0 #VALUE! #N/A 1"),
+            (r#"COUNTIF(A:A,"<"&A2)"#, "1 #VALUE! #VALUE! #N/A 0"),
             ("SUMPRODUCT(--(A6:A15<1))", "10 10 10 10 10"),
             ("COUNTIF(A:A,(0.1+0.2)*20/3)", "1 1 1 1 1"),
         ],

@@ -174,6 +174,7 @@ fn what_would_take_rows_squared_is_refused() {
         let error = Formula::parse(formula).unwrap_err();
         assert!(error.message().contains("at most 1024 cells"), "{error}");
     }
+    Formula::parse("COUNTIF(B2:AH2,A2)").unwrap();
     for (formula, cause) in [
         (r#"SUMIF(A:A,"north")"#, "numbers only"),
         (r#"">5"+1"#, "numbers only"),
@@ -181,6 +182,8 @@ fn what_would_take_rows_squared_is_refused() {
         ("SUMIFS(A:A,B:B,1,C:C)", "no criterion"),
         ("SUMIF(A2:A9,1,B2:B8)", "same shape"),
         ("COUNTIF(1,1)", "expected a range"),
+        ("SUMPRODUCT(1/COUNTIF([a],[a]))", "a criterion is one value"),
+        (r#"SUMPRODUCT(COUNTIF([a],"<"&[a]))"#, "a criterion is one value"),
     ] {
         let error = Formula::parse(formula).unwrap_err();
         assert!(error.message().contains(cause), "{error}");

@@ -5,6 +5,7 @@
 mod names;
 
 use std::collections::VecDeque;
+use std::fs::Metadata;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -16,9 +17,9 @@ use crate::engine::{Engine, EngineFlags};
 use crate::files::{Format, Raster, RasterOutput};
 use crate::{describe, memory, progress, usage};
 
-/// Files are begun until those under way have this many bytes, or every worker has one. A photograph takes about forty
-/// times its size in memory, and a handful keep sixteen cores busy.
-const BYTES_UNDER_WAY: u64 = 64 << 20;
+/// Files are begun until those under way have this many pixels, or every worker has one. A pixel of a photograph takes
+/// up to twenty bytes of memory, and a handful of photographs keep sixteen cores busy.
+const PIXELS_UNDER_WAY: u64 = 200_000_000;
 
 /// The arguments that say what is read and written.
 #[derive(clap::Args)]
@@ -47,7 +48,7 @@ struct File {
 
 struct UnderWay<'a> {
     input: &'a Path,
-    bytes: u64,
+    pixels: u64,
     file: Value<File>,
     tasks: [Handle; 3],
 }
@@ -63,7 +64,7 @@ impl Batch {
                 if self.format.is_some() {
                     return Err(usage("--format is for a folder; the name of a file gives its format"));
                 }
-                memory::name_files(input.display().to_string());
+                memory::name_files([&**input]);
                 let (output, spinner) = (RasterOutput::create(output)?, progress::spinner("filtering"));
                 let outcome = flags.run(|engine| {
                     Ok(engine
@@ -74,12 +75,17 @@ impl Batch {
                 outcome?
             }
             _ => {
-                let pairs = names::in_folder(inputs, output, self.format.as_deref())?;
+                names::check_is_folder(output)?;
+                let (files, unread) = names::files_in(inputs);
+                unread.iter().for_each(report);
+                ensure!(!files.is_empty(), "there is no file to filter");
+                let pairs = names::in_folder(files, output, self.format.as_deref())?;
                 let bar = progress::files(pairs.len());
                 let failures = flags.run(|engine| {
                     Ok(engine.scheduler.scope(|scope| filter_all(engine, scope, &filter, &pairs, &bar))?)
                 })?;
                 ensure!(failures == 0, "{failures} of {} files could not be filtered", pairs.len());
+                ensure!(unread.is_empty(), "{} of the folders gave no file", unread.len());
                 Ok(())
             }
         }
@@ -99,13 +105,12 @@ fn filter_all<'scope>(
         bar.inc(1);
         if let Err(error) = outcome {
             failures += 1;
-            // There is nowhere left to report a failure of standard error.
-            let _ = bar.suspend(|| writeln!(io::stderr(), "cerium: {}", describe(&error)));
+            bar.suspend(|| report(&error));
         }
     };
     let is_full = |files: &VecDeque<UnderWay>| {
-        let bytes: u64 = files.iter().map(|file| file.bytes).sum();
-        files.len() > engine.scheduler.threads() || files.len() > 1 && bytes >= BYTES_UNDER_WAY
+        let pixels = files.iter().map(|file| file.pixels).fold(0, u64::saturating_add);
+        files.len() > engine.scheduler.threads() || files.len() > 1 && pixels >= PIXELS_UNDER_WAY
     };
     for [input, output] in pairs {
         while is_full(&under_way)
@@ -113,6 +118,7 @@ fn filter_all<'scope>(
         {
             note(oldest.end());
         }
+        memory::name_files(under_way.iter().map(|file| file.input).chain([&**input]));
         match RasterOutput::create(output) {
             Ok(output) => under_way.push_back(begin(engine, scope, filter, input, output)?),
             Err(error) => note(Err(error)),
@@ -149,7 +155,14 @@ fn begin<'scope>(
     let encode: Stage =
         Box::new(|file| Some(file.output.take()?.write(&engine.scheduler, file.raster.take()?)));
     let tasks = [spawn("decode", decode)?, spawn("filter", filter)?, spawn("encode", encode)?];
-    Ok(UnderWay { input, bytes: input.metadata().map_or(0, |metadata| metadata.len()), file, tasks })
+    Ok(UnderWay { input, pixels: pixels(input), file, tasks })
+}
+
+/// What a picture's header says, since a small file can hold a large picture. Of an array, every byte counts as one.
+fn pixels(input: &Path) -> u64 {
+    // A pipe can be read only once.
+    let Some(metadata) = input.metadata().ok().filter(Metadata::is_file) else { return 0 };
+    imagesize::size(input).map_or(metadata.len(), |size| size.width.saturating_mul(size.height) as u64)
 }
 
 impl UnderWay<'_> {
@@ -159,6 +172,11 @@ impl UnderWay<'_> {
         let file = ends.into_iter().collect::<cerium::Result<()>>().and_then(|()| self.file.into_inner());
         file.map_err(|error| anyhow!(error).context(cannot_filter(self.input)))?.error.map_or(Ok(()), Err)
     }
+}
+
+fn report(error: &anyhow::Error) {
+    // There is nowhere left to report a failure of standard error.
+    let _ = writeln!(io::stderr(), "cerium: {}", describe(error));
 }
 
 fn cannot_filter(input: &Path) -> String {

@@ -9,11 +9,11 @@ use anyhow::{Context, Result, ensure};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::files::{Format, cannot_read};
-use crate::output::cannot_write;
+use crate::output::{cannot_write, follow_links};
 use crate::usage;
 
-/// Each input file with its output. The folder is made if it is missing.
-pub fn in_folder(inputs: &[PathBuf], folder: &Path, format: Option<&str>) -> Result<Vec<[PathBuf; 2]>> {
+/// Checks that OUT is a folder, or can be made one.
+pub fn check_is_folder(folder: &Path) -> Result<()> {
     // The last of `*.jpg` is no place to write.
     let is_named_as_file = Format::from_extension(&extension(folder)).is_some() || extension(folder) == "npy";
     if !folder.is_dir() && (folder.exists() || is_named_as_file) {
@@ -22,13 +22,24 @@ pub fn in_folder(inputs: &[PathBuf], folder: &Path, format: Option<&str>) -> Res
             folder.display()
         )));
     }
-    let mut files = Vec::new();
+    Ok(())
+}
+
+/// The inputs with each folder's files in its place, and the errors of the folders that gave none.
+pub fn files_in(inputs: &[PathBuf]) -> (Vec<PathBuf>, Vec<anyhow::Error>) {
+    let (mut files, mut errors) = (Vec::new(), Vec::new());
     for input in inputs {
-        match input.is_dir() {
-            true => files.extend(pictures_in(input).with_context(|| cannot_read(input))?),
-            false => files.push(input.clone()),
+        match input.is_dir().then(|| pictures_in(input)) {
+            None => files.push(input.clone()),
+            Some(Ok(pictures)) => files.extend(pictures),
+            Some(Err(error)) => errors.push(error.context(cannot_read(input))),
         }
     }
+    (files, errors)
+}
+
+/// Each file with its output. The folder is made if it is missing.
+pub fn in_folder(files: Vec<PathBuf>, folder: &Path, format: Option<&str>) -> Result<Vec<[PathBuf; 2]>> {
     let real_folder = fs::create_dir_all(folder).and_then(|()| folder.canonicalize());
     let real_folder = real_folder.with_context(|| cannot_write(folder.display()))?;
 
@@ -67,7 +78,13 @@ fn extension(path: &Path) -> String {
 
 /// The same for all the names of one file, also where a file system ignores case and the form of accents.
 fn identity(path: &Path) -> Vec<u8> {
-    let path = path.canonicalize().unwrap_or_else(|_| path.into());
+    // A file that is yet to be written has no real path, but its folder has.
+    let in_real_folder = |path: PathBuf| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+    let path = path
+        .canonicalize()
+        .ok()
+        .or_else(|| in_real_folder(follow_links(path)))
+        .unwrap_or_else(|| path.into());
     match path.to_str() {
         Some(text) => text.nfc().collect::<String>().to_lowercase().into_bytes(),
         None => path.into_os_string().into_encoded_bytes(),
@@ -80,7 +97,8 @@ fn pictures_in(folder: &Path) -> Result<Vec<PathBuf>> {
         let (extension, name) = (extension(path), path.file_name().unwrap_or_default());
         let is_known = image::ImageFormat::from_extension(&extension).is_some()
             || ["heic", "npy"].contains(&&*extension);
-        is_known && !name.as_encoded_bytes().starts_with(b".") && !path.is_dir()
+        // Opening a pipe would wait for ever. A broken link stays, to be reported.
+        is_known && !name.as_encoded_bytes().starts_with(b".") && (path.is_file() || !path.exists())
     };
     let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     paths.retain(is_picture);

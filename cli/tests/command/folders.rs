@@ -50,6 +50,32 @@ fn no_output_replaces_an_input_or_another_output() {
 }
 
 #[test]
+fn an_empty_folder_is_reported_and_the_rest_are_done() {
+    let folder = Folder::new();
+    fs::create_dir(folder.path("empty")).unwrap();
+    folder.write("a.bmp", flat(7, ImageFormat::Bmp));
+    assert_says(
+        &folder.fails(1, &["box-min", "empty", "a.bmp", "out"]),
+        &["cannot read empty", "no picture"],
+    );
+    assert_eq!(grey_of(&folder, "out/a.png"), 7);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_link_to_another_output_does_not_replace_it() {
+    let folder = Folder::new();
+    fs::create_dir(folder.path("out")).unwrap();
+    std::os::unix::fs::symlink("b.png", folder.path("out/a.png")).unwrap();
+    ["a.bmp", "b.bmp"]
+        .iter()
+        .zip(1..)
+        .for_each(|(name, grey)| folder.write(name, flat(grey, ImageFormat::Bmp)));
+    folder.succeeds(&["box-min", "a.bmp", "b.bmp", "out"]);
+    assert_eq!(["out/a.png", "out/b-2.png"].map(|name| grey_of(&folder, name)), [1, 2]);
+}
+
+#[test]
 fn a_forgotten_folder_costs_no_picture() {
     let folder = Folder::new();
     ["a.png", "b.png", "c.png"].iter().for_each(|name| folder.write(name, flat(7, ImageFormat::Png)));

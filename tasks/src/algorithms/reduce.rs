@@ -35,12 +35,12 @@ macro_rules! operator {
             }
 
             #[task(
-                                        crate = crate::api,
-                                        module = "cerium::algorithms",
-                                        check(total.len() == 1, "the total is one number"),
-                                        over(input),
-                                        kernel
-                                    )]
+                                                        crate = crate::api,
+                                                        module = "cerium::algorithms",
+                                                        check(total.len() == 1, "the total is one number"),
+                                                        over(input),
+                                                        kernel
+                                                    )]
             fn $task<T: Number>(input: &[T], mut total: Reduce<T, $operator>)
             where
                 $operator: Reduction<T>,

@@ -8,6 +8,9 @@ use super::reduce::Operator;
 use super::{Kind, PIECE, check_len, device};
 use crate::api::{Call, Data, Number, Out, Result, Scheduler, View, task};
 
+/// The values that are combined before their total joins the piece's. Short runs round little, and a core overlaps several.
+const RUN: usize = 64;
+
 /// Sets `output[i]` to the combination of `input[0]` to `input[i]`.
 pub fn scan<'a, T: Number, Op: Operator<T>>(
     _: Op,
@@ -72,24 +75,25 @@ fn scan_on_cpu<T: Number, Op: Operator<T>>(
         }));
     let pieces = input.chunks(PIECE).zip(output.chunks_mut(PIECE)).zip(starts);
     scheduler.map("scan_piece", pieces, |((input, output), start)| {
-        // The start is added last, so that small floats are not lost beside a large one.
-        let mut sum = Op::identity();
-        for (&value, output) in input.iter().zip(output) {
-            let next = Op::combine(sum, value);
-            *output = Op::combine(start, if is_exclusive { sum } else { next });
-            sum = next;
+        let mut carried = Op::identity();
+        for (input, output) in input.chunks(RUN).zip(output.chunks_mut(RUN)) {
+            // The large parts are added last, so that small floats are not lost beside them.
+            let mut sum = Op::identity();
+            for (&value, output) in input.iter().zip(output) {
+                let next = Op::combine(sum, value);
+                *output = Op::combine(start, Op::combine(carried, if is_exclusive { sum } else { next }));
+                sum = next;
+            }
+            carried = Op::combine(carried, sum);
         }
     })?;
     Ok(())
 }
 
-/// In lanes, so that floats are vectorised too. `values` are a whole piece.
-fn total<T: Number, Op: Operator<T>>(values: &[T]) -> T {
-    let mut lanes = [Op::identity(); 16];
-    for values in values.as_chunks::<16>().0 {
-        lanes.iter_mut().zip(values).for_each(|(lane, &value)| *lane = Op::combine(*lane, value));
-    }
-    lanes.into_iter().fold(Op::identity(), Op::combine)
+/// It groups a whole piece as the second trip does, so that a sum of positive floats never falls where a piece ends.
+fn total<T: Number, Op: Operator<T>>(piece: &[T]) -> T {
+    let runs = piece.as_chunks::<RUN>().0.iter();
+    runs.map(|run| run.iter().copied().fold(Op::identity(), Op::combine)).fold(Op::identity(), Op::combine)
 }
 
 /// Copies the values whose flag is not 0 to the start of `output`, in their order, and sets `count[0]` to their number.

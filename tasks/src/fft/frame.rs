@@ -98,9 +98,13 @@ impl Frame {
     }
 }
 
-/// The width comes first, as in a picture's size.
+/// Of a picture, the width comes first.
 impl fmt::Debug for Frame {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&Vec::from_iter(self.shape.iter().rev().map(usize::to_string)).join(" × "))
+        match (&*self.shape, &*self.axes) {
+            ([len], _) => write!(f, "{len}"),
+            ([height, width], [0, 1]) => write!(f, "{width} × {height}"),
+            (shape, axes) => write!(f, "{shape:?} along {axes:?}"),
+        }
     }
 }

@@ -108,6 +108,7 @@ pub(super) struct Constant(u32, u64);
 
 impl Constant {
     pub const EMPTY: Self = Self::new(f32::EMPTY, f64::EMPTY);
+    pub const VALUE_ERROR: Self = Self::new(f32::VALUE_ERROR, f64::VALUE_ERROR);
     pub const LARGEST: Self = Self::new(f32::MAX, f64::MAX);
 
     pub const fn new(single: f32, double: f64) -> Self {

@@ -72,6 +72,7 @@ impl<const N: usize> Kernels<N> {
                     .define("COMBINE", Op::IN_KERNEL);
                 source
                     .define("word", type_name(Kind::Unsigned, word))
+                    .define("HAS_VALUES", size_of::<V>() > 0)
                     .define("WORDS", (size_of::<V>() / word).max(1))
             })?;
             let entries =
@@ -142,10 +143,7 @@ pub(super) fn sort<K: Number, V: Data>(launcher: &mut Launcher) -> Result<()> {
     let source = || {
         let source = Source::new(include_str!("sort.cl"))
             .define("key_bits", type_name(Kind::Unsigned, size_of::<K>()));
-        source
-            .define("KEY_IS_FLOAT", kind == Kind::Float)
-            .define("KEY_IS_SIGNED", kind != Kind::Unsigned)
-            .define("HAS_VALUES", has_values)
+        source.define("KEY_IS_FLOAT", kind == Kind::Float).define("KEY_IS_SIGNED", kind != Kind::Unsigned)
     };
     let kernels = Kernels::build::<u32, Sum, V>(launcher, ["count_digits", "deal"], source)?;
     let tiles = len.div_ceil(kernels.tile);

@@ -50,7 +50,7 @@ KERNEL scan_spans(SLICE(const term, input), ulong span, number identity, SLICE(c
             const ulong at = tile + k * GROUP + id;
             number within = staged[k * GROUP + id];
 #if SELECTS
-            if (terms[k]) AT(output, start + carried + within) = AT(values, at);
+            if (HAS_VALUES && terms[k]) AT(output, start + carried + within) = AT(values, at);
 #else
             within = is_exclusive ? within : COMBINE(within, terms[k]);
             if (at < end) AT(output, at) = COMBINE(start, COMBINE(carried, within));

@@ -14,6 +14,6 @@ kernel void find_winners(SLICE(const uint, indices), SLICE(uint, winners)) {
 
 kernel void write_winners(SLICE(const uint, indices), SLICE(const uint, winners), SLICE(const value, values), SLICE(value, target)) {
     const size_t at = get_global_id(0);
-    if (at < indices_len && AT(indices, at) < winners_len && AT(winners, AT(indices, at)) == at)
+    if (HAS_VALUES && at < indices_len && AT(indices, at) < winners_len && AT(winners, AT(indices, at)) == at)
         AT(target, AT(indices, at)) = AT(values, at);
 }

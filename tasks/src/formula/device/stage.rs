@@ -330,6 +330,7 @@ fn literal<T: Real>(value: T) -> String {
     match value {
         _ if value.is(T::EMPTY) => "EMPTY".into(),
         _ if value.is(T::DIV_ERROR) => "DIV_ERROR".into(),
+        _ if value.is(T::VALUE_ERROR) => "VALUE_ERROR".into(),
         _ if !value.finite() => "NUM_ERROR".into(),
         _ => format!("{value:e}{}", if T::IS_DOUBLE { "" } else { "f" }),
     }

@@ -51,7 +51,7 @@ impl Parser<'_> {
         for (&cells, criterion) in each[1..].iter().zip(arguments[pairs].iter().skip(1).step_by(2)) {
             let (relation, given) = match criterion.meaning {
                 Meaning::Criterion(relation, given) => (relation, given),
-                _ => ("=", self.value(criterion)?),
+                _ => ("=", self.given(criterion)?),
             };
             let [key, value] = [cells, given].map(|it| self.program.apply(&functions::KEY, &[it]));
             criteria.push(Criterion { key, relation, value });
@@ -73,6 +73,26 @@ impl Parser<'_> {
         Ok(givens
             .into_iter()
             .rfold(result, |result, given| self.program.apply(&functions::AFTER, &[given, result])))
+    }
+
+    /// The value that a criterion compares with.
+    pub fn given(&mut self, operand: &Operand) -> Parsed<NodeId> {
+        if self.is_in_sum_of_products && operand.is_bare_name {
+            let message = "in SUMPRODUCT this is the whole column, but a criterion is one value; [@name] is this row's cell";
+            return Err(self.error(&operand.span, message));
+        }
+        self.value(operand)
+    }
+
+    /// The value after the `&` of a criterion. An empty cell leaves the relation without its number, and is not 0.
+    pub fn joined(&mut self, operand: &Operand) -> Parsed<NodeId> {
+        let value = self.given(operand)?;
+        let program = &mut self.program;
+        let &Node::Cell { column, row, .. } = program.node(value) else { return Ok(value) };
+        let cell = program.cell_in_range(column, row);
+        let is_blank = program.apply(&functions::IS_BLANK, &[cell]);
+        let error = program.add(Node::Constant(Constant::VALUE_ERROR));
+        Ok(program.apply(&functions::IF, &[is_blank, error, value]))
     }
 
     /// `value` where the criteria are met, and nothing elsewhere.
@@ -106,7 +126,8 @@ impl Parser<'_> {
                 is_fixed && bounds.iter().all(|it| it.key == first.key && it.relation != "<>")
             }
         };
-        let is_small = lead.height().is_some_and(|height| height * lead.width as i64 <= FEW_CELLS);
+        let is_small =
+            lead.height().is_some_and(|height| height == 1 || height * lead.width as i64 <= FEW_CELLS);
         let move_alike = ranges.iter().all(|cells| cells.ends[0].is_fixed() == is_fixed);
         if moving.is_empty() || is_small || !is_one_stretch || !move_alike {
             return self.parts(fold, whole, span).map(|parts| self.program.total(fold, parts));

@@ -64,6 +64,8 @@ pub(super) struct Parser<'a> {
     depth: usize,
     /// Whether operators and plain functions here take ranges, cell by cell.
     takes_arrays: bool,
+    /// However deep in other functions.
+    pub is_in_sum_of_products: bool,
     omitted: &'a [i64],
 }
 
@@ -84,6 +86,7 @@ pub fn parse(text: &str, omitted: &[i64]) -> Parsed<Program> {
         columns,
         depth: 0,
         takes_arrays: false,
+        is_in_sum_of_products: false,
         omitted,
     };
     parser.take("=");
@@ -277,14 +280,15 @@ impl<'a> Parser<'a> {
             Token::Criterion(relation, None) => {
                 self.next += 1;
                 let operand = self.deeper(&span, |parser| parser.binary(1))?;
-                Meaning::Criterion(relation, self.value(&operand)?)
+                Meaning::Criterion(relation, self.joined(&operand)?)
             }
             Token::Word(name) => {
                 let inside = names::takes_arrays(name).unwrap_or(self.takes_arrays);
-                let outside = std::mem::replace(&mut self.takes_arrays, inside);
+                let outside = (self.takes_arrays, self.is_in_sum_of_products);
+                (self.takes_arrays, self.is_in_sum_of_products) = (inside, inside || outside.1);
                 let arguments = if self.take("(") { Some(self.nested(Self::arguments)?) } else { None };
                 let node = self.call(name, &span, arguments)?;
-                self.takes_arrays = outside;
+                (self.takes_arrays, self.is_in_sum_of_products) = outside;
                 Meaning::Value(node)
             }
             Token::Symbol("(") => {
