@@ -106,6 +106,11 @@ fn long_buffers_give_what_a_loop_gives() {
 }
 
 #[test]
+fn the_last_value_wins_across_the_rounds_of_a_scatter() {
+    places().iter().for_each(|place| place.check_scatter((1 << 20) + 100_003));
+}
+
+#[test]
 fn a_small_work_group_is_enough() {
     if common::opencl().is_some() && common::in_own_process(&[("POCL_MAX_WORK_GROUP_SIZE", "6")]) {
         places().iter().for_each(|place| place.check_usual_types(2001));

@@ -74,20 +74,23 @@ fn scan_on_cpu<T: Number, Op: Operator<T>>(
             Some(*sum)
         }));
     let pieces = input.chunks(PIECE).zip(output.chunks_mut(PIECE)).zip(starts);
-    scheduler.map("scan_piece", pieces, |((input, output), start)| {
-        let mut carried = Op::identity();
-        for (input, output) in input.chunks(RUN).zip(output.chunks_mut(RUN)) {
-            // The large parts are added last, so that small floats are not lost beside them.
-            let mut sum = Op::identity();
-            for (&value, output) in input.iter().zip(output) {
-                let next = Op::combine(sum, value);
-                *output = Op::combine(start, Op::combine(carried, if is_exclusive { sum } else { next }));
-                sum = next;
-            }
-            carried = Op::combine(carried, sum);
-        }
-    })?;
+    let scan_piece = if is_exclusive { scan_piece::<T, Op, true> } else { scan_piece::<T, Op, false> };
+    scheduler.map("scan_piece", pieces, |((input, output), start)| scan_piece(start, input, output))?;
     Ok(())
+}
+
+fn scan_piece<T: Number, Op: Operator<T>, const IS_EXCLUSIVE: bool>(start: T, input: &[T], output: &mut [T]) {
+    let mut carried = Op::identity();
+    for (input, output) in input.chunks(RUN).zip(output.chunks_mut(RUN)) {
+        let mut sum = Op::identity();
+        for (&value, output) in input.iter().zip(output) {
+            let next = Op::combine(sum, value);
+            // The large parts are added last, so that small floats are not lost beside them.
+            *output = Op::combine(start, Op::combine(carried, if IS_EXCLUSIVE { sum } else { next }));
+            sum = next;
+        }
+        carried = Op::combine(carried, sum);
+    }
 }
 
 /// It groups a whole piece as the second trip does, so that a sum of positive floats never falls where a piece ends.

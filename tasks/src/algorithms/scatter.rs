@@ -6,6 +6,9 @@ use super::partition::{BUCKETS, Counts, spare};
 use super::{PIECE, check_len, device};
 use crate::api::{Data, Result, Scheduler, task};
 
+/// The pairs that are dealt out at once. Their copy stays in the cache, and is touched for the first time only once.
+const ROUND: usize = 16 * PIECE;
+
 /// Sets `target[indices[i]]` to `values[i]`. Where an index is repeated, the last value wins, as in a plain loop.
 /// An index outside `target` fails the task.
 #[task(
@@ -33,14 +36,17 @@ pub fn scatter<T: Data>(
     let shift = target.len().div_ceil(BUCKETS).next_power_of_two().ilog2();
     let last = (target.len() - 1) >> shift;
     let bucket = |index: u32| (index as usize >> shift).min(last) as u8;
-    let (counts, (mut dealt_indices, mut dealt_values)) =
-        (Counts::of(scheduler, indices, bucket)?, spare(values.len())?);
-    counts.deal(scheduler, (indices, values), (&mut dealt_indices, &mut dealt_values), bucket)?;
-    let (mut indices, mut values) = (&dealt_indices[..], &dealt_values[..]);
-    let buckets = counts.sizes().filter_map(|size| indices.split_off(..size).zip(values.split_off(..size)));
-    let parts = target.chunks_mut(1 << shift).enumerate().zip(buckets);
-    scheduler.map("scatter_part", parts, |((number, part), (indices, values))| {
-        write(number << shift, part, indices, values)
-    })?;
+    let (mut dealt_indices, mut dealt_values) = spare(values.len().min(ROUND))?;
+    for (indices, values) in indices.chunks(ROUND).zip(values.chunks(ROUND)) {
+        let counts = Counts::of(scheduler, indices, bucket)?;
+        counts.deal(scheduler, (indices, values), (&mut dealt_indices, &mut dealt_values), bucket)?;
+        let (mut indices, mut values) = (&dealt_indices[..], &dealt_values[..]);
+        let buckets =
+            counts.sizes().filter_map(|size| indices.split_off(..size).zip(values.split_off(..size)));
+        let parts = target.chunks_mut(1 << shift).enumerate().zip(buckets);
+        scheduler.map("scatter_part", parts, |((number, part), (indices, values))| {
+            write(number << shift, part, indices, values)
+        })?;
+    }
     Ok(())
 }

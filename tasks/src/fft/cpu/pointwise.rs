@@ -81,10 +81,10 @@ impl<T: Float> Pass<T> for Multiply<T> {
             if let Gains::Ring { low, high } = self.gains {
                 for (bin, u) in bins {
                     let distance = row.distance + (u.min(width - u) as u64 * step).pow(2);
-                    *bin = *bin * if (low..high).contains(&distance) { scale } else { T::ZERO };
+                    *bin *= if (low..high).contains(&distance) { scale } else { T::ZERO };
                 }
             } else {
-                bins.for_each(|(bin, u)| *bin = *bin * (row.gain(frame, self.real, gains, u) * scale));
+                bins.for_each(|(bin, u)| *bin *= row.gain(frame, self.real, gains, u) * scale);
             }
         }
     }
