@@ -57,7 +57,11 @@ def main() -> None:
                 pool.starmap(filter_file, [(source, folder, threads // processes) for source in sources], 1)
 
         def command() -> None:
-            words = [arguments.text("program"), "highpass", *map(str, [*sources, folder, "--threads", threads])]
+            words = [
+                arguments.text("program"),
+                "highpass",
+                *map(str, [*sources, folder, "--threads", threads]),
+            ]
             subprocess.run(words, check=True)
 
         alone = count == 1 and "program" not in arguments.values
