@@ -6,7 +6,7 @@ use super::atomic::atomic;
 use super::expression::{Expressions, constant, stored_name, type_name};
 use super::frame::{FENCE, Frame, finish_group};
 use super::layout::{Item, Layout, Path, formals, identifier};
-use super::workarounds::{SCALAR_ON_INTEL, TO_SHORT, UNKNOWN, hides_operands};
+use super::workarounds::{TO_SHORT, UNKNOWN, UNOPTIMISED_ON_INTEL, hides_operands};
 use crate::ir::{
     Access, Block, Expression, Kernel, Label, Operand, Program, Scalar, Space, Statement, statements,
 };
@@ -100,7 +100,7 @@ impl<'k> Printer<'k> {
             Vec::from_iter(self.parameters(&formals).iter().map(|parameter| format!("\n    {parameter}")));
         let parameters = if parameters.is_empty() { "void".into() } else { parameters.join(",") };
         let is_private_array = |item| matches!(item, Item::Array(memory, _) if matches!(kernel.memories[memory].space, Space::Private { .. }));
-        let attributes = if self.of.layout.items().any(is_private_array) { SCALAR_ON_INTEL } else { "" };
+        let attributes = if self.of.layout.items().any(is_private_array) { UNOPTIMISED_ON_INTEL } else { "" };
         self.text += &format!("\n{attributes}kernel void {name}({parameters})\n{{\n");
         self.tables("constant");
         self.prologue(&formals);

@@ -21,9 +21,9 @@ pub(super) fn hides_operands(function: &str) -> bool {
     !["copysign", "fabs", "fma", "rsqrt", "sqrt"].contains(&function)
 }
 
-/// For a kernel that has a private array.
-pub(super) const SCALAR_ON_INTEL: &str = "#ifdef cl_intel_vec_len_hint
-// This compiler's vectorised code reads such an array at a stray index in a branch that no work-item takes.
-__attribute__((intel_vec_len_hint(1)))
+/// For a kernel that has a private array. Switching off only the vectoriser across work-items is not enough.
+pub(super) const UNOPTIMISED_ON_INTEL: &str = "#ifdef cl_intel_vec_len_hint
+// Intel's CPU compiler vectorises the uses of a private array into stray reads and illegal instructions.
+__attribute__((optnone))
 #endif
 ";
