@@ -100,8 +100,9 @@ impl<'k> Printer<'k> {
             Vec::from_iter(self.parameters(&formals).iter().map(|parameter| format!("\n    {parameter}")));
         let parameters = if parameters.is_empty() { "void".into() } else { parameters.join(",") };
         let is_private_array = |item| matches!(item, Item::Array(memory, _) if matches!(kernel.memories[memory].space, Space::Private { .. }));
-        let attributes = if self.of.layout.items().any(is_private_array) { UNOPTIMISED_ON_INTEL } else { "" };
-        self.text += &format!("\n{attributes}kernel void {name}({parameters})\n{{\n");
+        let has_array = self.of.layout.items().any(is_private_array);
+        let [before, within] = if has_array { UNOPTIMISED_ON_INTEL } else { [""; 2] };
+        self.text += &format!("\n{before}kernel void {name}({parameters})\n{{\n{within}");
         self.tables("constant");
         self.prologue(&formals);
         self.body();

@@ -21,9 +21,17 @@ pub(super) fn hides_operands(function: &str) -> bool {
     !["copysign", "fabs", "fma", "rsqrt", "sqrt"].contains(&function)
 }
 
-/// For a kernel that has a private array. Switching off only the vectoriser across work-items is not enough.
-pub(super) const UNOPTIMISED_ON_INTEL: &str = "#ifdef cl_intel_vec_len_hint
+/// What stands before a kernel that has a private array, and first in its body. Switching off only the vectoriser
+/// across work-items is not enough.
+pub(super) const UNOPTIMISED_ON_INTEL: [&str; 2] = [
+    "#ifdef cl_intel_vec_len_hint
 // Intel's CPU compiler vectorises the uses of a private array into stray reads and illegal instructions.
 __attribute__((optnone))
 #endif
-";
+",
+    "#ifdef cl_intel_vec_len_hint
+// Unoptimised, it heeds this only within the function.
+#pragma OPENCL FP_CONTRACT OFF
+#endif
+",
+];
