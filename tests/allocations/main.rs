@@ -66,12 +66,11 @@ fn peak_of(program: impl FnOnce(&Scheduler) -> Result<()>) -> usize {
     PEAK_BYTES.load(Relaxed) - before
 }
 
-/// Checks that `program` uses blocks, and never holds half of them. The margin is for a busy machine, where a
-/// consumer can look stuck, and the limit is then raised for a while.
+/// Checks that `program` uses blocks, and never holds more than a fifth of them.
 #[track_caller]
 fn assert_few_blocks_live(program: impl FnOnce(&Scheduler) -> Result<()>) {
     let peak = peak_of(program) / MIB;
-    assert!((1..BLOCKS as usize / 2).contains(&peak), "a peak of {peak} blocks");
+    assert!((1..BLOCKS as usize / 5).contains(&peak), "a peak of {peak} blocks");
 }
 
 /// Makes a consumer slower than its producers.

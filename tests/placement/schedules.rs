@@ -105,12 +105,12 @@ fn a_device_shares_a_pinned_stream_if_each_direction_keeps_up() {
             scheduler.prefetch(block, On::Cpu).map(|_| handle).unwrap()
         };
         let handles = Vec::from_iter(data.chunks(1).unwrap().map(spawn));
-        assert_eq!(data.to_vec().unwrap(), [1; 16]);
+        assert_eq!(data.to_vec().unwrap(), [1; 40]);
         count(&Vec::from_iter(handles.iter().map(crate::place)), Some(0))
     };
-    let pinned = [(); 3].map(|()| on_device(&scheduler.pinned(16).unwrap()));
-    let ordinary = [(); 3].map(|()| on_device(&scheduler.buffer(vec![0; 16])));
-    assert!(pinned[2] >= 6 && ordinary[2] <= 3, "{pinned:?} pinned and {ordinary:?} not");
+    let pinned = [(); 3].map(|()| on_device(&scheduler.pinned(40).unwrap()));
+    let ordinary = [(); 3].map(|()| on_device(&scheduler.buffer(vec![0; 40])));
+    assert!(pinned[2] >= 15 && ordinary[2] <= 6, "{pinned:?} pinned and {ordinary:?} not");
 }
 
 #[test]
