@@ -126,10 +126,8 @@ impl Parser<'_> {
                 is_fixed && bounds.iter().all(|it| it.key == first.key && it.relation != "<>")
             }
         };
-        let is_small =
-            lead.height().is_some_and(|height| height == 1 || height * lead.width as i64 <= FEW_CELLS);
         let move_alike = ranges.iter().all(|cells| cells.ends[0].is_fixed() == is_fixed);
-        if moving.is_empty() || is_small || !is_one_stretch || !move_alike {
+        if moving.is_empty() || lead.is_small(FEW_CELLS) || !is_one_stretch || !move_alike {
             return self.parts(fold, whole, span).map(|parts| self.program.total(fold, parts));
         }
         let (term, mut parts) = (self.kept(value, &fixed), Vec::new());

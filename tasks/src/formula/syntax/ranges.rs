@@ -30,6 +30,11 @@ impl Cells {
         (upper.is_fixed() == lower.is_fixed()).then(|| lower.number() - upper.number() + 1)
     }
 
+    /// Whether it is always one row, or at most so many cells.
+    pub fn is_small(self, cells: i64) -> bool {
+        self.height().is_some_and(|height| height == 1 || height * self.width as i64 <= cells)
+    }
+
     /// Equal for ranges that have as many rows and columns as each other, whichever row is computed.
     fn shape(self) -> (usize, bool, i64) {
         (self.width, self.height().is_none(), self.ends[1].number() - self.ends[0].number())
@@ -86,9 +91,7 @@ impl Parser<'_> {
             return Ok(vec![Part::Value(term)]);
         }
         let (lead, is_bare) = (Cells::lead(&ranges), matches!(self.program.node(term), Node::Each(_)));
-        let is_small =
-            lead.height().is_some_and(|height| height == 1 || height * lead.width as i64 <= FEW_CELLS);
-        if !is_bare && (is_small || !self.is_shared(term)) {
+        if !is_bare && (lead.is_small(FEW_CELLS) || !self.is_shared(term)) {
             return Ok(self.unrolled(term, span)?.into_iter().map(Part::Value).collect());
         }
         let mut parts = Vec::new();
