@@ -6,6 +6,7 @@ mod learning;
 #[path = "../devices/simulated/pinned.rs"]
 mod pinned;
 mod policies;
+mod queues;
 mod schedules;
 mod simulated;
 

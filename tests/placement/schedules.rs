@@ -3,7 +3,7 @@
 use cerium::{On, Task};
 
 use crate::simulated::{Machine, ms, task};
-use crate::{chain, count, in_turn, opened, side_by_side};
+use crate::{chain, count, in_turn, opened, place, side_by_side};
 
 #[test]
 fn a_mix_is_within_15_percent_of_the_best_schedule() {
@@ -44,6 +44,25 @@ fn devices_get_work_by_their_speeds() {
         let rate: f64 = times[usize::from(on == On::Gpu)..].iter().map(|(_, time)| 1.0 / time).sum();
         assert!(span <= 1.15 * 60.0 / rate, "{slowness:?} {on:?}: {places:?}");
     }
+}
+
+#[test]
+fn a_far_slower_place_gets_no_task_that_would_hold_up_others() {
+    let on_cpu = |threads: usize, slow: f64, steps: usize| {
+        let (scheduler, task) = (opened(Machine::new(&[1.0]).builder(threads)), task("task", slow, 10.0));
+        in_turn(&scheduler, &task, 1, 8);
+        // The guard holds all back until each has its successors.
+        let data = scheduler.buffer(vec![0u32; 30]);
+        let guard = data.write().unwrap();
+        let cells = (0..steps).flat_map(|_| data.chunks(1).unwrap());
+        let handles = Vec::from_iter(cells.map(|cell| scheduler.spawn(task.call().writes(cell)).unwrap()));
+        drop(guard);
+        count(&Vec::from_iter(handles.iter().map(place))[..30], None)
+    };
+    // The device's thirtieth ends after 300 ms.
+    assert_eq!(on_cpu(2, 150.0, 2), 0);
+    assert!(on_cpu(2, 150.0, 1) > 0, "nothing waits");
+    assert!(on_cpu(16, 80.0, 2) > 0, "together the workers are quicker");
 }
 
 #[test]

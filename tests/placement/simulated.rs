@@ -1,9 +1,9 @@
 //! Devices and tasks whose speeds are known. Commands take effect at once, and are reported when their time is up.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use cerium::device::{
@@ -53,6 +53,10 @@ pub struct Machine {
     /// The timed launch, from 0, that is said to have taken 500 times as long.
     pub spike: Option<usize>,
     pub is_clockless: bool,
+    /// Compute queues beyond the first. They all take turns.
+    pub more_queues: usize,
+    /// The task and the queue of each launch.
+    pub launches: Arc<Mutex<Vec<(String, usize)>>>,
     /// The timed launches of all its devices.
     pub timings: Arc<AtomicUsize>,
     /// 1 once the opening has begun, and 2 once it has ended.
@@ -81,7 +85,16 @@ impl Platform for Machine {
         let device = |index| {
             let (machine, free, (commands, is_timed, timed)) =
                 (self.clone(), [Instant::now(); 3], Default::default());
-            Box::new(Device { machine, index, free, commands, is_timed, timed, built: HashMap::new() }) as _
+            Box::new(Device {
+                machine,
+                index,
+                free,
+                commands,
+                is_timed,
+                timed,
+                queue: 0,
+                built: HashMap::new(),
+            }) as _
         };
         Ok((0..self.slowness.len()).map(device).collect())
     }
@@ -102,6 +115,7 @@ struct Device {
     commands: Vec<(Instant, Progress)>,
     is_timed: bool,
     timed: usize,
+    queue: usize,
     /// When each task's kernel is there.
     built: HashMap<String, Instant>,
 }
@@ -174,6 +188,14 @@ unsafe impl Worker for Device {
         Some(Arc::new(crate::pinned::Pinner))
     }
 
+    fn compute_queues(&self) -> usize {
+        1 + self.machine.more_queues
+    }
+
+    fn select_queue(&mut self, queue: usize, _: &[Tag]) {
+        self.queue = queue;
+    }
+
     fn prepare(&mut self, launch: &Launch<'_>) -> Result<ExtraMemory, Fault> {
         let start = self.built.values().copied().fold(Instant::now(), Instant::max);
         let end =
@@ -192,6 +214,7 @@ unsafe impl Worker for Device {
     unsafe fn launch(&mut self, launch: &Launch<'_>, _: &[Block], after: Option<Tag>) -> Result<Tag, Fault> {
         // SAFETY: the area is in a live block, and holds at least one `u32`.
         unsafe { *HostDma::address(launch.area(0).unwrap()).cast::<u32>() += 1 };
+        self.machine.launches.lock().unwrap().push((launch.shapes().task().name().into(), self.queue));
         let Kernel(each) = launch.shapes().task().implementation().unwrap();
         let seconds = each * launch.shapes().shape(0).len() as f64 * self.machine.slowness[self.index];
         self.schedule(Queue::Compute, Duration::from_secs_f64(seconds), after)

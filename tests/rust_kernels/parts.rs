@@ -1,7 +1,7 @@
 //! A split task that is shared among places, or that goes through a device in parts.
 
 use cerium::opencl::Devices;
-use cerium::{Buffer, Chunk, ErrorKind, On, Reduce, Scheduler, Sum, Tile, TileOut};
+use cerium::{Buffer, Chunk, ErrorKind, On, Out, Reduce, Scheduler, Sum, Tile, TileOut};
 
 use crate::{common, random};
 
@@ -56,6 +56,39 @@ fn two_devices_share_a_stencil_and_move_only_halos() {
     assert!(moved.contains(&(2 * 4 * SIDE as u64)), "one row should go each way: {moved:?}");
     (0..20).for_each(|_| _ = sweep(&scheduler, &alone, 40, On::Worker(scheduler.devices()[0].id)));
     assert!(shared[0].to_vec().unwrap() == alone[0].to_vec().unwrap());
+}
+
+#[cerium::task(same_len(x, y), over(x, y), kernel, cpu_hint = seconds[0], device_hint = seconds[1])]
+fn stamp(seconds: [f64; 2], x: &[u64], mut y: Out<u64>) {
+    y.iter_mut().zip(x).for_each(|(y, x)| *y = x + seconds[0] as u64);
+}
+
+/// The uploads of a call from host to host, and the share of its values that they carry.
+fn uploads(seconds: [f64; 2]) -> Option<(u64, f64)> {
+    const LEN: u64 = 1 << 22;
+    let scheduler = common::device_builder()?.start().unwrap();
+    let run = |on| {
+        let (x, y) = (scheduler.buffer((0..LEN).collect()), scheduler.zeros(LEN as usize).unwrap());
+        scheduler.spawn(stamp(seconds, &x, &y).on(on)).unwrap();
+        assert!(y.read().unwrap().iter().copied().eq((0..LEN).map(|x| x + seconds[0] as u64)));
+        scheduler.counters()
+    };
+    // The first builds the kernel.
+    let (before, after) = (run(On::Device), run(On::Any));
+    let bytes = after.uploaded_bytes - before.uploaded_bytes;
+    Some((after.uploads - before.uploads, bytes as f64 / (8 * LEN) as f64))
+}
+
+#[test]
+fn the_cpu_and_a_device_share_a_task_by_their_speeds() {
+    let Some((_, share)) = uploads([300.0, 100.0]) else { return };
+    assert!((share - 0.75).abs() < 0.01, "{share}");
+}
+
+#[test]
+fn a_device_alone_gets_a_task_in_parts_whose_transfers_overlap() {
+    let Some(uploads) = uploads([300.0, 1e-4]) else { return };
+    assert_eq!(uploads, (8, 1.0));
 }
 
 #[cerium::task(over(values), kernel)]

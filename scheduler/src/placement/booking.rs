@@ -10,7 +10,7 @@ use super::curve::KEPT_SAMPLES;
 use super::decision::{Decision, Subject};
 use super::model::{Choice, Label, PlaceModel, TaskModel};
 use super::retry::RetryDelay;
-use super::sharing::{Share, Shares};
+use super::sharing::{Share, Shares, has_cpu};
 use super::{LAUNCH, Placement, SHORT};
 use crate::data::coherence::DeviceSet;
 use crate::task::shapes::Shapes;
@@ -36,8 +36,10 @@ pub(crate) struct Booking {
     nanoseconds: u64,
     /// The rounds of a graph that it is for, and afterwards those that were run.
     pub rounds: usize,
-    /// The places among which the task is to be divided, if it is. One alone is too small to take it at once.
+    /// The places among which the task is to be divided, if it is.
     pub shares: Shares,
+    /// It is divided for speed, and not because its device is too small to take it at once.
+    is_shared: bool,
     /// The estimate of the task's transfers, in seconds.
     transfer: f64,
     /// The task is to be placed again when a CPU worker takes it.
@@ -136,30 +138,44 @@ impl Booking {
     pub fn note_shares(&self, seconds: &[f64]) {
         match *seconds {
             // The parts' transfers overlap their kernels, which are taken to be at least a tenth of the time.
-            [all] => _ = self.add_sample((all - self.transfer).max(all / 10.0), 1),
-            _ => self.model.places.lock().sharing(self.size).end(&self.shares, seconds, self.size),
+            [all] if !self.is_shared => _ = self.add_sample((all - self.transfer).max(all / 10.0), 1),
+            _ => self.model.places.lock().sharing(self.size, has_cpu(&self.shares)).end(
+                &self.shares,
+                seconds,
+                self.size,
+            ),
         }
     }
 }
 
 impl Decision<'_> {
+    fn is_shared(&self) -> bool {
+        self.is_divided() && self.unshared.is_some()
+    }
+
     /// Notes the choice in the task's model. Returns whether the task is to be timed.
     fn commit(&self) -> bool {
         let (estimate, chosen) = (&self.estimates[self.chosen], &self.candidates[self.chosen]);
         let run = estimate.run.unwrap_or(0.0);
         // Tasks that run side by side delay the program once.
         let side_by_side = (estimate.workers / chosen.width() as usize).clamp(1, estimate.queued + 1);
-        let (seconds, is_shared) = (estimate.transfer + run / side_by_side as f64, self.shares.len() > 1);
+        let (seconds, is_shared) = (estimate.transfer + run / side_by_side as f64, self.is_shared());
         let mut models = self.model.places.lock();
         models.spent += chosen.transfers.inbound + run;
         for other in self.candidates.iter().filter(|other| is_shared || other.label != chosen.label) {
             models.at(other.label).class(self.size).exploration.ran_elsewhere(seconds);
         }
+        if let Some(alone) = self.unshared {
+            for with_cpu in [false, true] {
+                let sharing = models.sharing(self.size, with_cpu);
+                match is_shared && with_cpu == has_cpu(&self.shares) {
+                    true => sharing.begin(&self.shares, self.size, alone),
+                    false => sharing.exploration.ran_elsewhere(seconds),
+                }
+            }
+        }
         if is_shared {
-            models.sharing(self.size).begin(&self.shares, self.size);
             return false;
-        } else if self.could_be_shared {
-            models.sharing(self.size).exploration.ran_elsewhere(seconds);
         }
         let model = models.at(chosen.label);
         model.choice =
@@ -235,6 +251,7 @@ impl Placement {
             building_since: None,
             started: None,
             workers_used: AtomicU32::new(1),
+            is_shared: decision.is_shared(),
             shares: decision.shares,
             model: decision.model,
         });

@@ -11,7 +11,7 @@ use super::exploration::BestCase;
 use super::model::{Label, SizeClass, TaskModel};
 use super::policy::{Estimate, Policy};
 use super::residence::{Residence, TransferCost};
-use super::sharing::{Share, Shares};
+use super::sharing::{LEAST_OVERLAPPED, Share, Shares, has_cpu};
 use super::shortcut::shortcut_threshold;
 use super::{LAUNCH, Placement, SHORT};
 use crate::data::access::{Access, Accesses};
@@ -95,6 +95,8 @@ pub(crate) struct Request<'a> {
     pub subject: Subject,
     pub accesses: Accesses<'a>,
     pub may_use_cpu: bool,
+    /// Other tasks wait for it.
+    pub is_awaited: bool,
     /// The indices of the devices that can run it. If it may not use the CPU, there is at least one.
     pub devices: SmallVec<[usize; 4]>,
 }
@@ -115,7 +117,8 @@ pub(crate) struct Decision<'a> {
     pub(super) if_unbuilt: IfUnbuilt,
     /// Where its parts go, if it is divided.
     pub(super) shares: Shares,
-    pub(super) could_be_shared: bool,
+    /// If the parts could be a [sharing](super::sharing): the seconds that the best place takes for all of it.
+    pub(super) unshared: Option<f64>,
     /// The seconds for which it cannot start anywhere.
     earliest_start: f64,
 }
@@ -218,12 +221,20 @@ impl Decision<'_> {
         let (estimate, candidate) = (&self.estimates[index], &self.candidates[index]);
         // Data that is on a device is in the middle of a chain, and its shares will stay where they are put.
         let is_on_host = self.residence.is_on_host();
+        let cost = estimate.run.unwrap_or(LAUNCH) + if is_on_host { estimate.transfer } else { 0.0 };
+        let returns = candidate.device.is_some() && is_on_host && !self.residence.writes_for_chain();
+        let hidden = if returns && self.residence.bytes() >= 2 * LEAST_OVERLAPPED {
+            candidate.transfers.two_way.min(cost / 2.0)
+        } else {
+            0.0
+        };
         Share {
             device: candidate.device,
             label: candidate.label,
             fraction: 1.0,
-            cost: estimate.run.unwrap_or(LAUNCH) + if is_on_host { estimate.transfer } else { 0.0 },
-            returns: candidate.device.is_some() && is_on_host && !self.residence.writes_for_chain(),
+            cost,
+            best_case: cost - hidden,
+            returns,
         }
     }
 
@@ -236,15 +247,20 @@ impl Decision<'_> {
         };
         let ready: Shares =
             (0..self.estimates.len()).filter(is_ready).map(|index| self.share_of(index)).collect();
-        self.could_be_shared = ready.len() > 1 && ready.iter().all(|share| share.cost > SHORT);
+        let alone = ready.iter().map(|share| share.cost).reduce(f64::min);
+        self.unshared = alone.filter(|&alone| ready.len() > 1 && alone > SHORT);
         let is_fine = || {
             contain(|| shapes.division())
                 .flatten()
                 .is_ok_and(|it| it.range[it.slowest_axis()] >= FEWEST_SHARED)
         };
-        if self.could_be_shared && !self.estimates[self.chosen].is_due && is_fine() {
-            self.shares =
-                self.model.places.lock().sharing(self.size).divide(ready, self.size).unwrap_or_default();
+        if let Some(alone) = self.unshared.filter(|_| !self.estimates[self.chosen].is_due && is_fine()) {
+            let devices = ready.iter().copied().filter(|share| share.device.is_some()).collect();
+            let mut models = self.model.places.lock();
+            let divide =
+                |among: Shares| models.sharing(self.size, has_cpu(&among)).divide(among, self.size, alone);
+            let best = [ready, devices].into_iter().filter_map(divide).min_by(|a, b| a.1.total_cmp(&b.1));
+            self.shares = best.map(|(shares, _)| shares).unwrap_or_default();
         }
     }
 
@@ -279,7 +295,7 @@ impl Placement {
             chosen: 0,
             if_unbuilt: IfUnbuilt::Waits,
             shares: Shares::new(),
-            could_be_shared: false,
+            unshared: None,
             earliest_start: 0.0,
         };
         self.estimate_runs(&mut decision, &mut request);
@@ -300,6 +316,7 @@ impl Placement {
             decision.consider_sharing(&shapes);
         }
         if decision.shares.is_empty() && decision.candidates[decision.chosen].is_too_small {
+            decision.unshared = None;
             decision.shares.push(Share { returns: true, ..decision.share_of(decision.chosen) });
         }
         decision
@@ -358,7 +375,7 @@ impl Placement {
 
     /// Lists the places. If another is left, it drops the devices that are too small or have lately refused the task.
     fn estimate_runs(&self, decision: &mut Decision<'_>, request: &mut Request<'_>) {
-        let Request { shapes, subject, accesses, may_use_cpu, devices } = request;
+        let Request { shapes, subject, accesses, may_use_cpu, is_awaited, devices } = request;
         let sizes = || accesses.iter().map(|access| access.region.bytes());
         let (bytes, largest) = (sizes().fold(0, usize::saturating_add), sizes().max().unwrap_or(0));
         let is_too_small = |device: Option<usize>| {
@@ -414,6 +431,7 @@ impl Placement {
                 transfer: 0.0,
                 overlap: 0.0,
                 is_due: false,
+                is_awaited: *is_awaited,
             });
             decision.candidates.push(candidate);
         }

@@ -108,12 +108,12 @@ pub(super) struct PlaceModels {
     pub by_label: Vec<PlaceModel>,
     /// Seconds that the task has cost in this process, which is what justifies a build.
     pub spent: f64,
-    sharing: BTreeMap<i16, Sharing>,
+    sharing: BTreeMap<i16, [Sharing; 2]>,
 }
 
 impl PlaceModels {
-    pub fn sharing(&mut self, size: f64) -> &mut Sharing {
-        self.sharing.entry(class_of(size)).or_default()
+    pub fn sharing(&mut self, size: f64, has_cpu: bool) -> &mut Sharing {
+        &mut self.sharing.entry(class_of(size)).or_default()[usize::from(has_cpu)]
     }
 
     pub fn at(&mut self, label: Label) -> &mut PlaceModel {

@@ -37,6 +37,8 @@ pub struct Estimate {
     pub(super) build: f64,
     pub(super) run: Option<f64>,
     pub(super) is_due: bool,
+    /// Other tasks wait for this one.
+    pub(super) is_awaited: bool,
 }
 
 fn duration(seconds: f64) -> Duration {
@@ -112,7 +114,12 @@ impl fmt::Debug for Estimate {
     }
 }
 
-/// The default policy: the place where the task is expected to finish first.
+/// A place is far slower if a task runs there this many times as long as elsewhere, or once for each of its workers.
+/// Its run then counts this many times more.
+const FAR_SLOWER: f64 = 4.0;
+
+/// The default policy: the place where the task is expected to finish first. If other tasks wait for it, a place
+/// that is far slower than another must be first by a margin.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct EarliestFinish;
 
@@ -123,10 +130,19 @@ impl Policy for EarliestFinish {
             let moving = place.transfer - place.overlap;
             places.iter().all(|other| other.cost().is_none_or(|cost| moving <= cost + other.build))
         };
+        // A slow run holds up the tasks that wait for it, which may be all that the quick place has left to do.
+        let quickest =
+            places.iter().filter_map(|it| Some(it.cost()? + it.build)).fold(f64::INFINITY, f64::min);
+        let end = |place: &Estimate| match place.run {
+            Some(run) if place.is_awaited && run > FAR_SLOWER.max(place.workers as f64) * quickest => {
+                place.end() + FAR_SLOWER * run
+            }
+            _ => place.end(),
+        };
         let indexed = || places.iter().enumerate();
         let earliest = || {
             let eligible = indexed().filter(|(_, place)| place.run.is_some() && is_worth_moving(place));
-            eligible.min_by(|(_, a), (_, b)| a.end().total_cmp(&b.end()))
+            eligible.min_by(|(_, a), (_, b)| end(a).total_cmp(&end(b)))
         };
         // With nothing measured: the CPU, or else the device that has the data, or else the shortest queue.
         let blindly = || indexed().min_by_key(|(_, it)| (it.device.is_some(), it.transfer > 0.0, it.queued));

@@ -80,6 +80,8 @@ pub(super) struct TransferCost {
     pub charge: f64,
     /// The part of that which costs a stream nothing: pinned memory moves both ways at once, with no work by the CPU.
     pub overlap: f64,
+    /// The lesser of the loads from the host and the stores back, which a task in parts may hide behind the other.
+    pub two_way: f64,
 }
 
 impl<'a> Residence<'a> {
@@ -95,6 +97,10 @@ impl<'a> Residence<'a> {
                 .map(|(index, access)| ArgumentResidence::of(access, first_credit(index), devices))
                 .collect(),
         )
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.iter().map(|argument| argument.access.region.bytes()).sum()
     }
 
     pub fn is_on_host(&self) -> bool {
@@ -139,6 +145,7 @@ impl<'a> Residence<'a> {
     fn cost_to_device(&self, device: usize, placement: &Placement) -> TransferCost {
         let mut cost = TransferCost::default();
         let (mut spare_credit, mut pinned_up, mut pinned_down) = (0.0, 0.0, 0.0);
+        let (mut up, mut down) = (0.0, 0.0);
         for argument in &self.0 {
             let Access { region, mode, .. } = argument.access;
             let time = |device, direction, bytes| argument.transfer_time(placement, device, direction, bytes);
@@ -157,12 +164,13 @@ impl<'a> Residence<'a> {
             cost.inbound += relay + upload;
             cost.charge += relay + balance.max(0.0);
             spare_credit -= balance.min(0.0);
+            (up, down) = (up + upload, down + back);
             if argument.pinned_for == Some(device) {
                 pinned_up += upload;
                 pinned_down += back;
             }
         }
-        cost.overlap = f64::min(pinned_up, pinned_down);
+        (cost.overlap, cost.two_way) = (f64::min(pinned_up, pinned_down), f64::min(up, down));
         if self.is_on_host() {
             cost.charge += (placement.place(Some(device)).link.lock().round_trip() - spare_credit).max(0.0);
         }
@@ -171,7 +179,7 @@ impl<'a> Residence<'a> {
 
     /// Notes in each buffer's account a task that is `gain` seconds quicker on a device, and where it goes.
     pub fn note_choice(&self, task: &Arc<ChainGains>, gain: f64, device: Option<usize>) {
-        let total: usize = self.0.iter().map(|argument| argument.access.region.bytes()).sum();
+        let total = self.bytes();
         for (index, argument) in
             self.0.iter().enumerate().filter(|(_, argument)| !argument.access.region.is_empty())
         {

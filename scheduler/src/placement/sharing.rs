@@ -1,4 +1,7 @@
 //! Shares one split task among several places, by their measured speeds, where that beats the best of them alone.
+//!
+//! It is tried with the CPU and without, since the cores that stage a device's transfers cannot also compute. Even one device
+//! gains, if its share goes there and back in parts.
 
 use smallvec::SmallVec;
 
@@ -14,6 +17,8 @@ const TRIED_BELOW: f64 = 0.8;
 const KEPT_BELOW: f64 = 0.95;
 /// The shares move, and with them data, only if that should take the time down to this.
 const MOVED_BELOW: f64 = 0.93;
+/// The fewest bytes in a part whose transfers overlap another's. They move at nearly the link's full rate.
+pub(crate) const LEAST_OVERLAPPED: usize = 8 << 20;
 
 /// One place's share of a task's range.
 #[derive(Clone, Copy)]
@@ -24,13 +29,19 @@ pub(crate) struct Share {
     pub fraction: f64,
     /// The seconds that the whole task would take there, with the transfers that it makes every time.
     pub(super) cost: f64,
+    /// The least that this could become if loads and stores overlap.
+    pub(super) best_case: f64,
     /// The results are expected to be wanted on the host.
     pub returns: bool,
 }
 
 pub(crate) type Shares = SmallVec<[Share; 3]>;
 
-/// What has been learnt of sharing one class of sizes of a task. Times are for each unit of size.
+pub(super) fn has_cpu(shares: &[Share]) -> bool {
+    shares.iter().any(|share| share.device.is_none())
+}
+
+/// What has been learnt of sharing one class of sizes of a task, with the CPU or without. Times are for each unit of size.
 #[derive(Clone, Default)]
 pub(super) struct Sharing {
     /// The places with their fractions, and with what the whole task would have taken at the speed of each one's share.
@@ -44,36 +55,41 @@ impl Sharing {
         self.places.iter().map(|place| place.0).eq(shares.iter().map(|share| share.label))
     }
 
-    /// Gives idle places their fractions of a call of this size, if it is to be shared among them.
-    pub fn divide(&self, mut shares: Shares, size: f64) -> Option<Shares> {
-        let alone = shares.iter().map(|share| share.cost).fold(f64::INFINITY, f64::min);
+    /// Gives idle places their fractions of a call of this size, if it is to be shared among them. The best place takes
+    /// `alone` for all of it. With them comes the time to expect, which is 0 for a trial.
+    pub fn divide(&self, mut shares: Shares, size: f64, alone: f64) -> Option<(Shares, f64)> {
+        let had_cpu = has_cpu(&shares);
         // A place that has had a share keeps it, so that a change in the estimates moves no data.
         shares.retain(|it| it.cost <= SLOWEST * alone || self.places.iter().any(|place| place.0 == it.label));
-        let speed: f64 = shares.iter().map(|share| share.cost.recip()).sum();
-        if shares.len() < 2 || speed.recip() + SHORT > TRIED_BELOW * alone {
+        let speed = |time: fn(&Share) -> f64| shares.iter().map(|share| time(share).recip()).sum::<f64>();
+        let (best_case, speed) = (speed(|share| share.best_case).recip(), speed(|share| share.cost));
+        if shares.is_empty() || has_cpu(&shares) != had_cpu || best_case + SHORT > TRIED_BELOW * alone {
             return None;
         }
         if !self.is_among(&shares) {
             shares.iter_mut().for_each(|share| share.fraction = share.cost.recip() / speed);
-            return Some(shares);
+            return Some((shares, 0.0));
         }
         shares.iter_mut().zip(&self.places).for_each(|(share, place)| share.fraction = place.1);
         let Some(cost) = self.times.median().filter(|_| self.times.len() >= TRIAL_RUNS) else {
-            return Some(shares);
+            return Some((shares, 0.0));
         };
         let cost = cost * size;
         let best_case = BestCase { is_known: true, wait: 0.0, cost, cheapest: alone, earliest: alone };
-        (cost < KEPT_BELOW * alone || self.exploration.is_due(best_case)).then_some(shares)
+        if cost < KEPT_BELOW * alone {
+            Some((shares, cost))
+        } else {
+            self.exploration.is_due(best_case).then_some((shares, 0.0))
+        }
     }
 
     /// Notes that a call is about to be shared so.
-    pub fn begin(&mut self, shares: &[Share], size: f64) {
+    pub fn begin(&mut self, shares: &[Share], size: f64, alone: f64) {
         if !self.is_among(shares) {
             let places =
                 shares.iter().map(|share| (share.label, share.fraction, Samples::default())).collect();
             *self = Self { places, ..Self::default() };
         }
-        let alone = shares.iter().map(|share| share.cost).fold(f64::INFINITY, f64::min);
         let has_lost = self.times.median().is_some_and(|time| time * size >= KEPT_BELOW * alone);
         self.exploration.ran_here(has_lost && self.times.len() >= TRIAL_RUNS);
     }
@@ -113,20 +129,22 @@ mod tests {
     /// Runs a task that places expect to take `expected` and that takes `real` when they share it. Gives each run's
     /// first fraction, if it was shared.
     fn runs(count: usize, expected: [f64; 2], real: [f64; 2]) -> Vec<Option<f64>> {
-        let mut sharing = Sharing::default();
+        let (mut sharing, alone) = (Sharing::default(), expected[0].min(expected[1]));
         let idle = |label: usize| Share {
             device: None,
             label,
             fraction: 0.0,
             cost: expected[label],
+            best_case: expected[label],
             returns: false,
         };
         let run = |_| {
-            let Some(shares) = sharing.divide([idle(0), idle(1)].into_iter().collect(), 1.0) else {
-                sharing.exploration.ran_elsewhere(expected[0].min(expected[1]));
+            let Some((shares, _)) = sharing.divide([idle(0), idle(1)].into_iter().collect(), 1.0, alone)
+            else {
+                sharing.exploration.ran_elsewhere(alone);
                 return None;
             };
-            sharing.begin(&shares, 1.0);
+            sharing.begin(&shares, 1.0, alone);
             sharing.end(&shares, &[0, 1].map(|place| shares[place].fraction * real[place]), 1.0);
             Some(shares[0].fraction)
         };
@@ -144,6 +162,30 @@ mod tests {
     fn sharing_that_loses_is_given_up_and_seldom_tried_again() {
         let shared = runs(3000, [1.0, 1.0], [3.0, 3.0]).into_iter().flatten().count();
         assert!((6..=66).contains(&shared), "{shared}");
+    }
+
+    #[test]
+    fn one_device_gets_parts_only_while_their_transfers_overlap() {
+        let share = |best_case| Share {
+            device: Some(0),
+            label: 1,
+            fraction: 0.0,
+            cost: 1.0,
+            best_case,
+            returns: true,
+        };
+        let is_kept = |best_case: f64, real: f64| {
+            let mut sharing = Sharing::default();
+            (0..=TRIAL_RUNS).all(|_| {
+                let shares =
+                    sharing.divide([share(best_case)].into_iter().collect(), 1.0, 1.0).map(|it| it.0);
+                shares
+                    .inspect(|it| sharing.begin(it, 1.0, 1.0))
+                    .inspect(|it| sharing.end(it, &[real], 1.0))
+                    .is_some()
+            })
+        };
+        assert_eq!([is_kept(0.5, 0.8), is_kept(0.5, 1.0), is_kept(0.9, 0.8)], [true, false, false]);
     }
 
     #[test]

@@ -17,7 +17,8 @@ fn run(placement: &Placement, calls: usize, cpu_seconds: f64, device_seconds: f6
     let call = |_| {
         let (subject, accesses, devices) =
             (decision::Subject::Task, Default::default(), smallvec::smallvec![0]);
-        let request = decision::Request { shapes, subject, accesses, may_use_cpu: true, devices };
+        let request =
+            decision::Request { shapes, subject, accesses, may_use_cpu: true, is_awaited: false, devices };
         let booking = placement.book(placement.decide(request, || 0.0), false, 0);
         let is_on_device = booking.device.is_some();
         placement.note_prepared(&booking, std::time::Instant::now());

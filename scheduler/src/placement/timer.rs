@@ -42,7 +42,7 @@ pub(crate) struct DeviceTimer {
     /// By direction.
     under_way: [VecDeque<TimedTransfer>; 2],
     last_end: [Option<Instant>; 2],
-    staged_bytes: usize,
+    staged_bytes: [usize; 2],
     /// When the loads last ceased to be idle.
     loading_since: Option<Instant>,
     /// Until then, no launch counts as short.
@@ -77,8 +77,9 @@ impl DeviceTimer {
         }
         let now = Instant::now();
         let behind = self.last_end[direction as usize].replace(now).filter(|end| *end > transfer.started);
-        if !transfer.is_pinned && transfer.bytes > STAGED && self.staged_bytes < STAGING_WARM_UP {
-            self.staged_bytes += transfer.bytes;
+        let staged = &mut self.staged_bytes[direction as usize];
+        if !transfer.is_pinned && transfer.bytes > STAGED && *staged < STAGING_WARM_UP {
+            *staged += transfer.bytes;
         } else if !ended.has_failed && (behind.is_none() || transfer.bytes >= SEEN_ALONE) {
             let seconds = (now - behind.unwrap_or(transfer.started)).as_secs_f64();
             let curves = &mut placement.place(Some(device)).link.lock().transfers[direction as usize];

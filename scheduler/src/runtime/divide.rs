@@ -9,7 +9,7 @@ use crate::error::contain;
 use crate::graph::node::ready::Ready;
 use crate::graph::parts::{Gathered, Parted, ShareOfParts};
 use crate::placement::booking::Booking;
-use crate::placement::sharing::Share;
+use crate::placement::sharing::{LEAST_OVERLAPPED, Share};
 use crate::task::shapes::Shapes;
 use crate::task::split::Division;
 use crate::task::window::Window;
@@ -17,10 +17,8 @@ use crate::worker_id::WorkerId;
 
 /// The parts of a share that a device holds at once: one that is loaded, one that runs, one that is stored, and a spare.
 const PARTS_HELD: usize = 4;
-/// A share that goes to a device and back is cut into this many, so that its loads and stores overlap...
+/// The most parts of a share that goes to a device and back, and is cut so that its loads and stores overlap.
 const OVERLAPPED_PARTS: usize = 8;
-/// ...if each then has this many bytes, which move at nearly the link's full rate.
-const LEAST_OVERLAPPED: usize = 8 << 20;
 
 /// Sends the parts of a task whose booking has shares to their places.
 pub(super) fn divide(runtime: &Runtime, job: Ready) {

@@ -66,6 +66,7 @@ impl Runtime {
             subject: if job.part().is_some() { Subject::Part } else { Subject::Task },
             accesses: job.used(),
             may_use_cpu: !job.route().has(Route::DEVICE),
+            is_awaited: job.node().id().has_successors(),
             devices: devices.unwrap_or_default(),
         };
         // Private copies are combined where the later one is, since moving it would cost more than combining it.
@@ -99,6 +100,7 @@ impl Runtime {
             subject: Subject::Graph(rounds),
             accesses: job.used(),
             may_use_cpu,
+            is_awaited: false,
             devices: devices.or(may_use_cpu.then(Default::default))?,
         })
     }

@@ -190,6 +190,12 @@ impl NodeId {
     pub fn successors(self, skip: usize, most: usize, into: &mut Vec<&'static Node>) {
         self.node.links.peek(self.generation, skip, most, |edge| into.push(Node::behind(edge)));
     }
+
+    pub fn has_successors(self) -> bool {
+        let mut has_any = false;
+        self.node.links.peek(self.generation, 0, 1, |_| has_any = true);
+        has_any
+    }
 }
 
 /// A node that does not finish, and whose body does not change, during `'a`.

@@ -60,7 +60,7 @@ pub(super) type Piece = (Transfer, Arc<StagedTransfer>);
 /// One of the threads.
 pub(super) struct Copier<B: Backend> {
     context: Arc<Context<B>>,
-    queues: Arc<[B::Queue; 2]>,
+    queue: Arc<B::Queue>,
     free: Vec<B::Pinned>,
     moving: VecDeque<(BounceBuffer<B>, B::Event, Arc<StagedTransfer>)>,
 }
@@ -70,19 +70,19 @@ impl<B: Backend> Copier<B> {
     /// Each [`Piece`] that is sent fits a chunk, and is as that type says.
     pub(super) unsafe fn spawn(
         context: &Arc<Context<B>>,
-        queues: &Arc<[B::Queue; 2]>,
+        queue: &Arc<B::Queue>,
         pieces: Receiver<Piece>,
         is_first: bool,
     ) -> Result<JoinHandle<()>, Fault> {
         let chunks =
             |context: &Arc<Context<B>>| (0..2).map(|_| context.pin(CHUNK)).collect::<Result<Vec<_>, _>>();
-        let (pinned, context, queues) =
-            (is_first.then(|| chunks(context)).transpose()?, Arc::clone(context), Arc::clone(queues));
+        let (pinned, context, queue) =
+            (is_first.then(|| chunks(context)).transpose()?, Arc::clone(context), Arc::clone(queue));
         // Pinning takes longer than a transfer of several megabytes, which the earlier threads can make meanwhile.
         // They also do without a thread that gets no memory.
         let spawned = thread::Builder::new().name("cerium-staging".into()).spawn(move || {
             if let Some(free) = pinned.or_else(|| chunks(&context).ok()) {
-                Self { context, queues, free, moving: VecDeque::new() }.run(&pieces);
+                Self { context, queue, free, moving: VecDeque::new() }.run(&pieces);
             }
         });
         spawned.map_err(|error| Fault::Failed(format!("starting a thread for transfers failed: {error}")))
@@ -110,12 +110,11 @@ impl<B: Backend> Copier<B> {
         };
         // SAFETY: a piece fits a chunk, and is part of a transfer whose caller waits for `end_piece`.
         let bounce = unsafe { BounceBuffer::begin(transfer, chunk) };
-        let queue = &self.queues[transfer.direction as usize];
         // SAFETY: as above; the chunk is kept until the event is complete.
-        match unsafe { queue.enqueue(Plain::Transfer(bounce.packed()), &[], false) } {
+        match unsafe { self.queue.enqueue(Plain::Transfer(bounce.packed()), &[], false) } {
             Ok(event) => {
                 // The wait flushes again, and reports a failure.
-                let _ = queue.flush();
+                let _ = self.queue.flush();
                 self.moving.push_back((bounce, event, staged));
             }
             Err(code) => {
@@ -128,10 +127,9 @@ impl<B: Backend> Copier<B> {
     fn finish_oldest(&mut self) {
         let Some((bounce, event, staged)) = self.moving.pop_front() else { return };
         // A wait can fail while its command still runs.
-        let queue = &self.queues[bounce.transfer.direction as usize];
-        let outcome = event
-            .wait()
-            .map_err(|code| self.context.halt(queue, self.context.fault(bounce.transfer.action(), code)));
+        let outcome = event.wait().map_err(|code| {
+            self.context.halt(&self.queue, self.context.fault(bounce.transfer.action(), code))
+        });
         // SAFETY: the command has ended, or `halt` has waited for its queue or found the device lost.
         self.free.extend(unsafe { bounce.finish(outcome.as_ref().err()) });
         staged.end_piece(outcome);

@@ -2,7 +2,8 @@
 //!
 //! A small transfer passes through a slot, copied by the caller. A large one is cut into pieces for a few
 //! threads, because one core copies several times more slowly than the bus moves. Each thread has two chunks,
-//! and fills or empties one while the device works on the other.
+//! and fills or empties one while the device works on the other. Loads and stores have threads of their own, so that
+//! the bus carries both at once.
 
 mod bounce;
 mod copier;
@@ -28,7 +29,7 @@ const SLOT: usize = 256 << 10;
 const SLOTS: usize = 16;
 /// The bytes of a chunk. An H200's bus of 54 GB/s moves them in 40 µs, which is several times what a command costs.
 const CHUNK: usize = 2 << 20;
-/// One core copies some 7 GB/s, so this many fill such a bus.
+/// One core copies some 7 GB/s, so this many fill such a bus in one direction.
 const MAX_THREADS: usize = 8;
 /// Pinning a thread's chunks takes as long as copying this much, so one is added each time that has been moved.
 const BYTES_PER_THREAD: usize = 16 << 20;
@@ -36,33 +37,33 @@ const PAGE: usize = 4096;
 
 pub(super) struct Staging<B: Backend> {
     context: Arc<Context<B>>,
-    /// The threads' own queues for loads and for stores, which no command waits on.
-    queues: Arc<[B::Queue; 2]>,
     free_slots: Vec<B::Pinned>,
     slots: usize,
+    /// One for each direction.
+    crews: [Crew<B>; 2],
+}
+
+/// The threads that move data in one direction.
+struct Crew<B: Backend> {
+    /// Their own queue, which no command waits on.
+    queue: Arc<B::Queue>,
     pieces: Option<(Sender<Piece>, Receiver<Piece>)>,
     threads: Vec<JoinHandle<()>>,
     max_threads: usize,
-    /// Bytes given to the threads so far.
+    /// Bytes given to them so far.
     moved: usize,
 }
 
 impl<B: Backend> Staging<B> {
     /// Takes no memory and starts no thread until a transfer needs it.
     pub(super) fn new(context: Arc<Context<B>>) -> Result<Self, Fault> {
-        let queues = Arc::new([context.queue(false)?, context.queue(false)?]);
         let max_threads =
             thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(2, MAX_THREADS));
-        Ok(Self {
-            context,
-            queues,
-            free_slots: Vec::new(),
-            slots: 0,
-            pieces: None,
-            threads: Vec::new(),
-            max_threads,
-            moved: 0,
-        })
+        let crew = || {
+            let queue = Arc::new(context.queue(false)?);
+            Ok::<_, Fault>(Crew { queue, pieces: None, threads: Vec::new(), max_threads, moved: 0 })
+        };
+        Ok(Self { crews: [crew()?, crew()?], context, free_slots: Vec::new(), slots: 0 })
     }
 
     /// Whether the transfer is small, and there is a slot to be had.
@@ -100,20 +101,21 @@ impl<B: Backend> Staging<B> {
     /// # Safety
     /// Both sides are in bounds, and left alone until it is over.
     pub(super) unsafe fn start(&mut self, transfer: Transfer) -> Result<Arc<StagedTransfer>, Fault> {
-        self.moved = self.moved.saturating_add(transfer.bytes());
-        let threads = self.max_threads.min(1 + self.moved / BYTES_PER_THREAD);
+        let crew = &mut self.crews[transfer.direction as usize];
+        crew.moved = crew.moved.saturating_add(transfer.bytes());
+        let threads = crew.max_threads.min(1 + crew.moved / BYTES_PER_THREAD);
         // Two pieces for each thread, so that its copying overlaps the device's.
         let pieces =
             cut(transfer, (transfer.bytes() / (2 * threads)).next_multiple_of(PAGE).clamp(SLOT, CHUNK));
-        let (sender, receiver) = self.pieces.get_or_insert_with(crossbeam_channel::unbounded);
-        while self.threads.len() < pieces.len().min(threads).min(self.max_threads) {
+        let (sender, receiver) = crew.pieces.get_or_insert_with(crossbeam_channel::unbounded);
+        while crew.threads.len() < pieces.len().min(threads).min(crew.max_threads) {
             // SAFETY: pieces are sent only below, cut to fit from a transfer that the caller vouches for.
             match unsafe {
-                Copier::spawn(&self.context, &self.queues, receiver.clone(), self.threads.is_empty())
+                Copier::spawn(&self.context, &crew.queue, receiver.clone(), crew.threads.is_empty())
             } {
-                Ok(thread) => self.threads.push(thread),
-                Err(fault) if self.threads.is_empty() => return Err(fault),
-                Err(_) => self.max_threads = self.threads.len(),
+                Ok(thread) => crew.threads.push(thread),
+                Err(fault) if crew.threads.is_empty() => return Err(fault),
+                Err(_) => crew.max_threads = crew.threads.len(),
             }
         }
         let staged = Arc::new(StagedTransfer::new(pieces.len()));
@@ -125,7 +127,7 @@ impl<B: Backend> Staging<B> {
     }
 }
 
-impl<B: Backend> Drop for Staging<B> {
+impl<B: Backend> Drop for Crew<B> {
     fn drop(&mut self) {
         self.pieces = None;
         for thread in self.threads.drain(..) {
