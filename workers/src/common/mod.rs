@@ -7,6 +7,7 @@ mod command;
 mod hazards;
 #[cfg(not(feature = "disk-cache"))]
 mod no_disk_cache;
+pub(crate) mod program_cache;
 
 // These pass on the scheduler's promise that a command's memory lives until the command is reported.
 #[allow(unsafe_code)]
@@ -44,9 +45,3 @@ pub(crate) use context::Context;
 pub(crate) use no_disk_cache::DiskCache;
 pub(crate) use transfer::{Direction, Rows, Transfer};
 pub(crate) use worker::Worker;
-
-/// Whether a source can change while its text does not, so that its program must not be kept on disk.
-pub(crate) fn includes_a_file(source: &str) -> bool {
-    let mut directives = source.lines().filter_map(|line| line.trim_start().strip_prefix('#'));
-    directives.any(|directive| directive.trim_start().starts_with("include"))
-}

@@ -4,7 +4,6 @@ use std::ffi::CString;
 use std::sync::Arc;
 
 use cerium_kernel::worker::{BuildError, Compiler, Function, Signature};
-use cerium_scheduler::device::Span;
 use cudarc::driver::sys::CUfunction_attribute::{
     CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES,
 };
@@ -15,9 +14,10 @@ use super::driver::{Owned, Primary, ask, explain};
 use super::kernel::NativeKernel;
 use super::nvrtc::{self, Built, PRELUDE};
 use super::ptx::{self, Declaration};
-use crate::common::{DiskCache, ErrorCode, includes_a_file};
+use crate::common::program_cache::load_or_compile;
+use crate::common::{DiskCache, ErrorCode};
 
-/// Changes whenever the layout of a cached program does: the heads of its kernels, a NUL, and its image.
+/// Changes whenever the layout of a cached program does.
 const CACHE_FORMAT: &str = "cuda program 1";
 
 #[derive(Clone)]
@@ -30,26 +30,21 @@ pub(super) struct ModuleCompiler {
 impl Compiler for ModuleCompiler {
     fn build(&self, source: &str) -> Result<Vec<Function>, BuildError> {
         let FoundDevice { info, target, .. } = &self.device;
-        let open = || tracing::info_span!("build", device = %info.id, cached = tracing::field::Empty);
-        let span = Span::new(open).entered();
-        let key = [CACHE_FORMAT, &info.driver, &target.options(source).join(" "), PRELUDE, source].join("\0");
-        let disk_cache = self.disk_cache.as_ref().filter(|_| !includes_a_file(source));
-
         let load = |heads: &str, image: &[u8]| self.load(heads, image, target.starts_early(source));
-        let cached = disk_cache.and_then(|cache| {
-            let bytes = cache.get(key.as_bytes())?;
-            let nul = bytes.iter().position(|&byte| byte == 0)?;
-            load(str::from_utf8(&bytes[..nul]).ok()?, &bytes[nul + 1..]).ok()
-        });
-        span.record("cached", cached.is_some());
-        if let Some(functions) = cached {
-            return Ok(functions);
-        }
-        let Built { ptx, image } = nvrtc::compile(source, target)?;
-        let heads = ptx::heads(&ptx);
-        let functions = load(&heads, &image).map_err(BuildError::Transient)?;
-        disk_cache.inspect(|cache| cache.put(key.as_bytes(), &[heads.as_bytes(), &[0], &image].concat()));
-        Ok(functions)
+        let compile = |_| {
+            let Built { ptx, image } = nvrtc::compile(source, target)?;
+            let heads = ptx::heads(&ptx);
+            Ok((load(&heads, &image).map_err(BuildError::Transient)?, Some((heads, image))))
+        };
+        let settings = [CACHE_FORMAT, &info.driver, &target.options(source).join(" "), PRELUDE];
+        load_or_compile(
+            info.id,
+            self.disk_cache.as_ref(),
+            &settings,
+            source,
+            |heads, image| load(heads, image).ok(),
+            compile,
+        )
     }
 
     fn is_thread_safe(&self) -> bool {

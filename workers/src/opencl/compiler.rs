@@ -7,7 +7,7 @@ use std::sync::Arc;
 use cerium_kernel::worker::{
     AddressSpace, BuildError, Compiler, EXACT_DIVISION, Function, KernelParameter, Signature,
 };
-use cerium_scheduler::device::{Class, Span};
+use cerium_scheduler::device::Class;
 use opencl3::error_codes::CL_BUILD_PROGRAM_FAILURE;
 use opencl3::kernel as clk;
 use opencl3::program as cl;
@@ -17,7 +17,8 @@ use super::build_log::{blames_a_line, relocate};
 use super::driver::{KernelHandle, ProgramHandle, explain, text};
 use super::kernel::NativeKernel;
 use super::signals::{self, DivisionTrap};
-use crate::common::{DiskCache, ErrorCode, includes_a_file};
+use crate::common::program_cache::{Entry, includes_a_file, load_or_compile};
+use crate::common::{DiskCache, ErrorCode};
 
 /// Changes whenever the layout of a cached program does.
 const CACHE_FORMAT: &str = "opencl program 2";
@@ -32,7 +33,18 @@ pub(super) struct DriverCompiler {
 
 impl Compiler for DriverCompiler {
     fn build(&self, source: &str) -> Result<Vec<Function>, BuildError> {
-        signals::preserving(|| self.load_or_compile(source))
+        let (info, options) = (&self.context.backend.device.info, self.options(source));
+        let load = |lines: &str, binary: &[u8]| self.decode(lines, binary, &options);
+        let compile = |is_kept: bool| {
+            let program = self.compile(source)?;
+            let functions = self.functions(&program).map_err(|code| transient("creating a kernel", code))?;
+            let entry = is_kept.then(|| encode(&program, &functions)).flatten();
+            Ok((functions, entry))
+        };
+        let settings = [CACHE_FORMAT, &info.name, &info.driver, &options];
+        signals::preserving(|| {
+            load_or_compile(info.id, self.disk_cache.as_ref(), &settings, source, load, compile)
+        })
     }
 
     fn is_thread_safe(&self) -> bool {
@@ -53,29 +65,6 @@ impl DriverCompiler {
     fn options(&self, source: &str) -> String {
         let is_exact = self.context.backend.device.quirks.divides_exactly && source.contains(EXACT_DIVISION);
         self.options.clone() + if is_exact { " -cl-fp32-correctly-rounded-divide-sqrt" } else { "" }
-    }
-
-    fn load_or_compile(&self, source: &str) -> Result<Vec<Function>, BuildError> {
-        let info = &self.context.backend.device.info;
-        let open = || tracing::info_span!("build", device = %info.id, cached = tracing::field::Empty);
-        let span = Span::new(open).entered();
-        let options = self.options(source);
-        let key = [CACHE_FORMAT, &info.name, &info.driver, &options, source].join("\0");
-        let disk_cache = self.disk_cache.as_ref().filter(|_| !includes_a_file(source));
-
-        let cached = disk_cache.and_then(|cache| self.decode(&cache.get(key.as_bytes())?, &options));
-        span.record("cached", cached.is_some());
-        if let Some(functions) = cached {
-            return Ok(functions);
-        }
-        let program = self.compile(source)?;
-        let functions = self.functions(&program).map_err(|code| transient("creating a kernel", code))?;
-        if let Some(cache) = disk_cache
-            && let Some(bytes) = encode(&program, &functions)
-        {
-            cache.put(key.as_bytes(), &bytes);
-        }
-        Ok(functions)
     }
 
     fn compile(&self, source: &str) -> Result<ProgramHandle, BuildError> {
@@ -144,10 +133,7 @@ impl DriverCompiler {
     }
 
     /// Reads what [`encode`] wrote. `None` if the driver no longer accepts the binary.
-    fn decode(&self, bytes: &[u8], options: &str) -> Option<Vec<Function>> {
-        let nul = bytes.iter().position(|&byte| byte == 0)?;
-        let lines = &bytes[..nul];
-        let binary = &bytes[nul + 1..];
+    fn decode(&self, lines: &str, binary: &[u8], options: &str) -> Option<Vec<Function>> {
         let devices = [self.context.backend.device.id.raw()];
         // SAFETY: the cache's checksum has shown that this is what the same driver wrote, and the program is new.
         let program = unsafe {
@@ -158,7 +144,7 @@ impl DriverCompiler {
         };
         self.build_program(&program, options).ok()?;
         let mut functions = Vec::new();
-        for line in str::from_utf8(lines).ok()?.lines() {
+        for line in lines.lines() {
             let (name, signature) = line.split_once(' ')?;
             let kernel = create_kernel(&program, name).ok()?;
             functions.push(self.function(kernel, name, Signature::decode(signature)).ok()?);
@@ -168,14 +154,14 @@ impl DriverCompiler {
 }
 
 /// A line for each kernel with its name and its parameters, a NUL, and the driver's binary.
-fn encode(program: &ProgramHandle, functions: &[Function]) -> Option<Vec<u8>> {
+fn encode(program: &ProgramHandle, functions: &[Function]) -> Option<Entry> {
     let binaries = Vec::<Vec<u8>>::from(cl::get_program_info(program.raw(), cl::CL_PROGRAM_BINARIES).ok()?);
-    let binary = binaries.first().filter(|binary| !binary.is_empty())?;
+    let binary = binaries.into_iter().next().filter(|binary| !binary.is_empty())?;
     let mut lines = String::new();
     for function in functions {
         lines += &format!("{} {}\n", function.name, function.signature.encode());
     }
-    Some([lines.as_bytes(), &[0], binary].concat())
+    Some((lines, binary))
 }
 
 fn parameter(kernel: &KernelHandle, index: u32) -> Result<KernelParameter, ErrorCode> {
