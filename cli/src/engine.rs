@@ -1,6 +1,7 @@
 //! The flags that every computing command takes, and the scheduler that they describe.
 
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, Read, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -9,6 +10,7 @@ use anyhow::{Result, bail};
 use cerium::device::Class;
 use cerium::opencl::Devices;
 use cerium::{On, Scheduler, Trace};
+use clap::builder::{PathBufValueParser, TypedValueParser};
 
 use crate::is_closed_pipe;
 use crate::output::Output;
@@ -31,11 +33,29 @@ pub struct EngineFlags {
     #[arg(long)]
     stats: bool,
     /// Write a timeline for Perfetto, as Chrome trace JSON
-    #[arg(long, value_name = "FILE.json")]
+    #[arg(long, value_name = "FILE.json", value_parser = PathBufValueParser::new().try_map(not_data))]
     trace: Option<PathBuf>,
     /// Write the task graph for Graphviz
-    #[arg(long, value_name = "FILE.dot")]
+    #[arg(long, value_name = "FILE.dot", value_parser = PathBufValueParser::new().try_map(not_data))]
     graph: Option<PathBuf>,
+}
+
+/// `--trace *.png edges/` must not replace the first picture.
+fn not_data(path: PathBuf) -> Result<PathBuf, &'static str> {
+    let extension = path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    let holds_other_data = || {
+        let mut start = Vec::new();
+        File::open(&path)?.take(7).read_to_end(&mut start)?;
+        io::Result::Ok(!(start.is_empty() || start.starts_with(b"{") || start == b"digraph"))
+    };
+    let is_data = match path.is_file() && !["json", "dot"].contains(&&*extension) && !path.starts_with("/dev")
+    {
+        true => holds_other_data().unwrap_or(true),
+        false => {
+            image::ImageFormat::from_extension(&extension).is_some() || ["npy", "csv"].contains(&&*extension)
+        }
+    };
+    if is_data { Err("that is the name of a data file; name a new .json or .dot file") } else { Ok(path) }
 }
 
 /// What a command computes with.

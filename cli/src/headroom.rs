@@ -16,8 +16,20 @@ pub struct Headroom {
 
 /// The largest magnitude, or NaN if there is one.
 pub fn peak<T: Number>(values: &[T]) -> f64 {
-    // As integers, the sizes compare in vectors, and NaN is the largest.
-    f64::from_bits(values.iter().map(|value| value.cast::<f64>().abs().to_bits()).fold(0, u64::max))
+    const LANES: usize = 8;
+    let size = |value: T| value.cast::<f64>().abs();
+    // `f64::max` drops a NaN, and does not vectorise. A sum of sizes is NaN only if one of them is.
+    let (groups, rest) = values.as_chunks::<LANES>();
+    let (mut most, mut sums) = ([0.0; LANES], [0.0; LANES]);
+    for group in groups {
+        for (lane, size) in group.map(size).into_iter().enumerate() {
+            most[lane] = if most[lane] > size { most[lane] } else { size };
+            sums[lane] += size;
+        }
+    }
+    let sizes = most.into_iter().chain(sums.into_iter().filter(|sum| sum.is_nan()));
+    // As an integer, NaN is the largest.
+    f64::from_bits(sizes.chain(rest.iter().copied().map(size)).map(f64::to_bits).fold(0, u64::max))
 }
 
 impl Headroom {
@@ -50,4 +62,15 @@ impl Headroom {
 
 fn is_finite<T: Number>(value: T) -> bool {
     value.cast::<f64>().is_finite()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_peak_is_found_at_every_place() {
+        for (at, value) in (0..27).flat_map(|at| [-99.0, f32::INFINITY, f32::NAN].map(|value| (at, value))) {
+            let values = Vec::from_iter((0..27).map(|index| if index == at { value } else { index as f32 }));
+            assert_eq!(super::peak(&values).to_string(), value.abs().to_string(), "at {at}");
+        }
+    }
 }

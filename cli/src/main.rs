@@ -20,7 +20,7 @@ use std::process::ExitCode;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 
-/// FFT filters, morphology, dot products and formulas, on CPU cores and OpenCL devices.
+/// FFT filters, morphology, dot products and formulas, on CPU cores and GPUs.
 #[derive(Parser)]
 #[command(name = "cerium", version, after_help = EXAMPLES)]
 struct Arguments {
@@ -77,7 +77,7 @@ fn inputs(matches: &ArgMatches) -> Vec<&Path> {
 
 fn main() -> ExitCode {
     let matches = Arguments::command().get_matches();
-    memory::name_files(inputs(&matches));
+    memory::name_files(inputs(&matches), 0);
     match Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command.run() {
         Ok(()) => ExitCode::SUCCESS,
         // Whoever closed the pipe of the result, as `head` does, has all that it wanted.

@@ -4,6 +4,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::io::{self, Write};
 use std::path::Path;
+use std::ptr::NonNull;
 use std::sync::Mutex;
 
 #[global_allocator]
@@ -11,14 +12,29 @@ static ALLOCATOR: Reporting = Reporting;
 
 static FILES: Mutex<String> = Mutex::new(String::new());
 
-/// Sets the files that the error names.
-pub fn name_files<'a>(paths: impl IntoIterator<Item = &'a Path>) {
+/// Sets the files that the error names, and how many more are waiting.
+pub fn name_files<'a>(paths: impl IntoIterator<Item = &'a Path>, waiting: usize) {
     let names = Vec::from_iter(paths.into_iter().map(Path::to_string_lossy)).join(" and ");
+    let names = if waiting == 0 { names } else { format!("{names} ({waiting} more were not begun)") };
     // Nothing is allocated under the lock, which a failed allocation takes.
     let names = if names.is_empty() { names } else { format!(" for {names}") };
     if let Ok(mut files) = FILES.lock() {
         *files = names;
     }
+}
+
+/// About the most bytes, up to `wanted`, that the system grants at once. Nothing else should be allocating.
+pub fn room(wanted: usize) -> usize {
+    let is_granted = |&bytes: &usize| {
+        Layout::array::<u8>(bytes).is_ok_and(|layout| {
+            // SAFETY: the size is not zero. Without `black_box`, the compiler assumes that an unused allocation succeeds.
+            let memory = std::hint::black_box(unsafe { System.alloc(layout) });
+            // SAFETY: it has just come from there.
+            NonNull::new(memory).map(|memory| unsafe { System.dealloc(memory.as_ptr(), layout) }).is_some()
+        })
+    };
+    let sizes = std::iter::successors(Some(wanted), |bytes| Some(bytes / 8 * 7));
+    sizes.take_while(|&bytes| bytes > 0).find(is_granted).unwrap_or(0)
 }
 
 struct Reporting;

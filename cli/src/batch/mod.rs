@@ -13,13 +13,16 @@ use anyhow::{Context, Result, anyhow, ensure};
 use cerium::{Handle, Scope, Value, writes};
 use indicatif::ProgressBar;
 
+use self::names::is_folder;
 use crate::engine::{Engine, EngineFlags};
 use crate::files::{Format, Raster, RasterOutput};
+use crate::output::cannot_write;
 use crate::{describe, memory, progress, usage};
 
-/// Files are begun until those under way have this many pixels, or every worker has one. A pixel of a photograph takes
-/// up to twenty bytes of memory, and a handful of photographs keep sixteen cores busy.
-const PIXELS_UNDER_WAY: u64 = 200_000_000;
+/// The most pixels in the files that are under way together. A handful of photographs keep sixteen cores busy.
+const PIXELS_UNDER_WAY: usize = 220_000_000;
+/// A pixel of a photograph takes up to twenty bytes, and the workers need memory of their own.
+const BYTES_PER_PIXEL: usize = 32;
 
 /// The arguments that say what is read and written.
 #[derive(clap::Args)]
@@ -48,7 +51,7 @@ struct File {
 
 struct UnderWay<'a> {
     input: &'a Path,
-    pixels: u64,
+    pixels: usize,
     file: Value<File>,
     tasks: [Handle; 3],
 }
@@ -56,20 +59,18 @@ struct UnderWay<'a> {
 impl Batch {
     pub fn run(&self, flags: &EngineFlags, filter: impl Filter) -> Result<()> {
         let [inputs @ .., output] = &self.paths[..] else { unreachable!("the parser requires a path") };
-        let is_folder =
-            |path: &Path| path.is_dir() || path.to_string_lossy().ends_with(std::path::is_separator);
         match inputs {
             [] => Err(usage("OUT is missing: name a file or a folder to write")),
             [input] if !is_folder(input) && !is_folder(output) => {
                 if self.format.is_some() {
                     return Err(usage("--format is for a folder; the name of a file gives its format"));
                 }
-                memory::name_files([&**input]);
+                memory::name_files([&**input], 0);
                 let (output, spinner) = (RasterOutput::create(output)?, progress::spinner("filtering"));
                 let outcome = flags.run(|engine| {
-                    Ok(engine
-                        .scheduler
-                        .scope(|scope| Ok(begin(engine, scope, &filter, input, output)?.end()))?)
+                    Ok(engine.scheduler.scope(|scope| {
+                        Ok(begin(engine, scope, &filter, input, pixels(input), output)?.end())
+                    })?)
                 });
                 drop(spinner);
                 outcome?
@@ -80,9 +81,9 @@ impl Batch {
                 unread.iter().for_each(report);
                 ensure!(!files.is_empty(), "there is no file to filter");
                 let pairs = names::in_folder(files, output, self.format.as_deref())?;
-                let bar = progress::files(pairs.len());
+                let (queue, bar) = (Queue::of(&pairs), progress::files(pairs.len()));
                 let failures = flags.run(|engine| {
-                    Ok(engine.scheduler.scope(|scope| filter_all(engine, scope, &filter, &pairs, &bar))?)
+                    Ok(engine.scheduler.scope(|scope| filter_all(engine, scope, &filter, &queue, &bar))?)
                 })?;
                 ensure!(failures == 0, "{failures} of {} files could not be filtered", pairs.len());
                 ensure!(unread.is_empty(), "{} of the folders gave no file", unread.len());
@@ -92,12 +93,29 @@ impl Batch {
     }
 }
 
+/// The files in the order in which they are begun.
+struct Queue<'a> {
+    /// Inputs and outputs, with their pixels.
+    files: Vec<(&'a [PathBuf; 2], usize)>,
+    most_pixels: usize,
+}
+
+impl<'a> Queue<'a> {
+    /// A lack of memory ends the command, so files that might not fit come last, and the smallest of them first.
+    fn of(pairs: &'a [[PathBuf; 2]]) -> Self {
+        let most_pixels = memory::room(PIXELS_UNDER_WAY.saturating_mul(BYTES_PER_PIXEL)) / BYTES_PER_PIXEL;
+        let mut files = Vec::from_iter(pairs.iter().map(|pair| (pair, pixels(&pair[0]))));
+        files.sort_by_key(|&(_, pixels)| pixels.max(most_pixels));
+        Self { files, most_pixels }
+    }
+}
+
 /// Reports each file that fails, and counts them.
 fn filter_all<'scope>(
     engine: &'scope Engine,
     scope: &'scope Scope<'scope, '_>,
     filter: &'scope impl Filter,
-    pairs: &'scope [[PathBuf; 2]],
+    queue: &Queue<'scope>,
     bar: &ProgressBar,
 ) -> cerium::Result<usize> {
     let (mut under_way, mut failures) = (VecDeque::<UnderWay>::new(), 0);
@@ -108,19 +126,25 @@ fn filter_all<'scope>(
             bar.suspend(|| report(&error));
         }
     };
-    let is_full = |files: &VecDeque<UnderWay>| {
-        let pixels = files.iter().map(|file| file.pixels).fold(0, u64::saturating_add);
-        files.len() > engine.scheduler.threads() || files.len() > 1 && pixels >= PIXELS_UNDER_WAY
+    let is_full = |files: &VecDeque<UnderWay>, next: usize| {
+        let pixels = files.iter().map(|file| file.pixels).fold(next, usize::saturating_add);
+        files.len() > engine.scheduler.threads() || pixels > queue.most_pixels
     };
-    for [input, output] in pairs {
-        while is_full(&under_way)
+    for (index, &([input, output], pixels)) in queue.files.iter().enumerate() {
+        while is_full(&under_way, pixels)
             && let Some(oldest) = under_way.pop_front()
         {
             note(oldest.end());
         }
-        memory::name_files(under_way.iter().map(|file| file.input).chain([&**input]));
-        match RasterOutput::create(output) {
-            Ok(output) => under_way.push_back(begin(engine, scope, filter, input, output)?),
+        memory::name_files(
+            under_way.iter().map(|file| file.input).chain([&**input]),
+            queue.files.len() - index - 1,
+        );
+        // Opening a pipe would wait for ever.
+        let is_special = output.exists() && !output.is_file();
+        let refusal = || Err(anyhow!("it is not a regular file").context(cannot_write(output.display())));
+        match if is_special { refusal() } else { RasterOutput::create(output) } {
+            Ok(output) => under_way.push_back(begin(engine, scope, filter, input, pixels, output)?),
             Err(error) => note(Err(error)),
         }
     }
@@ -133,6 +157,7 @@ fn begin<'scope>(
     scope: &'scope Scope<'scope, '_>,
     filter: &'scope impl Filter,
     input: &'scope Path,
+    pixels: usize,
     output: RasterOutput,
 ) -> cerium::Result<UnderWay<'scope>> {
     type Stage<'a> = Box<dyn FnOnce(&mut File) -> Option<Result<()>> + Send + 'a>;
@@ -155,14 +180,15 @@ fn begin<'scope>(
     let encode: Stage =
         Box::new(|file| Some(file.output.take()?.write(&engine.scheduler, file.raster.take()?)));
     let tasks = [spawn("decode", decode)?, spawn("filter", filter)?, spawn("encode", encode)?];
-    Ok(UnderWay { input, pixels: pixels(input), file, tasks })
+    Ok(UnderWay { input, pixels, file, tasks })
 }
 
 /// What a picture's header says, since a small file can hold a large picture. Of an array, every byte counts as one.
-fn pixels(input: &Path) -> u64 {
+fn pixels(input: &Path) -> usize {
     // A pipe can be read only once.
     let Some(metadata) = input.metadata().ok().filter(Metadata::is_file) else { return 0 };
-    imagesize::size(input).map_or(metadata.len(), |size| size.width.saturating_mul(size.height) as u64)
+    let bytes = metadata.len().try_into().unwrap_or(usize::MAX);
+    imagesize::size(input).map_or(bytes, |size| size.width.saturating_mul(size.height))
 }
 
 impl UnderWay<'_> {

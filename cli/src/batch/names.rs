@@ -12,11 +12,16 @@ use crate::files::{Format, cannot_read};
 use crate::output::{cannot_write, follow_links};
 use crate::usage;
 
+/// Whether it is a folder, or is named as one.
+pub fn is_folder(path: &Path) -> bool {
+    path.is_dir() || path.to_string_lossy().ends_with(std::path::is_separator)
+}
+
 /// Checks that OUT is a folder, or can be made one.
 pub fn check_is_folder(folder: &Path) -> Result<()> {
     // The last of `*.jpg` is no place to write.
     let is_named_as_file = Format::from_extension(&extension(folder)).is_some() || extension(folder) == "npy";
-    if !folder.is_dir() && (folder.exists() || is_named_as_file) {
+    if !is_folder(folder) && (folder.exists() || is_named_as_file) {
         return Err(usage(format!(
             "{} is not a folder, which OUT must be for these inputs",
             folder.display()

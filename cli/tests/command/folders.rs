@@ -103,3 +103,33 @@ fn a_large_picture_is_written_whole() {
     folder.succeeds(&["box-max", "in.bmp", "out.png", "--radius", "0", "--on", "cpu"]);
     assert!(image::load_from_memory(&folder.read("out.png")).unwrap().into_rgb8() == picture);
 }
+
+#[test]
+fn a_trace_or_a_graph_replaces_no_data() {
+    let folder = Folder::new();
+    ["a.png", "b.png", "scan"].iter().for_each(|name| folder.write(name, flat(1, ImageFormat::Png)));
+    for flag in ["--trace", "--graph"] {
+        for name in ["a.png", "scan", "out/b.png"] {
+            assert_says(&folder.fails(2, &["box-max", flag, name, "b.png", "out/"]), &[name, "data file"]);
+        }
+        (0..2).for_each(|_| _ = folder.succeeds(&["box-max", flag, "record", "b.png", "out/"]));
+    }
+    assert!(["a.png", "scan"].iter().all(|name| folder.read(name) == flat(1, ImageFormat::Png)));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_pipe_in_the_way_is_reported_and_the_rest_are_done() {
+    let folder = Folder::new();
+    ["a.bmp", "b.bmp"].iter().for_each(|name| folder.write(name, flat(3, ImageFormat::Bmp)));
+    folder.succeeds(&["box-max", "b.bmp", "out.png/"]);
+    fs::remove_file(folder.path("out.png/b.png")).unwrap();
+    assert!(
+        std::process::Command::new("mkfifo").arg(folder.path("out.png/a.png")).status().unwrap().success()
+    );
+    assert_says(
+        &folder.fails(1, &["box-max", "a.bmp", "b.bmp", "out.png"]),
+        &["a.png", "not a regular file"],
+    );
+    assert_eq!(grey_of(&folder, "out.png/b.png"), 3);
+}

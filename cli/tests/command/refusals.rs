@@ -195,6 +195,25 @@ fn a_lack_of_memory_wherever_it_strikes() {
 }
 
 #[test]
+fn a_lack_of_memory_for_some_files_leaves_the_others_done() {
+    let folder = Folder::new();
+    // The last three fit under the limit one at a time, and not together.
+    let sides = [("a", 13_000), ("b", 12_000), ("c", 3000), ("d", 3000), ("e", 3000)];
+    for (name, side) in sides {
+        let name = format!("{name}.npy");
+        folder.write(&name, npy::<u8>("|u1", &[side, side], &[]));
+        let file = std::fs::File::options().write(true).open(folder.path(&name)).unwrap();
+        file.set_len(128 + (side * side) as u64).unwrap();
+    }
+    let arguments = ["highpass", ".", "out/", "--on", "cpu", "--threads", "4"];
+    let message = error_of(1, &mut folder.command_after("ulimit -d 250000", &arguments));
+    assert_says(&message, &["b.npy", "1 more", "not enough memory"]);
+    for (name, side) in &sides[2..] {
+        assert_eq!(folder.read(&format!("out/{name}.npy")).len(), 128 + 4 * side * side, "{message}");
+    }
+}
+
+#[test]
 fn a_colour_photograph_needs_under_16_bytes_a_pixel() {
     let (folder, side) = (Folder::new(), 2000);
     folder

@@ -9,6 +9,8 @@ use zlib_rs::{Deflate, DeflateConfig, DeflateFlush, Strategy};
 const BAND: usize = 1 << 20;
 /// The rows of a band by which its filter is chosen.
 const SAMPLED_ROWS: usize = 4;
+/// Runs are not worth coding if fewer than one in so many bytes lie in them.
+const FEW_RUNS: usize = 100;
 
 /// PNG's numbers for what a byte is predicted from: nothing, the pixel to its left, the one above, or the best of three.
 const FILTERS: [u8; 4] = [0, 1, 2, 4];
@@ -96,13 +98,11 @@ fn paeth(left: u8, up: u8, corner: u8) -> u8 {
 
 /// Blocks that end on a byte, and of which none is the last. Photographs have few repeats but runs.
 fn deflate(bytes: &[u8]) -> Result<Vec<u8>> {
-    let config = DeflateConfig {
-        level: 1,
-        window_bits: -15,
-        mem_level: 9,
-        strategy: Strategy::Rle,
-        ..Default::default()
-    };
+    // Looking for runs takes as long as all the rest.
+    let is_run = |&word: &[u8; 4]| u32::from_ne_bytes(word) == u32::from_ne_bytes(word).rotate_left(8);
+    let runs = bytes.as_chunks().0.iter().filter(|word| is_run(word)).count();
+    let strategy = if 4 * runs < bytes.len() / FEW_RUNS { Strategy::HuffmanOnly } else { Strategy::Rle };
+    let config = DeflateConfig { level: 1, window_bits: -15, mem_level: 9, strategy, ..Default::default() };
     let (mut stream, mut blocks) =
         (Deflate::new_with_config(config), vec![0; zlib_rs::compress_bound(bytes.len()) + 64]);
     stream.compress(bytes, &mut blocks, DeflateFlush::SyncFlush).map_err(|error| anyhow!(error.as_str()))?;
