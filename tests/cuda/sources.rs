@@ -1,5 +1,6 @@
 //! NVRTC reads our OpenCL C. This needs no GPU.
 
+use std::io::Write;
 use std::path::Path;
 
 use cerium::cuda::__ptx;
@@ -65,7 +66,8 @@ fn local_arrays_are_shared_and_contraction_follows_the_pragma() {
 #[test]
 fn the_sources_in_a_folder_compile() {
     let Some(folder) = std::env::var_os("CERIUM_SOURCES") else {
-        return eprintln!("skipped: CERIUM_SOURCES names no folder");
+        // The harness would hide an `eprintln!`.
+        return writeln!(std::io::stderr(), "skipped: CERIUM_SOURCES names no folder").unwrap();
     };
     let files = Vec::from_iter(Path::new(&folder).read_dir().unwrap().map(|entry| entry.unwrap().path()));
     assert!(!files.is_empty());

@@ -151,6 +151,7 @@ fn roundings_go_by_decimal_digits() {
         &["2.675 -7.25 0.29 1250 0"],
         &[
             ("ROUNDUP(A2,1)", "2.7 -7.3 0.3 1250 0"),
+            ("ROUNDUP(A2,-400)", "#NUM! #NUM! #NUM! #NUM! 0"),
             ("ROUNDDOWN(A2*1,2)+TRUNC(A2,-2)", "2.67 -7.25 0.29 2450 0"),
             ("CEILING(A2,0.5)", "3 -7 0.5 1250 0"),
             ("FLOOR(A2,-2)", "#NUM! -8 #NUM! #NUM! 0"),

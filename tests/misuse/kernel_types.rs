@@ -150,4 +150,24 @@ impl std::ops::Deref for Pointer {
     }
 }
 
+#[cerium::kernel]
+struct Pair([f32; 2]);
+
+impl std::ops::Index<usize> for Pair {
+    type Output = f32;
+
+    fn index(&self, index: usize) -> &f32 {
+        &self.0[index]
+    }
+}
+
+impl IntoIterator for Pair {
+    type Item = f32;
+    type IntoIter = std::array::IntoIter<f32, 2>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
+
 fn main() {}

@@ -102,6 +102,31 @@ fn parity(out: &mut [u32]) {
     out[0] = is_even(out[0]).into();
 }
 
+#[cerium::task(kernel)]
+fn takes_much(table: [u32; 512], out: &mut [u32]) {
+    out[0] = table[out[0] as usize];
+}
+
+#[cerium::task(kernel)]
+fn copies_much(tables: &[[[u32; 1024]; 32]], out: &mut [u32]) {
+    let mut table = tables[0];
+    table[0][out[0] as usize] = 1;
+    out[0] = table[0][3];
+}
+
+#[test]
+fn values_over_the_limits_are_refused_with_the_cause() {
+    let scheduler = cerium::builder().threads(1).start().unwrap();
+    let (out, tables) = (scheduler.buffer(vec![3]), scheduler.zeros(1).unwrap());
+    for (call, cause) in [
+        (takes_much([0; 512], &out), "1024 bytes"),
+        (copies_much(&tables, &out), "too large for a kernel to copy"),
+    ] {
+        let error = scheduler.spawn(call).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
 #[test]
 fn a_body_that_can_have_no_kernel_is_refused_on_the_cpu_too() {
     let scheduler = cerium::builder().threads(1).start().unwrap();

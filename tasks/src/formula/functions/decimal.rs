@@ -156,7 +156,8 @@ pub fn round_down(x: T, digits: T) -> T {
 #[kernel(crate = crate::api)]
 pub fn round_up(x: T, digits: T) -> T {
     let place = Place::of(digits);
-    place.result(x, int_above(place.exact_steps(x.abs())))
+    // A count of steps that is too small for the type is still not zero.
+    place.result(x, int_above(place.exact_steps(x.abs())).max(T::from(x != 0.0)))
 }
 
 /// The multiple of `step` at or below `x`. A negative step is only for a negative number.

@@ -134,7 +134,7 @@ impl Parser<'_> {
         let Some(height) = first.height().filter(|height| height * first.width as i64 <= MAX_UNROLLED) else {
             let message = format!(
                 "every row would compute this anew for each cell, so its range must keep one size, of at most \
-                 {MAX_UNROLLED} cells; SUMIFS and COUNTIFS take long ranges with `=` criteria, and a fixed one with bounds on one column"
+                 {MAX_UNROLLED} cells, as B$2:B$99 does and a whole column does not; SUMIFS and COUNTIFS take long ranges with `=` criteria, and a fixed one with bounds on one column"
             );
             return Err(self.error(span, message));
         };
