@@ -12,6 +12,7 @@ use cerium::opencl::Devices;
 use cerium::{On, Scheduler, Trace};
 use clap::builder::{PathBufValueParser, TypedValueParser};
 
+use crate::files::extension;
 use crate::is_closed_pipe;
 use crate::output::Output;
 
@@ -42,7 +43,7 @@ pub struct EngineFlags {
 
 /// `--trace *.png edges/` must not replace the first picture.
 fn not_data(path: PathBuf) -> Result<PathBuf, &'static str> {
-    let extension = path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    let extension = extension(&path);
     let holds_other_data = || {
         let mut start = Vec::new();
         File::open(&path)?.take(7).read_to_end(&mut start)?;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use unicode_normalization::UnicodeNormalization;
 
-use crate::files::{Format, cannot_read};
+use crate::files::{Format, cannot_read, extension};
 use crate::output::{cannot_write, follow_links};
 use crate::usage;
 
@@ -75,10 +75,6 @@ pub fn in_folder(files: Vec<PathBuf>, folder: &Path, format: Option<&str>) -> Re
     let outputs =
         Vec::from_iter(files.iter().zip(numbers).map(|(input, number)| folder.join(name(input, number))));
     Ok(files.into_iter().zip(outputs).map(Into::into).collect())
-}
-
-fn extension(path: &Path) -> String {
-    path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
 }
 
 /// The same for all the names of one file, also where a file system ignores case and the form of accents.

@@ -69,3 +69,8 @@ pub fn show_shape(shape: &[impl ToString]) -> String {
         _ => shape.iter().map(ToString::to_string).collect::<Vec<_>>().join(" × "),
     }
 }
+
+/// In lower case, and empty if there is none.
+pub fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
+}

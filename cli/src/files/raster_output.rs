@@ -25,7 +25,7 @@ pub struct RasterOutput {
 impl RasterOutput {
     /// Chooses the format by the extension, in any letter case.
     pub fn create(path: &Path) -> Result<Self> {
-        let extension = path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+        let extension = super::extension(path);
         let format = Format::from_extension(&extension);
         if format.is_none() && extension != "npy" {
             let path = path.display();
