@@ -66,7 +66,7 @@ impl Runtime {
             subject: if job.part().is_some() { Subject::Part } else { Subject::Task },
             accesses: job.used(),
             may_use_cpu: !job.route().has(Route::DEVICE),
-            is_awaited: job.node().id().has_successors(),
+            is_awaited: false,
             devices: devices.unwrap_or_default(),
         };
         // Private copies are combined where the later one is, since moving it would cost more than combining it.
@@ -76,7 +76,10 @@ impl Runtime {
             request.devices.retain(|device| sources >> *device & 1 == 1);
             request.may_use_cpu = false;
         }
-        (request.may_use_cpu || !request.devices.is_empty()).then_some(request)
+        let places = usize::from(request.may_use_cpu) + request.devices.len();
+        // Looking locks the node's links, and matters only to a choice.
+        request.is_awaited = places > 1 && job.node().id().has_successors();
+        (places > 0).then_some(request)
     }
 
     fn request_for_graph<'a>(&self, job: &'a Ready, run: &'a Run) -> Option<Request<'a>> {
