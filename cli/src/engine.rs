@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Result, bail};
@@ -49,8 +49,9 @@ fn not_data(path: PathBuf) -> Result<PathBuf, &'static str> {
         File::open(&path)?.take(7).read_to_end(&mut start)?;
         io::Result::Ok(!(start.is_empty() || start.starts_with(b"{") || start == b"digraph"))
     };
-    let is_data = match path.is_file() && !["json", "dot"].contains(&&*extension) && !path.starts_with("/dev")
-    {
+    // A shell may have sent these streams to a file that holds anything.
+    let is_stream = path.parent().is_some_and(|folder| ["/dev", "/dev/fd"].map(Path::new).contains(&folder));
+    let is_data = match path.is_file() && !["json", "dot"].contains(&&*extension) && !is_stream {
         true => holds_other_data().unwrap_or(true),
         false => {
             image::ImageFormat::from_extension(&extension).is_some() || ["npy", "csv"].contains(&&*extension)

@@ -133,3 +133,13 @@ fn a_pipe_in_the_way_is_reported_and_the_rest_are_done() {
     );
     assert_eq!(grey_of(&folder, "out.png/b.png"), 3);
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_trace_replaces_no_data_in_shared_memory() {
+    let (folder, scan) = (Folder::new(), tempfile::NamedTempFile::new_in("/dev/shm").unwrap());
+    fs::write(&scan, flat(1, ImageFormat::Png)).unwrap();
+    folder.write("b.png", flat(2, ImageFormat::Png));
+    folder.fails(2, &["box-max", "--trace", scan.path().to_str().unwrap(), "b.png", "out/"]);
+    assert_eq!(fs::read(&scan).unwrap(), flat(1, ImageFormat::Png));
+}
